@@ -7,7 +7,7 @@ use dorsal_storage::{Room, StoredFile};
 use futures::TryStreamExt;
 
 use crate::failure::Result;
-use crate::peers::{Peer, Request};
+use crate::peers::{Peer, PeerState, Request};
 use crate::worker::Worker;
 use crate::{Failure, FailureKind};
 
@@ -37,8 +37,21 @@ impl Worker {
 
     /// The first good copy on any live member.
     pub(crate) async fn read_anywhere(self: &Arc<Self>, file: &StoredFile) -> Result<Bytes> {
-        let mut members = self.peers.pool()?.members.clone();
+        let pool = self.peers.pool()?;
+        let mut members = pool.members.clone();
         members.sort_by_key(|peer| (!peer.is_local(), !file.holders.contains(&peer.id)));
+        match self.read_from(file, members.clone()).await {
+            Err(Failure { kind: FailureKind::Damaged, .. }) => {}
+            other => return other,
+        }
+        // The good copy may have moved to a member that was asked before, or that is not known here yet.
+        let states = self.ask_all::<PeerState>(|| Request::State).await?;
+        if states
+            .iter()
+            .any(|(_, state)| state.is_none_or(|state| state.placement > pool.placement.generation))
+        {
+            return Err(no_copy_in_reach(file));
+        }
         self.read_from(file, members).await
     }
 
@@ -68,8 +81,11 @@ impl Worker {
         }
         Err(match is_damaged && are_all_heard {
             true => FailureKind::Damaged.because(format!("every copy of {} has a bad checksum", file.id)),
-            false => FailureKind::Unavailable
-                .because(format!("no worker that answers has a good copy of {}", file.id)),
+            false => no_copy_in_reach(file),
         })
     }
+}
+
+fn no_copy_in_reach(file: &StoredFile) -> Failure {
+    FailureKind::Unavailable.because(format!("no worker that answers has a good copy of {}", file.id))
 }

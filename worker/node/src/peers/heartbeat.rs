@@ -27,6 +27,8 @@ pub(crate) struct PeerState {
     pub is_serving: bool,
     /// Its jobs read no snapshot before this, and never will.
     pub oldest_snapshot: u64,
+    /// The generation of the placement that it knows.
+    pub placement: u64,
     /// Its unfinished subtasks.
     pub load: usize,
     pub threads: usize,
@@ -43,6 +45,7 @@ impl PeerState {
             head: worker.volume.chain.head(),
             is_serving,
             oldest_snapshot: worker.pins.oldest(&worker.volume.chain),
+            placement: worker.peers.pool().map_or(0, |pool| pool.placement.generation),
             load: worker.load.load(Ordering::Relaxed),
             threads: worker.config.threads,
             cached_bytes: worker.budget.cache.bytes(),
