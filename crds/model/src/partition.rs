@@ -29,7 +29,7 @@ pub(crate) struct Divider {
     rule: Rule,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 enum Rule {
     Value,
     Calendar(TimeUnit, TimeZone),
@@ -67,9 +67,28 @@ impl Partitioner {
     pub fn may_hold(&self, key: &PartitionKey, column: usize, value: &Scalar<'_>) -> bool {
         let parts = self.levels.iter().zip(&key.0).enumerate();
         parts
-            // A zone's rules can change after rows were written, so a unit proves nothing.
-            .filter(|(_, (level, _))| level.index == column && !matches!(level.rule, Rule::Calendar(..)))
+            .filter(|&(at, (level, _))| level.index == column && self.is_stable(at))
             .all(|(level, (_, part))| self.part(level, value.clone()).as_ref() == Some(part))
+    }
+
+    /// Whether a value has always had the same part at `level`. A zone's rules can change after rows are written.
+    pub fn is_stable(&self, level: usize) -> bool {
+        !matches!(&self.levels[level].rule, Rule::Calendar(_, zone) if *zone != TimeZone::UTC)
+    }
+
+    /// Whether equal values get equal parts at `level` here and at `other_level` there.
+    pub fn divides_like(&self, level: usize, other: &Self, other_level: usize) -> bool {
+        self.levels[level].rule == other.levels[other_level].rule
+    }
+
+    /// Bounds on a key's first part, given the least and the greatest value of its column. `None` is no bound.
+    pub fn first_parts(&self, span: [Option<&Scalar<'static>>; 2]) -> [Option<Scalar<'static>>; 2] {
+        let keeps_order = |level: &Divider| !matches!(level.rule, Rule::Hash(_) | Rule::List(_));
+        let bounds = self
+            .levels
+            .first()
+            .is_some_and(|level| self.is_stable(0) && (keeps_order(level) || span[0] == span[1]));
+        span.map(|value| self.part(0, value.filter(|_| bounds)?.clone()))
     }
 
     /// The partition's slot in a pool of `slots`. Consecutive buckets or days get consecutive slots.

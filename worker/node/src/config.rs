@@ -50,6 +50,11 @@ impl Config {
         (self.memory_bytes / 10 * 6) as usize
     }
 
+    /// What the planner lets one subtask hold. A job has two under way for each thread.
+    pub(crate) fn subtask_bytes(&self) -> usize {
+        self.budget_bytes() / (self.threads * 3)
+    }
+
     /// How much one write gathers before it makes segments.
     pub(crate) fn write_buffer_bytes(&self) -> usize {
         (self.memory_bytes / 16).min(256 << 20) as usize

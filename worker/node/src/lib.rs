@@ -17,6 +17,7 @@ mod config;
 mod executor;
 mod failure;
 mod files;
+mod fragment;
 mod inventory;
 mod ipc;
 mod job;

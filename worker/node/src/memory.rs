@@ -157,7 +157,7 @@ mod tests {
                     .column(
                         FileId { base: 0, unique: uuid::Uuid::new_v4(), kind: FileKind::Segment },
                         0,
-                        async { Ok::<_, ()>([column].into()) },
+                        async { Ok::<_, ()>([column.into()].into()) },
                     )
                     .await
                     .unwrap();

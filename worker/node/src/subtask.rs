@@ -7,22 +7,25 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 use datafusion::execution::memory_pool::MemoryReservation;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use dorsal_model::{JobId, Share};
+use dorsal_operators::Pipeline;
+use dorsal_planner::Work;
 use dorsal_scheduler::Kind;
 use futures::future::BoxFuture;
 use futures::stream::{BoxStream, FuturesUnordered};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use crate::executor::{JobThreads, Usage};
 use crate::failure::Result;
+use crate::fragment::Fragment;
 use crate::peers::{Frame, Frames};
 use crate::scan::{Input, Scan};
 use crate::worker::Worker;
@@ -39,8 +42,8 @@ pub(crate) struct Subtasks {
     pub job: JobId,
     pub share: Share,
     pub interactive: bool,
-    /// Positions in the table of the columns that the fragment reads.
-    pub columns: Vec<usize>,
+    /// For each scan, the positions in its table of the columns that it reads.
+    pub columns: Vec<Vec<usize>>,
     /// Each subtask's segments.
     pub inputs: Vec<Vec<Input>>,
 }
@@ -49,18 +52,19 @@ pub(crate) struct Subtasks {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Reply {
     Batch,
-    End { failure: Option<Failure>, usage: Usage },
+    End { failure: Option<Failure>, usage: Usage, work: Work },
 }
 
 /// A subtask's rows, counted in its job's memory.
 pub(crate) struct Output {
     batches: VecDeque<RecordBatch>,
     memory: MemoryReservation,
+    pub work: Work,
 }
 
 impl Output {
     pub fn new(job: &JobThreads) -> Self {
-        Self { batches: VecDeque::new(), memory: job.reserve("subtasks' output") }
+        Self { batches: VecDeque::new(), memory: job.reserve("subtasks' output"), work: Work::default() }
     }
 
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
@@ -88,18 +92,19 @@ impl Iterator for Output {
 pub(crate) fn run(
     worker: Arc<Worker>,
     subtasks: Subtasks,
-    fragment: Bytes,
+    fragment: Fragment,
 ) -> BoxStream<'static, Result<Output>> {
     Call::new(worker, subtasks, fragment).outputs()
 }
 
-pub(crate) fn run_for_peer(worker: Arc<Worker>, subtasks: Subtasks, fragment: Bytes) -> Frames {
+pub(crate) fn run_for_peer(worker: Arc<Worker>, subtasks: Subtasks, fragment: Fragment) -> Frames {
     let call = Call::new(worker, subtasks, fragment);
-    let job = call.scan.job.clone();
+    let job = call.common.job.clone();
     let frames = call.outputs().flat_map(move |output| {
         let (batches, failure) =
             output.map_or_else(|failure| (None, Some(failure)), |rows| (Some(rows), None));
-        let end = Frame::new(&Reply::End { failure, usage: job.take_usage() }, Bytes::new());
+        let work = batches.as_ref().map(|rows| rows.work).unwrap_or_default();
+        let end = Frame::new(&Reply::End { failure, usage: job.take_usage(), work }, Bytes::new());
         let frame =
             |batch: RecordBatch| Ok(Frame::new(&Reply::Batch, ipc::encode(&batch.schema(), &[batch])?));
         stream::iter(batches.into_iter().flatten().map(frame).chain([Ok(end)]))
@@ -108,8 +113,7 @@ pub(crate) fn run_for_peer(worker: Arc<Worker>, subtasks: Subtasks, fragment: By
 }
 
 struct Call {
-    scan: Arc<Scan>,
-    fragment: Bytes,
+    common: Arc<Common>,
     unstarted: VecDeque<(usize, Vec<Input>, Load)>,
     running: FuturesUnordered<BoxFuture<'static, (usize, Result<Output>)>>,
     ended: BTreeMap<usize, Result<Output>>,
@@ -119,16 +123,16 @@ struct Call {
 }
 
 impl Call {
-    fn new(worker: Arc<Worker>, subtasks: Subtasks, fragment: Bytes) -> Self {
+    fn new(worker: Arc<Worker>, subtasks: Subtasks, fragment: Fragment) -> Self {
         let kind = if subtasks.interactive { Kind::Interactive } else { Kind::Background };
         info_or_debug!(!subtasks.interactive, job = %subtasks.job, count = subtasks.inputs.len(), "running subtasks");
         let job = worker.executor.join(&subtasks.job, subtasks.share, kind);
         let numbered = subtasks.inputs.into_iter().enumerate();
         let unstarted = numbered.map(|(number, inputs)| (number, inputs, Load::add(&worker))).collect();
-        let scan = Arc::new(Scan { worker, job, columns: subtasks.columns });
+        let common =
+            Arc::new(Common { worker, job, columns: subtasks.columns, fragment, pipeline: OnceCell::new() });
         Self {
-            scan,
-            fragment,
+            common,
             unstarted,
             running: FuturesUnordered::new(),
             ended: BTreeMap::new(),
@@ -143,12 +147,12 @@ impl Call {
 
     async fn next_output(&mut self) -> Option<Result<Output>> {
         loop {
-            while self.running.len() < self.scan.job.at_once()
+            while self.running.len() < self.common.job.at_once()
                 && self.ended_bytes < READ_AHEAD_BYTES
                 && let Some((number, inputs, load)) = self.unstarted.pop_front()
             {
-                let work = execute(self.scan.clone(), self.fragment.clone(), inputs, load);
-                self.running.push(self.scan.job.run(work).map(move |output| (number, output)).boxed());
+                let work = self.common.clone().execute(inputs, load);
+                self.running.push(self.common.job.run(work).map(move |output| (number, output)).boxed());
             }
             if let Some(output) = self.ended.remove(&self.next) {
                 self.next += 1;
@@ -164,19 +168,38 @@ impl Call {
     }
 }
 
-async fn execute(scan: Arc<Scan>, fragment: Bytes, inputs: Vec<Input>, _load: Load) -> Result<Output> {
-    let Scan { worker, job, .. } = &*scan;
-    let scanned = |schema: arrow::datatypes::SchemaRef| {
-        let rows = scan.clone().rows(inputs, schema.clone());
-        Box::pin(RecordBatchStreamAdapter::new(schema, rows.err_into())) as _
-    };
-    let (mut rows, mut output) =
-        (worker.engine.run_fragment(&fragment, scanned, job.memory.clone())?, Output::new(job));
-    while let Some(batch) = rows.try_next().await? {
-        output.push(batch)?;
+/// What the subtasks of one call share.
+struct Common {
+    worker: Arc<Worker>,
+    job: Arc<JobThreads>,
+    columns: Vec<Vec<usize>>,
+    fragment: Fragment,
+    /// Made by the first subtask, on the job's threads.
+    pipeline: OnceCell<Pipeline>,
+}
+
+impl Common {
+    async fn execute(self: Arc<Self>, inputs: Vec<Input>, _load: Load) -> Result<Output> {
+        let pipeline = self.pipeline.get_or_try_init(async || self.fragment.compile()).await?;
+        let scan = Scan::new(self.worker.clone(), self.job.clone(), self.columns.clone(), inputs);
+        let (mut rows, mut output) =
+            (pipeline.run(Arc::new(scan.clone()), self.job.memory.clone()), Output::new(&self.job));
+        let mut time = Duration::ZERO;
+        let mut timed = stream::poll_fn(|context| {
+            let start = Instant::now();
+            let poll = rows.poll_next_unpin(context);
+            time += start.elapsed();
+            poll
+        });
+        while let Some(batch) = timed.try_next().await? {
+            output.push(batch)?;
+        }
+        let rows_given = output.batches.iter().map(|batch| batch.num_rows() as u64).sum();
+        output.work =
+            Work { subtasks: 1, rows_given, bytes_given: output.bytes() as u64, time, ..scan.work() };
+        self.worker.metrics.subtasks.inc();
+        Ok(output)
     }
-    worker.metrics.subtasks.inc();
-    Ok(output)
 }
 
 /// Counts a subtask in the worker's load until it is dropped.

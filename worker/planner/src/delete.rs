@@ -22,7 +22,7 @@ use crate::script::own_name;
 use crate::tables::PoolTable;
 
 /// Stands among a scan's columns for the rows' numbers. A row's number is its segment's place among
-/// all of [`Host::partitions`], times 2³², plus its own place in that segment.
+/// all those of [`Host::stored`], times 2³², plus its own place in that segment.
 pub const ROW_NUMBER: usize = usize::MAX;
 /// Longer than any column's name can be.
 pub(crate) const ROW_NUMBER_NAME: &str =

@@ -4,16 +4,13 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use bytes::Bytes;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
-use dorsal_model::PartitionKey;
-use dorsal_storage::{Layout, Partition};
+use dorsal_storage::{Layout, StoredTable};
 use futures::stream::BoxStream;
 
-use crate::MayMatch;
+use crate::{MayMatch, Stage};
 
 #[async_trait]
 pub trait Host: Debug + Send + Sync + 'static {
@@ -22,12 +19,14 @@ pub trait Host: Debug + Send + Sync + 'static {
     /// The table's layout, or `None` if there is no such table.
     fn layout(&self, table: &str) -> Result<Option<Arc<Layout>>>;
 
-    /// The table's partitions in the job's snapshot, with its own writes so far.
-    fn partitions(&self, table: &str) -> Vec<(PartitionKey, Partition)>;
+    /// The table in the job's snapshot, with its own writes so far.
+    fn stored(&self, table: &str) -> Option<StoredTable>;
+
+    fn capacity(&self) -> Result<Capacity>;
 
     async fn system_table(&self, table: SystemTable) -> Result<RecordBatch>;
 
-    /// Runs the stage as subtasks. Gives each one's output exactly once, in the partitions' order.
+    /// Runs the stage's subtasks. Gives each one's output exactly once, in their order.
     fn run(self: Arc<Self>, stage: Stage) -> BoxStream<'static, Result<RecordBatch>>;
 
     /// Adds the rows to the job's writes, and counts them.
@@ -37,25 +36,14 @@ pub trait Host: Debug + Send + Sync + 'static {
     async fn delete(&self, table: &str, rows: SendableRecordBatchStream, may_match: MayMatch) -> Result<u64>;
 }
 
-/// The part of a table that one scan reads.
-#[derive(Debug)]
-pub struct TableView {
-    pub name: String,
-    pub layout: Arc<Layout>,
-    /// Positions in the table of the columns to read.
-    pub columns: Vec<usize>,
-    /// What pruning left.
-    pub partitions: Vec<(PartitionKey, Partition)>,
-    pub pruned: usize,
-}
-
-/// One fragment of a plan, to run on each partition of a view, or on each part of one.
-#[derive(Clone, Debug)]
-pub struct Stage {
-    pub view: Arc<TableView>,
-    /// For [`Engine::run_fragment`](crate::Engine::run_fragment).
-    pub fragment: Bytes,
-    pub output: SchemaRef,
+/// What the pool has to run subtasks with.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    pub slots: usize,
+    /// Of all workers together.
+    pub threads: usize,
+    /// How much one subtask can count on holding.
+    pub subtask_bytes: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,16 +3,24 @@
 //! Only a bare column compared with a constant of its own type proves anything. Whatever else a
 //! filter says may match, and the filter is applied to the rows in any case.
 
+use std::ops::Bound;
+use std::sync::Arc;
+
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
-use dorsal_model::Scalar;
-use dorsal_storage::{Layout, Segment, scalar_at};
+use dorsal_model::{PartitionKey, Scalar};
+use dorsal_storage::{Layout, Segment, StoredTable, scalar_at};
 
 /// Something that is true of every row that passes a filter.
 #[derive(Debug)]
 pub(crate) enum Condition {
     All(Vec<Condition>),
     Any(Vec<Condition>),
-    Compare { column: usize, operator: Operator, value: Scalar<'static> },
+    Compare { column: usize, operator: Operator, value: Scalar<'static>, is_float: bool },
+}
+
+/// Scalars have all NaNs as the greatest value, but to DataFusion one with its sign bit set is the least.
+fn is_nan(float: &Scalar<'_>) -> bool {
+    *float == Scalar::float(f64::NAN)
 }
 
 const ALWAYS: Condition = Condition::All(Vec::new());
@@ -46,25 +54,64 @@ impl Condition {
     fn compare(left: &Expr, operator: Operator, right: &Expr, layout: &Layout) -> Option<Self> {
         let (Expr::Column(name), Expr::Literal(constant, _)) = (left, right) else { return None };
         let (column, field) = layout.schema().column_with_name(&name.name)?;
-        // Scalars merge the two zeros and all NaNs, which DataFusion's comparisons may tell apart.
-        if constant.data_type() != *field.data_type() || field.data_type().is_floating() {
-            return None;
-        }
         let value = scalar_at(&constant.to_array().ok()?, 0)?.into_owned();
-        Some(Self::Compare { column, operator, value })
+        let is_float = field.data_type().is_floating();
+        let proves = constant.data_type() == *field.data_type() && !(is_float && is_nan(&value));
+        proves.then_some(Self::Compare { column, operator, value, is_float })
+    }
+
+    /// For each partition that may have a match, the segments that may.
+    pub fn prune(&self, table: &StoredTable, layout: &Layout) -> Vec<Vec<Arc<Segment>>> {
+        let partitioner = layout.partitioner();
+        let span = partitioner.columns().next().map_or([None; 2], |column| self.span(column));
+        let [first, last] = partitioner.first_parts(span);
+        let from = first.map_or(Bound::Unbounded, |part| Bound::Included(PartitionKey(vec![part])));
+        let within = table.partitions.range((from, Bound::Unbounded));
+        let within = within.take_while(|(key, _)| last.as_ref().is_none_or(|last| key.0[0] <= *last));
+        let matching = within.map(|(_, segments)| {
+            segments.iter().filter(|segment| self.may_match(segment, layout)).cloned().collect::<Vec<_>>()
+        });
+        matching.filter(|segments| !segments.is_empty()).collect()
+    }
+
+    /// The least and the greatest value that a matching row can have in the column, where known.
+    fn span(&self, of: usize) -> [Option<&Scalar<'static>>; 2] {
+        match self {
+            Self::All(parts) => {
+                let spans: Vec<_> = parts.iter().map(|part| part.span(of)).collect();
+                let ends = |end: usize| spans.iter().filter_map(move |span| span[end]);
+                [ends(0).max(), ends(1).min()]
+            }
+            Self::Any(parts) => {
+                let spans: Vec<_> = parts.iter().map(|part| part.span(of)).collect();
+                let ends = |end: usize| spans.iter().map(|span| span[end]).collect::<Option<Vec<_>>>();
+                [
+                    ends(0).and_then(|ends| ends.into_iter().min()),
+                    ends(1).and_then(|ends| ends.into_iter().max()),
+                ]
+            }
+            Self::Compare { column, operator, value, is_float: false } if *column == of => match operator {
+                Operator::Eq => [Some(value), Some(value)],
+                Operator::Lt | Operator::LtEq => [None, Some(value)],
+                Operator::Gt | Operator::GtEq => [Some(value), None],
+                _ => [None, None],
+            },
+            Self::Compare { .. } => [None, None],
+        }
     }
 
     pub fn may_match(&self, segment: &Segment, layout: &Layout) -> bool {
         match self {
             Self::All(parts) => parts.iter().all(|part| part.may_match(segment, layout)),
             Self::Any(parts) => parts.iter().any(|part| part.may_match(segment, layout)),
-            Self::Compare { column, operator, value } => {
+            Self::Compare { column, operator, value, is_float } => {
                 if *operator == Operator::Eq
                     && !layout.partitioner().may_hold(&segment.partition, *column, value)
                 {
                     return false;
                 }
                 let range = segment.columns.get(*column).and_then(|statistics| statistics.range.as_ref());
+                let range = range.filter(|(_, greatest)| !(*is_float && is_nan(greatest)));
                 range.is_none_or(|(least, greatest)| match operator {
                     Operator::Eq => least <= value && value <= greatest,
                     Operator::NotEq => least != value || greatest != value,

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
+use datafusion::common::format::ExplainStatementOptions;
 use datafusion::common::{TableReference, plan_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::sql::parser::{DFParser, Statement};
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::resolve::resolve_table_references;
 use datafusion::sql::sqlparser::ast::{
-    self, ObjectType, SelectItem, SetExpr, SetQuantifier, Statement as Sql, TableObject,
+    self, ObjectType, SelectItem, SetExpr, SetQuantifier, Statement as Sql, TableFactor, TableObject, Visit,
+    Visitor,
 };
 use serde_json::Value;
 
@@ -66,6 +68,17 @@ impl Script {
         let sql = match statement {
             Statement::Statement(sql) => &mut **sql,
             Statement::Explain(explain) => {
+                let ExplainStatementOptions {
+                    analyze: _,
+                    verbose: false,
+                    format: None,
+                    analyze_level: None,
+                    analyze_categories: None,
+                    show_statistics: None,
+                } = explain.options
+                else {
+                    return plan_err!("EXPLAIN has no option but ANALYZE");
+                };
                 return match &mut *explain.statement {
                     Statement::Statement(sql) if matches!(**sql, Sql::Query(_)) => bind(sql, parameters),
                     Statement::Statement(sql) if matches!(**sql, Sql::Delete(_)) => {
@@ -175,6 +188,9 @@ pub(crate) fn own_name(name: &ast::ObjectName) -> Result<String> {
 
 /// Puts each value into the syntax tree as a constant, so it is never read as SQL.
 fn bind(sql: &mut Sql, parameters: &Parameters) -> Result<()> {
+    if sql.visit(&mut Samples).is_break() {
+        return plan_err!("TABLESAMPLE is not supported; filter on random() instead");
+    }
     let bound = ast::visit_expressions_mut(sql, |expression| {
         if let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), .. }) = expression
         {
@@ -188,6 +204,22 @@ fn bind(sql: &mut Sql, parameters: &Parameters) -> Result<()> {
     match bound {
         ControlFlow::Break(name) => plan_err!("{name} has no value; a Job sets it in spec.parameters"),
         ControlFlow::Continue(()) => Ok(()),
+    }
+}
+
+/// Stops at a `TABLESAMPLE`, which DataFusion would pass over.
+struct Samples;
+
+impl Visitor for Samples {
+    type Break = ();
+
+    fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<()> {
+        match table {
+            TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
+                ControlFlow::Break(())
+            }
+            _ => ControlFlow::Continue(()),
+        }
     }
 }
 

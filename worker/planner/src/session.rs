@@ -1,6 +1,7 @@
 //! Runs one script's statements in order.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::datatypes::{Field, Schema};
@@ -17,6 +18,7 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{DdlStatement, DmlStatement, LogicalPlan, WriteOp};
+use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::memory::MemoryStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::SessionContext;
@@ -25,8 +27,11 @@ use datafusion::sql::sqlparser::ast::{Delete, Statement as Sql};
 use futures::{StreamExt, TryStreamExt};
 
 use crate::delete::{self, Numbered};
+use crate::explain::explain;
+use crate::query::{Planner, Query};
+use crate::rules::before_coercion;
 use crate::tables::{PublicSchema, SystemSchema};
-use crate::{Host, Script, pace};
+use crate::{Host, Script};
 
 pub(crate) const CATALOG: &str = "dorsal";
 pub(crate) const PUBLIC: &str = "public";
@@ -76,11 +81,23 @@ impl Session {
     }
 
     async fn execute(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
-        if let Statement::Statement(sql) = &statement
-            && let Sql::Delete(delete) = &**sql
-        {
-            return self.delete(delete).await;
+        match statement {
+            Statement::Statement(ref sql) if let Sql::Delete(delete) = &**sql => self.delete(delete).await,
+            Statement::Explain(explain) => self.explain(*explain.statement, explain.options.analyze).await,
+            other => self.execute_planned(other).await,
         }
+    }
+
+    async fn explain(&self, query: Statement, analyze: bool) -> Result<SendableRecordBatchStream> {
+        let start = Instant::now();
+        let plan = self.context.state().statement_to_plan(query).await?;
+        check_only_reads(&plan)?;
+        let query = self.plan(plan).await?;
+        one_batch(explain(query, analyze, start.elapsed(), self.task.clone()).await?)
+    }
+
+    /// Any statement that DataFusion plans as it stands.
+    async fn execute_planned(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
         let changes = matches!(&statement, Statement::Statement(sql) if !matches!(**sql, Sql::Query(_)));
         let mut plan = self.context.state().statement_to_plan(statement).await?;
         if changes {
@@ -107,7 +124,11 @@ impl Session {
                 self.check_free(&table.name)?;
                 table.input = self.hold(&table.input).await?;
             }
-            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => self.check_free(&view.name)?,
+            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
+                self.check_free(&view.name)?;
+                // DataFusion coerces a view's types when it makes it.
+                view.input = Arc::new(before_coercion(LogicalPlan::clone(&view.input))?);
+            }
             _ => {}
         }
         self.query(plan).await
@@ -130,8 +151,13 @@ impl Session {
     }
 
     async fn query(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
-        let plan = self.context.execute_logical_plan(plan).await?.create_physical_plan().await?;
-        pace::execute(plan, self.task.clone())
+        execute_stream(self.plan(plan).await?.physical, self.task.clone())
+    }
+
+    /// Makes or drops a temporary table or view at once.
+    async fn plan(&self, plan: LogicalPlan) -> Result<Query> {
+        let (state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
+        Planner { state: &state, host: &self.host, task: &self.task }.plan(&plan).await
     }
 
     /// Runs a temporary table's source in the job's memory, and gives a scan of the rows.
@@ -183,7 +209,10 @@ fn check_only_reads(plan: &LogicalPlan) -> Result<()> {
 }
 
 fn count(rows: u64) -> Result<SendableRecordBatchStream> {
-    let batch = RecordBatch::try_from_iter([("count", Arc::new(Int64Array::from(vec![rows as i64])) as _)])?;
+    one_batch(RecordBatch::try_from_iter([("count", Arc::new(Int64Array::from(vec![rows as i64])) as _)])?)
+}
+
+fn one_batch(batch: RecordBatch) -> Result<SendableRecordBatchStream> {
     let schema = batch.schema();
     Ok(Box::pin(MemoryStream::try_new(vec![batch], schema, None)?))
 }

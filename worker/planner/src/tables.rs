@@ -5,17 +5,16 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider, Session, TableProvider};
+use datafusion::common::internal_err;
 use datafusion::datasource::{MemTable, TableType};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::empty::EmptyExec;
-use dorsal_storage::{Layout, Partition};
+use dorsal_storage::Layout;
 use parking_lot::Mutex;
 
 use crate::delete::{ROW_NUMBER, ROW_NUMBER_NAME};
 use crate::prune::Condition;
-use crate::subtasks::SubtasksExec;
 use crate::{Host, SystemTable, TableView};
 
 type Table = Arc<dyn TableProvider>;
@@ -97,6 +96,21 @@ impl PoolTable {
         let fields: Vec<_> = self.schema.fields().iter().cloned().chain([number]).collect();
         Self { schema: Arc::new(Schema::new(fields)), scans: Some(scans), ..self }
     }
+
+    /// Partitions are looked up only now, so a view also sees what the script wrote after making it.
+    pub fn view(&self, projection: Option<&[usize]>, filters: &[Expr]) -> TableView {
+        let columns = projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[_]>::to_vec);
+        let width = self.layout.schema().fields().len();
+        let columns =
+            columns.into_iter().map(|column| if column < width { column } else { ROW_NUMBER }).collect();
+        let (condition, stored) = (Condition::of(filters, &self.layout), self.host.stored(&self.name));
+        let partitions = stored.as_ref().map_or(Vec::new(), |stored| condition.prune(stored, &self.layout));
+        let pruned = stored.map_or(0, |stored| stored.partitions.size()) - partitions.len();
+        if let Some(scans) = &self.scans {
+            scans.lock().push(condition);
+        }
+        TableView { name: self.name.clone(), layout: self.layout.clone(), columns, partitions, pruned }
+    }
 }
 
 #[async_trait]
@@ -113,37 +127,13 @@ impl TableProvider for PoolTable {
         Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
     }
 
-    /// Partitions are looked up only now, so a view also sees what the script wrote after making it.
     async fn scan(
         &self,
         _: &dyn Session,
-        projection: Option<&[usize]>,
-        filters: &[Expr],
-        _limit: Option<usize>,
+        _: Option<&[usize]>,
+        _: &[Expr],
+        _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let columns = projection.map_or_else(|| (0..self.schema().fields().len()).collect(), <[_]>::to_vec);
-        let schema = Arc::new(self.schema.project(&columns)?);
-        let stored = self.layout.schema().fields().len();
-        let columns =
-            columns.into_iter().map(|column| if column < stored { column } else { ROW_NUMBER }).collect();
-        let condition = Condition::of(filters, &self.layout);
-        let mut partitions = self.host.partitions(&self.name);
-        let all = partitions.len();
-        partitions.retain_mut(|(_, segments)| {
-            let matching = segments.iter().filter(|segment| condition.may_match(segment, &self.layout));
-            *segments = matching.cloned().collect::<Partition>();
-            !segments.is_empty()
-        });
-        if let Some(scans) = &self.scans {
-            scans.lock().push(condition);
-        }
-        if partitions.is_empty() {
-            // An aggregate of no rows still has a result, which no subtask would be there to make.
-            return Ok(Arc::new(EmptyExec::new(schema)));
-        }
-        let pruned = all - partitions.len();
-        let view =
-            TableView { name: self.name.clone(), layout: self.layout.clone(), columns, partitions, pruned };
-        Ok(Arc::new(SubtasksExec::scan(self.host.clone(), view, schema)?))
+        internal_err!("the cut has left a scan of {}", self.name)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::Array;
+use dorsal_vector::Vector;
 use quick_cache::sync::Cache;
 use quick_cache::{DefaultHashBuilder, Lifecycle, OptionsBuilder, Weighter};
 
@@ -13,7 +13,7 @@ use crate::{DecodedColumn, FileId, Segment};
 const TYPICAL_COLUMN_BYTES: u64 = 64 << 10;
 
 pub fn column_bytes(column: &DecodedColumn) -> usize {
-    column.iter().map(Array::get_array_memory_size).sum()
+    column.iter().map(|piece| size_of::<Vector>() + piece.bytes()).sum()
 }
 
 #[derive(Debug, Default)]
@@ -110,7 +110,7 @@ mod tests {
 
     async fn load() -> Result<DecodedColumn, ()> {
         tokio::task::yield_now().await;
-        Ok(Arc::new([Arc::new(Int64Array::from_iter_values(0..1000)) as ArrayRef]))
+        Ok(Arc::new([Vector::from(Arc::new(Int64Array::from_iter_values(0..1000)) as ArrayRef)]))
     }
 
     #[tokio::test]
@@ -123,6 +123,21 @@ mod tests {
             [&cache.counts.hits, &cache.counts.misses].map(|count| count.load(Ordering::Relaxed)),
             [1, 1]
         );
+    }
+
+    #[tokio::test]
+    async fn one_large_scan_does_not_flush_what_is_used_often() {
+        let (cache, often) = (ColumnCache::new(1 << 20), new_id());
+        let read = async |segment, columns| {
+            for column in 0..columns {
+                cache.column(segment, column, load()).await.unwrap();
+            }
+        };
+        read(often, 50).await;
+        read(often, 50).await;
+        read(new_id(), 2000).await;
+        read(often, 50).await;
+        assert_eq!(cache.counts.misses.load(Ordering::Relaxed), 50 + 2000);
     }
 
     #[tokio::test]

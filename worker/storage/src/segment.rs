@@ -10,6 +10,7 @@ use arrow::compute::{SortOptions, interleave, interleave_record_batch};
 use arrow::row::{RowConverter, Rows, SortField};
 use bytes::Bytes;
 use dorsal_model::{PartitionKey, Scalar};
+use dorsal_vector::{CHUNK_ROWS, Vector};
 use itertools::Itertools;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
@@ -24,8 +25,8 @@ pub const BATCH_ROWS: usize = 8192;
 /// Longer values are left out of statistics, which every worker keeps in memory.
 const MAX_STATISTIC_BYTES: usize = 128;
 
-/// One column of a segment, in pieces of [`BATCH_ROWS`] but for the last.
-pub type DecodedColumn = Arc<[ArrayRef]>;
+/// One column of a segment, in pieces of [`CHUNK_ROWS`] but for the last.
+pub type DecodedColumn = Arc<[Vector]>;
 
 /// A row among some batches: its batch, and its place in that.
 pub type Position = (usize, usize);
@@ -140,10 +141,10 @@ pub async fn decode_column<P: Future<Output = ()>>(
     let file = ParquetRecordBatchReaderBuilder::try_new(content)?;
     let only = ProjectionMask::roots(file.parquet_schema(), [column]);
     let mut pieces = Vec::new();
-    for batch in file.with_projection(only).with_batch_size(BATCH_ROWS).build()? {
+    for batch in file.with_projection(only).with_batch_size(CHUNK_ROWS).build()? {
         let mut piece = batch?.into_parts().1.remove(0);
         piece.shrink_to_fit();
-        pieces.push(piece);
+        pieces.push(Vector::encode(piece)?);
         pause().await;
     }
     Ok(pieces.into())
@@ -186,8 +187,8 @@ mod tests {
         sorted.sort_by_key(|(_, name)| *name);
         let decoded =
             [0, 1].map(|column| block_on(decode_column(content.clone(), column, no_pause)).unwrap());
-        for (piece, expected) in sorted.chunks(BATCH_ROWS).enumerate() {
-            assert_eq!([decoded[0][piece].clone(), decoded[1][piece].clone()], *rows(expected));
+        for (piece, expected) in sorted.chunks(CHUNK_ROWS).enumerate() {
+            assert_eq!(decoded.each_ref().map(|column| column[piece].flat().unwrap()), *rows(expected));
         }
         assert_eq!(segment.columns[0].range, Some((Scalar::Int(0), Scalar::Int(19_999))));
         assert_eq!(segment.columns[1].range, Some((Scalar::Text("a".into()), Scalar::Text("c".into()))));

@@ -14,7 +14,7 @@ use std::{io, thread};
 use async_task::Runnable;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 use dorsal_model::{JobId, Share};
-use dorsal_planner::pace;
+use dorsal_operators::pace;
 use dorsal_scheduler::{JobKey, Kind, Levels, Scheduler};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::time::Instant;

@@ -10,6 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::registry::Running;
 use crate::failure::Result;
+use crate::fragment::Fragment;
 use crate::peers::{Frames, Peer, Request};
 use crate::scan::Input;
 use crate::subtask::{self, Output, Reply, Subtasks};
@@ -19,19 +20,26 @@ use crate::{Failure, ipc};
 pub(super) type Outputs = BoxStream<'static, Result<Result<Output>>>;
 
 /// Nothing happens while the stream is not polled, which is what holds back a fast worker.
-pub(super) fn send(job: &Arc<Running>, stage: &Stage, peer: &Peer, inputs: Vec<Vec<Input>>) -> Outputs {
-    let (share, columns) = (job.progress().share, stage.view.columns.clone());
+pub(super) fn send(
+    job: &Arc<Running>,
+    stage: &Stage,
+    peer: &Peer,
+    inputs: Vec<Vec<Input>>,
+) -> Result<Outputs> {
+    let (share, columns) =
+        (job.progress().share, stage.scans.iter().map(|scan| scan.columns.clone()).collect());
     let subtasks =
         Subtasks { job: job.id().clone(), share, interactive: job.is_interactive(), columns, inputs };
+    let fragment = Fragment { step: stage.fragment.clone(), broadcasts: stage.broadcasts.clone() };
     if peer.is_local() {
-        return subtask::run(job.worker.clone(), subtasks, stage.fragment.clone()).map(Ok).boxed();
+        return Ok(subtask::run(job.worker.clone(), subtasks, fragment).map(Ok).boxed());
     }
-    let frames = job.worker.call(peer, Request::Subtasks(subtasks), stage.fragment.clone());
+    let frames = job.worker.call(peer, Request::Subtasks(subtasks), fragment.encode()?);
     let receiver = Receiver { job: job.clone(), schema: stage.output.clone(), frames };
     let outputs = stream::try_unfold(receiver, |mut receiver| async move {
         Ok::<_, Failure>(receiver.next_output().await?.map(|output| (output, receiver)))
     });
-    outputs.boxed()
+    Ok(outputs.boxed())
 }
 
 struct Receiver {
@@ -44,7 +52,8 @@ impl Receiver {
     async fn next_output(&mut self) -> Result<Option<Result<Output>>> {
         let mut output = Output::new(&self.job.threads);
         while let Some(frame) = self.frames.try_next().await? {
-            if let Reply::End { failure, usage } = frame.header()? {
+            if let Reply::End { failure, usage, work } = frame.header()? {
+                output.work = work;
                 self.job.threads.meter.add(usage);
                 return Ok(Some(failure.map_or(Ok(output), Err)));
             }

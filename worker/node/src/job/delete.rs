@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch};
-use arrow::compute::filter_record_batch;
 use arrow::datatypes::UInt64Type;
 use datafusion::execution::SendableRecordBatchStream;
-use dorsal_planner::{MayMatch, pace};
+use dorsal_operators::{Source, pace};
+use dorsal_planner::{MayMatch, Piece};
 use dorsal_storage::{Draft, Room, Segment, TableChange};
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -70,13 +70,19 @@ impl Transaction {
     ) -> Result<Arc<Segment>> {
         let schema = table.layout.schema().clone();
         let (worker, job) = (self.job.worker.clone(), self.job.threads.clone());
-        let scan = Arc::new(Scan { worker, job, columns: (0..schema.fields().len()).collect() });
-        let mut rows = scan.rows(vec![Input::of(&segment, 0, true)], schema);
+        let whole = Piece { scan: 0, segment: segment.clone(), rows: 0..segment.rows as usize, era: 0 };
+        let scan = Scan::new(
+            worker,
+            job,
+            vec![(0..schema.fields().len()).collect()],
+            vec![Input::of(&whole, 0, true)],
+        );
+        let mut rows = scan.read(0, &schema, None);
         let (mut batches, mut read, memory) =
             (Vec::<RecordBatch>::new(), 0, self.job.threads.reserve("a rewritten segment"));
-        while let Some(batch) = rows.try_next().await? {
-            let left = filter_record_batch(&batch, &kept.slice(read, batch.num_rows()))?;
-            read += batch.num_rows();
+        while let Some(chunk) = rows.try_next().await? {
+            let left = chunk.filter(&kept.values().slice(read, chunk.rows))?.to_batch(&schema)?;
+            read += chunk.rows;
             memory.try_grow(ipc::size(&left)?)?;
             batches.push(left);
             pace::checkpoint().await;

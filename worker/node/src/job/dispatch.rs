@@ -6,15 +6,14 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::future::poll_fn;
-use std::ops::Range;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use dorsal_model::WorkerId;
-use dorsal_planner::Stage;
-use dorsal_storage::{FileId, Segment};
+use dorsal_planner::{Piece, Stage};
+use dorsal_storage::FileId;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::mpsc;
@@ -51,11 +50,8 @@ pub(super) fn run(
 
 /// A subtask that has not succeeded yet.
 struct Subtask {
-    /// Its place in the order of outputs.
+    /// Its place in the stage, and so in the order of outputs.
     number: usize,
-    /// Its partition's position in the stage, and its segments' in that.
-    partition: usize,
-    segments: Range<usize>,
     /// The members that failed it since all were last given a chance.
     failures: Vec<(WorkerId, Failure)>,
     give_up_at: Option<Instant>,
@@ -90,13 +86,8 @@ impl Dispatch {
         replication_factor: usize,
         numbers: HashMap<FileId, u32>,
     ) -> Self {
-        let parts = stage.view.partitions.iter().enumerate().flat_map(|(partition, (_, segments))| {
-            let sizes = segments.iter().map(|segment| (segment.rows, segment.file.bytes));
-            routing::split(sizes).into_iter().map(move |segments| (partition, segments))
-        });
-        let subtasks = parts.enumerate().map(|(number, (partition, segments))| {
-            (number, Subtask { number, partition, segments, failures: Vec::new(), give_up_at: None })
-        });
+        let subtasks = (0..stage.subtasks.len())
+            .map(|number| (number, Subtask { number, failures: Vec::new(), give_up_at: None }));
         let (unsent, calls, done) = (subtasks.collect(), Vec::new(), BTreeMap::new());
         Self {
             job,
@@ -182,6 +173,7 @@ impl Dispatch {
                 let counts = &mut self.job.progress().subtasks;
                 counts.completed += 1;
                 *counts.by_worker.entry(name.clone()).or_default() += 1;
+                *self.stage.work.lock().entry(name.clone()).or_default() += output.work;
                 self.done_bytes += output.bytes();
                 self.done.insert(subtask.number, output);
                 return Ok(());
@@ -244,7 +236,7 @@ impl Dispatch {
         for (member, open) in assigned {
             let peer = pool.members[member].clone();
             let inputs = open.iter().map(|subtask| self.inputs(subtask)).collect();
-            self.calls.push(Call { outputs: call::send(&self.job, &self.stage, &peer, inputs), peer, open });
+            self.calls.push(Call { outputs: call::send(&self.job, &self.stage, &peer, inputs)?, peer, open });
         }
         Ok(())
     }
@@ -252,22 +244,20 @@ impl Dispatch {
     /// While files are on the move, no one worker may have all of a partition's.
     fn inputs(&self, subtask: &Subtask) -> Vec<Input> {
         let may_borrow = !subtask.failures.is_empty() || subtask.give_up_at.is_some();
-        let number = |segment: &Segment| self.numbers.get(&segment.file.id).copied().unwrap_or_default();
-        self.segments(subtask).map(|segment| Input::of(segment, number(segment), may_borrow)).collect()
+        let number = |piece: &Piece| self.numbers.get(&piece.segment.file.id).copied().unwrap_or_default();
+        self.pieces(subtask).iter().map(|piece| Input::of(piece, number(piece), may_borrow)).collect()
     }
 
-    fn segments(&self, subtask: &Subtask) -> impl Iterator<Item = &Segment> {
-        let segments = &self.stage.view.partitions[subtask.partition].1;
-        subtask.segments.clone().map(|at| &*segments[at])
+    fn pieces(&self, subtask: &Subtask) -> &[Piece] {
+        &self.stage.subtasks[subtask.number].pieces
     }
 
     fn candidates(&self, subtask: &Subtask, pool: &Pool, loads: &[Option<usize>]) -> Vec<Candidate> {
-        let key = &self.stage.view.partitions[subtask.partition].0;
-        let slot = self.stage.view.layout.partitioner().slot(key, pool.placement.slots.len());
+        let slot = self.stage.subtasks[subtask.number].slot;
         let candidates = pool.ranked(slot).into_iter().enumerate().filter_map(|(rank, member)| {
             let id = &pool.members[member].id;
             let load = loads[member].filter(|_| subtask.failures.iter().all(|(failed, _)| failed != id))?;
-            let recorded = self.segments(subtask).any(|segment| segment.file.holders.contains(id));
+            let recorded = self.pieces(subtask).iter().any(|piece| piece.segment.file.holders.contains(id));
             Some(Candidate { member, assigned: rank < self.replication_factor, recorded, load })
         });
         candidates.collect()
@@ -280,12 +270,17 @@ impl Dispatch {
         let kind = if damaged && down.is_empty() { FailureKind::Damaged } else { FailureKind::Unavailable };
         let causes: Vec<_> =
             down.into_iter().chain(subtask.failures.iter().map(|(_, cause)| cause.to_string())).collect();
-        let view = &self.stage.view;
-        let partition = view.layout.partitioner().display(&view.partitions[subtask.partition].0);
+        // A cause that names a file tells which of the subtask's partitions is the one.
+        let (pieces, causes) = (self.pieces(subtask), causes.join("; "));
+        let piece = pieces
+            .iter()
+            .find(|piece| causes.contains(&piece.segment.file.id.to_string()))
+            .unwrap_or(&pieces[0]);
+        let view = &self.stage.scans[piece.scan];
+        let partition = view.layout.partitioner().display(&piece.segment.partition);
         kind.because(format!(
-            "no replica of table {}, partition {partition}, can be read: {}",
-            view.name,
-            causes.join("; ")
+            "no replica of table {}, partition {partition}, can be read: {causes}",
+            view.name
         ))
     }
 }

@@ -1,14 +1,8 @@
-//! Decides what a subtask reads, and where it goes.
-
-use std::ops::Range;
+//! Decides where a subtask goes.
 
 /// A holder must be this many subtasks busier than the next before work passes it by. Sending a
 /// partition to the same worker every time keeps it decoded there, and only there.
 const CACHE_ADVANTAGE: usize = 2;
-
-/// A subtask's output is held whole, so these bound its memory. The bytes are those on disk.
-const MAX_SUBTASK_ROWS: u64 = 1 << 20;
-const MAX_SUBTASK_BYTES: u64 = 16 << 20;
 
 /// One member of the pool, as seen for one subtask.
 #[derive(Clone, Copy, Debug)]
@@ -31,24 +25,6 @@ pub(super) fn choose(candidates: impl IntoIterator<Item = Candidate>) -> Option<
     candidates.into_iter().enumerate().min_by_key(cost).map(|(_, candidate)| candidate.member)
 }
 
-/// Splits a partition's segments, given their rows and bytes, into the runs that subtasks read.
-pub(super) fn split(segments: impl IntoIterator<Item = (u64, u64)>) -> Vec<Range<usize>> {
-    let (mut runs, mut in_last) = (Vec::<Range<usize>>::new(), (0, 0));
-    for (at, (rows, bytes)) in segments.into_iter().enumerate() {
-        in_last = (in_last.0 + rows, in_last.1 + bytes);
-        match runs.last_mut() {
-            Some(last) if in_last.0 <= MAX_SUBTASK_ROWS && in_last.1 <= MAX_SUBTASK_BYTES => {
-                last.end = at + 1
-            }
-            _ => {
-                runs.push(at..at + 1);
-                in_last = (rows, bytes);
-            }
-        }
-    }
-    runs
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -69,14 +45,5 @@ mod tests {
         let stranger = Candidate { assigned: false, recorded: false, ..holder(2, 0) };
         assert_eq!(choose([holder(0, 100), stranger, stand_in]), Some(0));
         assert_eq!(choose([stranger, stand_in]), Some(1));
-    }
-
-    #[test]
-    fn only_a_large_partition_makes_several_subtasks() {
-        let (rows, bytes) = (MAX_SUBTASK_ROWS, MAX_SUBTASK_BYTES);
-        assert_eq!(
-            split([(1, 1), (rows - 1, 1), (1, 1), (1, bytes * 3), (1, 1), (1, 1)]),
-            [0..2, 2..3, 3..4, 4..6]
-        );
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Nobody else sees those until [`Transaction::commit`], and then all at once.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -11,11 +11,11 @@ use async_trait::async_trait;
 use datafusion::error::Result as SqlResult;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::execution::memory_pool::MemoryConsumer;
-use dorsal_model::PartitionKey;
-use dorsal_planner::{Host, MayMatch, ROW_NUMBER, Script, Stage, SystemTable, pace};
+use dorsal_operators::pace;
+use dorsal_planner::{Capacity, Host, MayMatch, ROW_NUMBER, Script, Stage, SystemTable};
 use dorsal_storage::{
-    BATCH_ROWS, Catalog, Commit, Draft, FileId, FileKind, Layout, Outcome, Partition, Room, Segment,
-    StoredTable, TableChange,
+    BATCH_ROWS, Catalog, Commit, Draft, FileId, FileKind, Layout, Outcome, Room, Segment, StoredTable,
+    TableChange,
 };
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
@@ -65,8 +65,7 @@ impl Transaction {
 
     /// The table's segments in the job's view, in the order that numbers them.
     pub fn segments(&self, table: &str) -> Vec<Arc<Segment>> {
-        let stored = self.state.lock().view.table(table).cloned();
-        stored.iter().flat_map(StoredTable::segments).cloned().collect()
+        self.stored(table).iter().flat_map(StoredTable::segments).cloned().collect()
     }
 
     pub fn new_file(&self, kind: FileKind) -> FileId {
@@ -174,10 +173,17 @@ impl Host for Transaction {
         }
     }
 
-    fn partitions(&self, table: &str) -> Vec<(PartitionKey, Partition)> {
-        let stored = self.state.lock().view.table(table).cloned();
-        let partitions = stored.iter().flat_map(|stored| &stored.partitions);
-        partitions.map(|(key, segments)| (key.clone(), segments.clone())).collect()
+    fn stored(&self, table: &str) -> Option<StoredTable> {
+        self.state.lock().view.table(table).cloned()
+    }
+
+    fn capacity(&self) -> SqlResult<Capacity> {
+        let (pool, config) = (self.job.worker.peers.pool()?, &self.job.worker.config);
+        Ok(Capacity {
+            slots: pool.placement.slots.len(),
+            threads: config.threads * pool.members.len().max(1),
+            subtask_bytes: config.subtask_bytes(),
+        })
     }
 
     async fn system_table(&self, table: SystemTable) -> SqlResult<RecordBatch> {
@@ -186,11 +192,12 @@ impl Host for Transaction {
     }
 
     fn run(self: Arc<Self>, stage: Stage) -> BoxStream<'static, SqlResult<RecordBatch>> {
-        let replication_factor = self.tables[&stage.view.name].replication_factor;
-        let numbers = match stage.view.columns.contains(&ROW_NUMBER) {
-            true => self.segments(&stage.view.name).iter().map(|segment| segment.file.id).zip(0..).collect(),
-            false => HashMap::new(),
-        };
+        let factors = stage.scans.iter().map(|scan| self.tables[&scan.name].replication_factor);
+        let replication_factor = factors.min().unwrap_or(1);
+        let numbered = stage.scans.iter().filter(|scan| scan.columns.contains(&ROW_NUMBER));
+        let numbers = numbered
+            .flat_map(|scan| self.segments(&scan.name).into_iter().map(|segment| segment.file.id).zip(0..));
+        let numbers = numbers.collect();
         dispatch::run(self.job.clone(), stage, replication_factor, numbers).err_into().boxed()
     }
 

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::wire::Addressed;
 use super::{Frame, Frames, PeerState, Request};
 use crate::failure::Result;
+use crate::fragment::Fragment;
 use crate::system::JobsHere;
 use crate::worker::Worker;
 use crate::{Failure, FailureKind, inventory, subtask, upkeep};
@@ -61,7 +62,9 @@ async fn start(worker: Arc<Worker>, request: Request, payload: Bytes) -> Result<
         Request::Discard(files) => one(worker
             .disk(|volume| files.into_iter().try_for_each(|file| volume.files.discard(file)))
             .await?),
-        Request::Subtasks(subtasks) => Ok(subtask::run_for_peer(worker, subtasks, payload)),
+        Request::Subtasks(subtasks) => {
+            Ok(subtask::run_for_peer(worker, subtasks, Fragment::decode(payload)?))
+        }
         Request::SetShare(job, share) => {
             worker.executor.set_share(&job, share);
             one(())

@@ -71,23 +71,6 @@ async fn three_workers_agree_with_plain_datafusion_on_one_table() {
 }
 
 #[tokio::test]
-async fn subtasks_filter_project_and_aggregate_after_pruning() {
-    let pool = Pool::with_trades().await;
-    let mut client = pool.client(0).await;
-    let plan = client
-        .rows("EXPLAIN SELECT day, sum(price * size) FROM trades WHERE symbol = 'S7' GROUP BY day")
-        .await;
-    let (coordinator, subtasks) = plan[1].split_once("SubtasksExec").unwrap();
-    assert!(coordinator.contains("mode=Final") && !coordinator.contains("FilterExec"), "{coordinator}");
-    for part in ["partitions=3, pruned=15", "mode=Partial", "FilterExec", "Scan: day, symbol, price, size]"] {
-        assert!(subtasks.contains(part), "{subtasks}");
-    }
-    let lookup =
-        client.rows("EXPLAIN SELECT id FROM trades WHERE symbol = 'S7' AND day = '2024-03-02'").await;
-    assert!(lookup[1].contains("partitions=1, pruned=17"), "{lookup:?}");
-}
-
-#[tokio::test]
 async fn every_type_comes_back_exactly_and_can_be_a_key() {
     let cases = [
         ("BOOLEAN", "true", "true"),

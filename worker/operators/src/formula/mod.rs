@@ -1,0 +1,142 @@
+//! Evaluates an expression once for each distinct input, where the encoding shows them.
+
+mod call;
+mod logic;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, FieldRef};
+use datafusion::error::Result;
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
+use dorsal_vector::{Chunk, Vector};
+
+use self::call::Call;
+pub(crate) use self::call::PROPERTIES;
+use self::logic::Case;
+pub(crate) use self::logic::{compare, truth};
+use crate::Term;
+use crate::term::{position, scope};
+
+pub(crate) struct Formula {
+    root: Node,
+    /// The whole expression, for DataFusion to evaluate row by row.
+    plain: Call,
+    pub columns: BTreeSet<usize>,
+    pub data_type: DataType,
+}
+
+impl Formula {
+    pub fn new(expr: &Expr, input: &[FieldRef]) -> Result<Self> {
+        let (columns, schema) = scope(expr, input)?;
+        Ok(Self {
+            root: Node::new(expr, input)?,
+            plain: Call::whole(expr, input)?,
+            columns: columns.into_iter().collect(),
+            data_type: expr.get_type(&schema)?,
+        })
+    }
+
+    /// A dictionary can hold a value that no row has, and a guard such as `x <> 0 AND` does not
+    /// always spare what follows. So only the plain evaluation's error counts.
+    pub fn evaluate(&self, chunk: &Chunk) -> Result<Vector> {
+        self.root.evaluate(chunk).or_else(|_| self.plain.evaluate_by_row(chunk))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Formulas(Arc<[Formula]>);
+
+impl Formulas {
+    pub fn new<'a>(terms: impl IntoIterator<Item = &'a Term>, input: &[FieldRef]) -> Result<Self> {
+        Self::of(terms.into_iter().map(|term| &term.0), input)
+    }
+
+    pub fn of<'a>(exprs: impl IntoIterator<Item = &'a Expr>, input: &[FieldRef]) -> Result<Self> {
+        exprs.into_iter().map(|expr| Formula::new(expr, input)).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn evaluate(&self, chunk: &Chunk) -> Result<Vec<Vector>> {
+        self.0.iter().map(|formula| formula.evaluate(chunk)).collect()
+    }
+}
+
+impl std::ops::Deref for Formulas {
+    type Target = [Formula];
+
+    fn deref(&self) -> &[Formula] {
+        &self.0
+    }
+}
+
+enum Node {
+    Column(usize),
+    Constant(ArrayRef),
+    Compare(Box<[Node; 2]>, Operator),
+    /// `AND` or `OR`, with the value of one side that settles it.
+    Connect(Box<[Node; 2]>, bool),
+    Case(Box<Case>),
+    Call(Call),
+}
+
+/// Below this an expression is left to DataFusion, which grows the stack as it needs.
+const MOST_DEPTH: usize = 32;
+
+impl Node {
+    fn new(expr: &Expr, input: &[FieldRef]) -> Result<Self> {
+        Self::at(0, expr, input)
+    }
+
+    fn at(depth: usize, expr: &Expr, input: &[FieldRef]) -> Result<Self> {
+        let node = |expr: &Expr| Self::at(depth + 1, expr, input);
+        Ok(match expr {
+            Expr::Column(column) => Self::Column(position(column)),
+            Expr::Literal(value, _) => Self::Constant(value.to_array()?),
+            _ if depth >= MOST_DEPTH || expr.is_volatile() => Self::Call(Call::whole(expr, input)?),
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
+                let sides =
+                    || Ok::<_, datafusion::error::DataFusionError>(Box::new([node(left)?, node(right)?]));
+                match op {
+                    Operator::And | Operator::Or => Self::Connect(sides()?, *op == Operator::Or),
+                    Operator::Eq
+                    | Operator::NotEq
+                    | Operator::Lt
+                    | Operator::LtEq
+                    | Operator::Gt
+                    | Operator::GtEq => Self::Compare(sides()?, *op),
+                    _ => Self::Call(Call::outermost(expr, input, node)?),
+                }
+            }
+            Expr::Case(case) if case.expr.is_none() => {
+                Self::Case(Box::new(Case::new(case, Call::whole(expr, input)?, node)?))
+            }
+            Expr::ScalarFunction(call) if call.func.short_circuits() => Self::Call(Call::whole(expr, input)?),
+            Expr::ScalarFunction(_)
+            | Expr::Cast(_)
+            | Expr::TryCast(_)
+            | Expr::Not(_)
+            | Expr::Negative(_)
+            | Expr::IsNull(_)
+            | Expr::IsNotNull(_)
+            | Expr::Like(_)
+            | Expr::InList(_) => Self::Call(Call::outermost(expr, input, node)?),
+            _ => Self::Call(Call::whole(expr, input)?),
+        })
+    }
+
+    fn evaluate(&self, chunk: &Chunk) -> Result<Vector> {
+        match self {
+            Self::Column(at) => Ok(chunk.columns[*at].clone()),
+            Self::Constant(value) => Ok(Vector::constant(value.clone(), chunk.rows)),
+            Self::Compare(sides, operator) => {
+                compare(sides[0].evaluate(chunk)?, *operator, sides[1].evaluate(chunk)?)
+            }
+            Self::Connect(sides, settling) => {
+                logic::connect(sides[0].evaluate(chunk)?, *settling, || sides[1].evaluate(chunk))
+            }
+            Self::Case(case) => case.evaluate(chunk),
+            Self::Call(call) => call.evaluate(chunk),
+        }
+    }
+}

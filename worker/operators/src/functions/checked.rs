@@ -1,0 +1,79 @@
+//! Integer arithmetic that fails on overflow, where DataFusion's would wrap.
+
+use std::sync::Arc;
+
+use arrow::compute::kernels::numeric::{add, mul, neg, sub};
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::exec_datafusion_err;
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
+};
+use datafusion::physical_expr_common::datum::apply;
+
+const OPERATORS: [Operator; 3] = [Operator::Plus, Operator::Minus, Operator::Multiply];
+
+/// The operation on one or two integers of one type, if it can overflow.
+pub fn checked(operator: Operator) -> Option<ScalarUDF> {
+    let signature = Signature::variadic_any(Volatility::Immutable);
+    OPERATORS.contains(&operator).then(|| Checked { operator, signature }.into())
+}
+
+pub(super) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {
+    OPERATORS.into_iter().filter_map(checked).map(Arc::new)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Checked {
+    operator: Operator,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Checked {
+    fn name(&self) -> &str {
+        match self.operator {
+            Operator::Plus => "checked_add",
+            Operator::Minus => "checked_subtract",
+            _ => "checked_multiply",
+        }
+    }
+
+    /// A column keeps the name that the operator would give it.
+    fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        Ok(match arguments {
+            [only] => format!("(- {})", only.schema_name()),
+            _ => itertools::join(arguments.iter().map(Expr::schema_name), &format!(" {} ", self.operator)),
+        })
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        Ok(types[0].clone())
+    }
+
+    fn return_field_from_args(
+        &self,
+        ReturnFieldArgs { arg_fields, .. }: ReturnFieldArgs,
+    ) -> Result<FieldRef> {
+        let is_nullable = arg_fields.iter().any(|field| field.is_nullable());
+        Ok(Arc::new(Field::new(self.name(), arg_fields[0].data_type().clone(), is_nullable)))
+    }
+
+    fn is_strict(&self) -> bool {
+        true
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let result = match (&call.args[..], self.operator) {
+            ([left, right], Operator::Plus) => apply(left, right, add),
+            ([left, right], Operator::Minus) => apply(left, right, sub),
+            ([left, right], _) => apply(left, right, mul),
+            (arguments, _) => apply(&arguments[0], &arguments[0], |only, _| neg(only.get().0)),
+        };
+        result.map_err(|cause| exec_datafusion_err!("{}; cast to a wider type first", cause.find_root()))
+    }
+}

@@ -1,0 +1,212 @@
+//! Dresses a [`Function`] as one of DataFusion's, for the coordinator's aggregates, which can spill.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, new_empty_array, new_null_array};
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{ScalarValue, internal_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature, Volatility,
+};
+use dorsal_vector::{Index, Vector};
+use parking_lot::Mutex;
+
+use super::function::{Function, Tally};
+use super::kernel::{Factory, Kernel, STATE};
+use crate::aggregate::Groups;
+
+pub(super) struct Prepared {
+    function: Function,
+    /// Whether its arguments are states, and not rows.
+    merges: bool,
+    signature: Signature,
+}
+
+impl Prepared {
+    pub fn new(function: Function, merges: bool) -> Self {
+        Self { function, merges, signature: Signature::variadic_any(Volatility::Immutable) }
+    }
+}
+
+impl AggregateUDFImpl for Prepared {
+    fn name(&self) -> &str {
+        &self.function.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(self.function.output.data_type().clone())
+    }
+
+    fn is_nullable(&self) -> bool {
+        self.function.output.is_nullable()
+    }
+
+    fn state_fields(&self, arguments: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        let named = |(at, field): (usize, FieldRef)| {
+            Field::clone(&field).with_name(format!("{}[{at}]", arguments.name))
+        };
+        Ok(self.function.state_fields()?.into_iter().enumerate().map(named).map(Arc::new).collect())
+    }
+
+    fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        let inner = self.function.start_one()?;
+        Ok(if self.merges { Box::new(MergingOne(inner)) } else { inner })
+    }
+
+    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
+        true
+    }
+
+    fn create_groups_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+        Ok(match self.function.start()? {
+            tally if self.merges => Box::new(Merging(tally, self.function.argument_types.clone())),
+            Tally::Own(kernel) => kernel,
+            Tally::Stock(stock) => stock,
+        })
+    }
+}
+
+/// Each is its own function.
+impl PartialEq for Prepared {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Eq for Prepared {}
+
+impl Hash for Prepared {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.function.name.hash(hasher);
+    }
+}
+
+impl fmt::Debug for Prepared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.function.name)
+    }
+}
+
+/// With the types of the function's own arguments.
+struct Merging(Tally, Vec<DataType>);
+
+impl GroupsAccumulator for Merging {
+    fn update_batch(
+        &mut self,
+        states: &[ArrayRef],
+        groups: &[usize],
+        filter: Option<&BooleanArray>,
+        total: usize,
+    ) -> Result<()> {
+        match filter {
+            None => self.0.merge_batch(states, groups, total),
+            // This is how DataFusion makes the grand total of no rows.
+            Some(none) if none.true_count() == 0 => {
+                let nulls: Vec<_> = self.1.iter().map(|of| new_null_array(of, groups.len())).collect();
+                self.0.update_batch(&nulls, groups, filter, total)
+            }
+            Some(_) => internal_err!("states cannot be filtered"),
+        }
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], total: usize) -> Result<()> {
+        self.0.merge_batch(states, groups, total)
+    }
+
+    fn evaluate(&mut self, emit: EmitTo) -> Result<ArrayRef> {
+        self.0.evaluate(emit)
+    }
+
+    fn state(&mut self, emit: EmitTo) -> Result<Vec<ArrayRef>> {
+        self.0.state(emit)
+    }
+
+    fn convert_to_state(&self, states: &[ArrayRef], _: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
+        Ok(states.to_vec())
+    }
+
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+}
+
+#[derive(Debug)]
+struct MergingOne(Box<dyn Accumulator>);
+
+impl Accumulator for MergingOne {
+    fn update_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.0.merge_batch(states)
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.0.merge_batch(states)
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        self.0.evaluate()
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        self.0.state()
+    }
+
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+}
+
+/// A kernel for an aggregate with no `GROUP BY`. The lock only makes it `Sync`.
+pub(super) struct OneGroup(Mutex<Box<dyn Kernel>>);
+
+impl OneGroup {
+    pub fn start(factory: &Factory) -> Result<Box<dyn Accumulator>> {
+        let mut kernel = factory();
+        kernel.merge_batch(&[new_empty_array(&STATE)], &[], 1)?;
+        Ok(Box::new(Self(Mutex::new(kernel))))
+    }
+}
+
+impl Accumulator for OneGroup {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        let Some(rows) = values.first().map(|first| first.len() as u32).filter(|&rows| rows > 0) else {
+            return Ok(());
+        };
+        let arguments: Vec<_> = values.iter().cloned().map(Vector::from).collect();
+        self.0.get_mut().update(&arguments, &Groups::new(Index::Runs(vec![rows].into()), vec![0], 1), None)
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.0.get_mut().merge_batch(states, &vec![0; states[0].len()], 1)
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        ScalarValue::try_from_array(&self.0.get_mut().evaluate(EmitTo::All)?, 0)
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        self.0
+            .get_mut()
+            .state(EmitTo::All)?
+            .iter()
+            .map(|state| ScalarValue::try_from_array(state, 0))
+            .collect()
+    }
+
+    fn size(&self) -> usize {
+        self.0.lock().size()
+    }
+}
+
+impl fmt::Debug for OneGroup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("OneGroup")
+    }
+}

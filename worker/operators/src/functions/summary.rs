@@ -1,0 +1,221 @@
+//! Summaries: what an aggregate remembers of some rows.
+//!
+//! Two can be merged, and no row is ever taken out of one. So the same code serves groups, subtasks
+//! and sliding frames, and a NaN or a huge value leaves no trace once it is out of the frame.
+
+use std::fmt::Debug;
+use std::marker::PhantomData;
+
+use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Float64Type, Int64Type};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub(super) type Native<T> = <T as ArrowPrimitiveType>::Native;
+
+/// Of rows with `N` arguments, none of them NULL.
+pub(super) trait Summary<const N: usize>:
+    Default + Serialize + DeserializeOwned + Send + Sync + 'static
+{
+    type Input: ArrowPrimitiveType;
+    /// Whether its size depends on the rows.
+    const GROWS: bool = false;
+
+    fn add(&mut self, row: [Native<Self::Input>; N]);
+
+    fn add_all(&mut self, columns: [&[Native<Self::Input>]; N], rows: usize) {
+        (0..rows).for_each(|row| self.add(columns.map(|column| column[row])));
+    }
+
+    fn merge(&mut self, other: &Self);
+
+    fn heap_bytes(&self) -> usize {
+        0
+    }
+}
+
+/// A type whose values have keys that are equal and ordered as DataFusion has the values.
+pub(super) trait Number: ArrowPrimitiveType + Debug + Send + Sync {
+    type Key: Copy + Ord + std::hash::Hash + Serialize + DeserializeOwned + Send + Sync;
+
+    fn key(value: Self::Native) -> Self::Key;
+    fn value(key: Self::Key) -> Self::Native;
+}
+
+macro_rules! own_keys {
+    ($($number:ty),*) => {$(
+        impl Number for $number {
+            type Key = Self::Native;
+
+            fn key(value: Self::Native) -> Self::Key {
+                value
+            }
+
+            fn value(key: Self::Key) -> Self::Native {
+                key
+            }
+        }
+    )*};
+}
+own_keys!(Int64Type, Decimal128Type);
+
+impl Number for Float64Type {
+    type Key = i64;
+
+    fn key(value: f64) -> i64 {
+        let bits = value.to_bits().cast_signed();
+        if bits < 0 { -(bits & i64::MAX) } else { bits }
+    }
+
+    fn value(key: i64) -> f64 {
+        f64::from_bits(key.unsigned_abs() | u64::from(key < 0) << 63)
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Count(pub u64);
+
+impl Summary<0> for Count {
+    type Input = Int64Type;
+
+    fn add(&mut self, []: [i64; 0]) {
+        self.0 += 1;
+    }
+
+    fn add_all(&mut self, []: [&[i64]; 0], rows: usize) {
+        self.0 += rows as u64;
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.0 += other.0;
+    }
+}
+
+/// Adds up in several lanes, which a core can work on at once.
+pub(super) fn total<const N: usize>(columns: [&[f64]; N], term: impl Fn([f64; N]) -> f64) -> f64 {
+    const LANES: usize = 8;
+    let (split, mut lanes) = (columns.map(<[f64]>::as_chunks::<LANES>), [0.0; LANES]);
+    for at in 0..split[0].0.len() {
+        let blocks = split.map(|(blocks, _)| &blocks[at]);
+        (0..LANES).for_each(|lane| lanes[lane] += term(blocks.map(|block| block[lane])));
+    }
+    let rest = (0..split[0].1.len()).map(|at| term(split.map(|(_, rest)| rest[at])));
+    lanes.into_iter().chain(rest).sum()
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct FloatSum {
+    pub sum: f64,
+    pub rows: u64,
+}
+
+impl Summary<1> for FloatSum {
+    type Input = Float64Type;
+
+    fn add(&mut self, [sum]: [f64; 1]) {
+        self.merge(&Self { sum, rows: 1 });
+    }
+
+    fn add_all(&mut self, values: [&[f64]; 1], rows: usize) {
+        self.merge(&Self { sum: total(values, |[value]| value), rows: rows as u64 });
+    }
+
+    fn merge(&mut self, other: &Self) {
+        (self.sum, self.rows) = (self.sum + other.sum, self.rows + other.rows);
+    }
+}
+
+/// It cannot overflow on the way, so the order of rows never decides whether a query fails.
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
+pub(super) struct ExactSum<T> {
+    pub sum: i128,
+    /// How often `sum` has wrapped upwards, less how often downwards.
+    pub wraps: i64,
+    pub rows: u64,
+    input: PhantomData<T>,
+}
+
+impl<T> Default for ExactSum<T> {
+    fn default() -> Self {
+        Self { sum: 0, wraps: 0, rows: 0, input: PhantomData }
+    }
+}
+
+impl<T: Number<Native: Into<i128>>> Summary<1> for ExactSum<T> {
+    type Input = T;
+
+    fn add(&mut self, [value]: [T::Native; 1]) {
+        self.merge(&Self { sum: value.into(), rows: 1, ..Self::default() });
+    }
+
+    fn add_all(&mut self, [values]: [&[T::Native]; 1], rows: usize) {
+        if size_of::<T::Native>() < size_of::<i128>() {
+            let sum = values.iter().map(|&value| value.into()).sum();
+            return self.merge(&Self { sum, rows: rows as u64, ..Self::default() });
+        }
+        values.iter().for_each(|&value| self.add([value]));
+    }
+
+    fn merge(&mut self, other: &Self) {
+        let wrapped;
+        (self.sum, wrapped) = self.sum.overflowing_add(other.sum);
+        if wrapped {
+            self.wraps += other.sum.signum() as i64;
+        }
+        (self.wraps, self.rows) = (self.wraps + other.wraps, self.rows + other.rows);
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
+pub(super) struct Extreme<T: Number, const GREATEST: bool>(pub Option<T::Key>);
+
+impl<T: Number, const GREATEST: bool> Default for Extreme<T, GREATEST> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<T: Number, const GREATEST: bool> Summary<1> for Extreme<T, GREATEST> {
+    type Input = T;
+
+    fn add(&mut self, [value]: [T::Native; 1]) {
+        self.merge(&Self(Some(T::key(value))));
+    }
+
+    fn add_all(&mut self, [values]: [&[T::Native]; 1], _: usize) {
+        let keys = values.iter().map(|&value| T::key(value));
+        self.merge(&Self(if GREATEST { keys.max() } else { keys.min() }));
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.0 = match (self.0, other.0) {
+            (Some(one), Some(other)) => Some(if GREATEST { one.max(other) } else { one.min(other) }),
+            (one, other) => one.or(other),
+        };
+    }
+}
+
+/// Of values and their weights.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Weighted {
+    pub products: f64,
+    pub weights: f64,
+}
+
+impl Summary<2> for Weighted {
+    type Input = Float64Type;
+
+    fn add(&mut self, [value, weight]: [f64; 2]) {
+        self.merge(&Self { products: value * weight, weights: weight });
+    }
+
+    fn add_all(&mut self, columns: [&[f64]; 2], _: usize) {
+        let products = total(columns, |[value, weight]| value * weight);
+        self.merge(&Self { products, weights: total([columns[1]], |[weight]| weight) });
+    }
+
+    fn merge(&mut self, other: &Self) {
+        (self.products, self.weights) = (self.products + other.products, self.weights + other.weights);
+    }
+}

@@ -1,0 +1,160 @@
+//! Finds the rows that have a key.
+
+use arrow::array::ArrayRef;
+use arrow::buffer::{NullBuffer, ScalarBuffer};
+use arrow::row::{RowConverter, SortField};
+use datafusion::common::float_semantics::normalize_floats;
+use datafusion::error::Result;
+use dorsal_vector::ordinals;
+use foldhash::HashMap;
+
+/// The number of a key that no row has.
+pub(super) const ABSENT: u32 = u32::MAX;
+
+pub(super) struct KeyIndex {
+    numbers: Numbers,
+    nulls_equal: bool,
+    /// For each key, where its rows begin. Empty if each has one row.
+    starts: Vec<u32>,
+    rows: Vec<u32>,
+}
+
+/// Gives each distinct key a number, from zero up.
+enum Numbers {
+    /// With no key columns, all rows match.
+    Single,
+    /// A bit for each integer from `least`, in words that each have the count of bits before them.
+    Ranked {
+        least: i64,
+        words: Vec<(u64, u32)>,
+    },
+    Pairs(HashMap<(i64, i64), u32>),
+    Encoded(RowConverter, HashMap<Box<[u8]>, u32>),
+}
+
+fn nulls(keys: &[ArrayRef]) -> Option<NullBuffer> {
+    keys.iter().fold(None, |all, key| NullBuffer::union(all.as_ref(), key.logical_nulls().as_ref()))
+}
+
+/// One integer key counts as two of the same.
+fn pairs(keys: &[ArrayRef]) -> Option<[ScalarBuffer<i64>; 2]> {
+    match keys {
+        [only] => ordinals(only).map(|only| [only.clone(), only]),
+        [first, second] => Some([ordinals(first)?, ordinals(second)?]),
+        _ => None,
+    }
+}
+
+impl Numbers {
+    fn new(keys: &[ArrayRef], nulls_equal: bool) -> Result<(Self, usize)> {
+        if keys.is_empty() {
+            return Ok((Self::Single, 1));
+        }
+        let Some([first, second]) = pairs(keys).filter(|_| !nulls_equal) else {
+            let fields = keys.iter().map(|key| SortField::new(key.data_type().clone()));
+            let (converter, mut known) = (RowConverter::new(fields.collect())?, HashMap::default());
+            for row in &converter.convert_columns(&keys.iter().map(normalize_floats).collect::<Vec<_>>())? {
+                if !known.contains_key(row.data()) {
+                    known.insert(row.data().into(), known.len() as u32);
+                }
+            }
+            let count = known.len();
+            return Ok((Self::Encoded(converter, known), count));
+        };
+        let (least, greatest) =
+            first.iter().fold((i64::MAX, i64::MIN), |(a, b), &key| (a.min(key), b.max(key)));
+        let length = greatest.abs_diff(least) / 64 + 1;
+        if keys.len() == 1 && length <= first.len() as u64 * 16 + 4096 {
+            let (mut words, mut count) = (vec![(0_u64, 0); length as usize], 0);
+            for at in first.iter().map(|key| key.abs_diff(least)) {
+                words[at as usize / 64].0 |= 1 << (at % 64);
+            }
+            for (bits, before) in &mut words {
+                (*before, count) = (count, count + bits.count_ones());
+            }
+            return Ok((Self::Ranked { least, words }, count as usize));
+        }
+        let mut known = HashMap::with_capacity_and_hasher(first.len(), Default::default());
+        for key in first.iter().copied().zip(second.iter().copied()) {
+            let next = known.len() as u32;
+            known.entry(key).or_insert(next);
+        }
+        let count = known.len();
+        Ok((Self::Pairs(known), count))
+    }
+
+    fn find(&self, keys: &[ArrayRef], rows: usize) -> Result<Vec<u32>> {
+        let pairs = || pairs(keys).expect("both sides' keys have the same types");
+        Ok(match self {
+            Self::Single => vec![0; rows],
+            Self::Ranked { least, words } => {
+                let rank = |key: &i64| {
+                    let at = key.wrapping_sub(*least).cast_unsigned();
+                    let (bits, before) = words.get((at / 64) as usize).copied().unwrap_or_default();
+                    let up_to = bits << (63 - at % 64);
+                    if up_to >> 63 == 1 { before + up_to.count_ones() - 1 } else { ABSENT }
+                };
+                pairs()[0].iter().map(rank).collect()
+            }
+            Self::Pairs(known) => {
+                let [first, second] = pairs();
+                let keys = first.iter().copied().zip(second.iter().copied());
+                keys.map(|key| known.get(&key).copied().unwrap_or(ABSENT)).collect()
+            }
+            Self::Encoded(converter, known) => {
+                let encoded =
+                    converter.convert_columns(&keys.iter().map(normalize_floats).collect::<Vec<_>>())?;
+                encoded.iter().map(|row| known.get(row.data()).copied().unwrap_or(ABSENT)).collect()
+            }
+        })
+    }
+}
+
+impl KeyIndex {
+    /// About what it needs for each row, beside the keys themselves.
+    pub const ROW_BYTES: usize = 48;
+
+    pub fn new(keys: &[ArrayRef], rows: usize, nulls_equal: bool) -> Result<Self> {
+        let (numbers, count) = Numbers::new(keys, nulls_equal)?;
+        let mut index = Self { numbers, nulls_equal, starts: Vec::new(), rows: vec![0; rows] };
+        let numbers = index.numbers.find(keys, rows)?;
+        let valid = nulls(keys).filter(|nulls| !nulls_equal && nulls.null_count() > 0);
+        if count == rows && valid.is_none() {
+            numbers.iter().zip(0..).for_each(|(&number, row)| index.rows[number as usize] = row);
+            return Ok(index);
+        }
+        // What lies under a NULL has a number too, which may be a real key's.
+        let counted = || (0..rows).filter(|&row| valid.as_ref().is_none_or(|valid| valid.is_valid(row)));
+        let mut starts = vec![0; count + 1];
+        counted().for_each(|row| starts[numbers[row] as usize] += 1);
+        (1..=count).for_each(|number| starts[number] += starts[number - 1]);
+        for row in counted().rev() {
+            let start = &mut starts[numbers[row] as usize];
+            *start -= 1;
+            index.rows[*start as usize] = row as u32;
+        }
+        Ok(Self { starts, ..index })
+    }
+
+    /// The number of each key.
+    pub fn find(&self, keys: &[ArrayRef], rows: usize) -> Result<Vec<u32>> {
+        let mut numbers = self.numbers.find(keys, rows)?;
+        if let Some(nulls) = nulls(keys).filter(|_| !self.nulls_equal) {
+            (!nulls.inner()).set_indices().for_each(|row| numbers[row] = ABSENT);
+        }
+        Ok(numbers)
+    }
+
+    pub fn is_unique(&self) -> bool {
+        self.starts.is_empty()
+    }
+
+    pub fn rows_of(&self, number: u32) -> &[u32] {
+        let at = number as usize;
+        match number {
+            ABSENT => &[],
+            _ if self.is_unique() => &self.rows[at..=at],
+            _ => &self.rows[self.starts[at] as usize..self.starts[at + 1] as usize],
+        }
+    }
+}

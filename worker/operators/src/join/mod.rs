@@ -1,0 +1,18 @@
+//! Joins.
+
+mod as_of;
+mod hash;
+mod keys;
+mod pairs;
+
+use arrow::array::new_null_array;
+use arrow::datatypes::Fields;
+use dorsal_vector::Vector;
+
+pub(crate) use self::as_of::AsOfJoin;
+pub(crate) use self::hash::HashJoin;
+
+/// What stands for the other side in rows that have no match.
+fn nulls(fields: &Fields, rows: usize) -> Vec<Vector> {
+    fields.iter().map(|field| Vector::constant(new_null_array(field.data_type(), 1), rows)).collect()
+}

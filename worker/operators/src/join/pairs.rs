@@ -1,0 +1,97 @@
+//! Lists the pairs of rows whose keys are equal, a bounded number at a time.
+
+use std::ops::Range;
+
+use arrow::array::UInt32Array;
+use arrow::buffer::BooleanBuffer;
+use datafusion::error::Result;
+use dorsal_vector::{CHUNK_ROWS, Chunk, Index, Vector, run_ranges};
+
+use super::keys::{ABSENT, KeyIndex};
+
+/// The fewest rows in a run, on average, for which a chunk for each run pays.
+const LONG_RUN: usize = 256;
+
+pub(super) enum Pairs {
+    /// Some streamed rows, each with the same held row.
+    Run(Range<usize>, u32),
+    /// Streamed rows, and a held row for each.
+    Listed(UInt32Array, UInt32Array),
+}
+
+impl Pairs {
+    /// `numbers` has the key of each position of `index`.
+    pub fn of<'a>(
+        keys: &'a KeyIndex,
+        index: &'a Index,
+        numbers: Vec<u32>,
+    ) -> Box<dyn Iterator<Item = Self> + Send + 'a> {
+        if let Index::Runs(ends) = index
+            && ends.last().is_some_and(|&rows| ends.len() * LONG_RUN <= rows as usize)
+        {
+            return Box::new(run_ranges(ends).zip(numbers).flat_map(|(run, number)| {
+                keys.rows_of(number).iter().map(move |&held| Self::Run(run.clone(), held))
+            }));
+        }
+        let numbers = index.spread(numbers);
+        let found = BooleanBuffer::collect_bool(numbers.len(), |row| numbers[row] != ABSENT);
+        let rows: Vec<_> = found.set_indices_u32().collect();
+        if keys.is_unique() {
+            let held: Vec<_> = rows.iter().map(|&row| keys.rows_of(numbers[row as usize])[0]).collect();
+            return Box::new((!rows.is_empty()).then(|| Self::Listed(rows.into(), held.into())).into_iter());
+        }
+        let (mut rows, mut row, mut left) = (rows.into_iter(), 0, &[][..]);
+        Box::new(std::iter::from_fn(move || {
+            let (mut streamed, mut held) = (Vec::new(), Vec::new());
+            while held.len() < CHUNK_ROWS {
+                if left.is_empty() {
+                    let Some(next) = rows.next() else { break };
+                    (row, left) = (next, keys.rows_of(numbers[next as usize]));
+                }
+                let some;
+                (some, left) = left.split_at(left.len().min(CHUNK_ROWS - held.len()));
+                held.extend(some.iter().copied());
+                streamed.resize(held.len(), row);
+            }
+            (!held.is_empty()).then(|| Self::Listed(streamed.into(), held.into()))
+        }))
+    }
+
+    /// The two halves of each pair.
+    pub fn gather(&self, streamed: &Chunk, held: &Chunk) -> Result<[Chunk; 2]> {
+        Ok(match self {
+            Self::Run(run, row) => {
+                let constant = |column: &Vector| {
+                    Ok(Vector::constant(column.slice(*row as usize..*row as usize + 1).flat()?, run.len()))
+                };
+                let columns = held.columns.iter().map(constant).collect::<Result<_>>()?;
+                [streamed.slice(run.clone()), Chunk { columns, rows: run.len() }]
+            }
+            Self::Listed(rows, others) if rows.values().iter().copied().eq(0..streamed.rows as u32) => {
+                [streamed.clone(), held.take(others)?]
+            }
+            Self::Listed(rows, others) => [streamed.take(rows)?, held.take(others)?],
+        })
+    }
+
+    /// Notes the rows of the pairs that passed. A side that keeps no notes has an empty slice.
+    pub fn mark(&self, passed: &BooleanBuffer, streamed: &mut [bool], held: &mut [bool]) {
+        match self {
+            Self::Run(run, row) => {
+                if let Some(streamed) = streamed.get_mut(run.clone()) {
+                    passed.set_slices().for_each(|(start, end)| streamed[start..end].fill(true));
+                }
+                if let Some(held) = held.get_mut(*row as usize) {
+                    *held |= passed.count_set_bits() > 0;
+                }
+            }
+            Self::Listed(rows, others) => {
+                for (notes, rows) in [(streamed, rows), (held, others)] {
+                    if !notes.is_empty() {
+                        passed.set_indices().for_each(|pair| notes[rows.value(pair) as usize] = true);
+                    }
+                }
+            }
+        }
+    }
+}

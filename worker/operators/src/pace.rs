@@ -1,0 +1,34 @@
+//! Ends a slice when its quantum has passed.
+//!
+//! A slice is one poll of a future. Operators loop for as long as their input is ready, so the
+//! input has to say "not yet" for the poll to return.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+thread_local! {
+    static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+/// Runs one slice on this thread.
+pub fn until<T>(deadline: Instant, slice: impl FnOnce() -> T) -> T {
+    DEADLINE.set(Some(deadline));
+    let output = slice();
+    DEADLINE.set(None);
+    output
+}
+
+/// Gives the thread back if the slice's time is up.
+pub async fn checkpoint() {
+    poll_fn(poll_checkpoint).await;
+}
+
+pub fn poll_checkpoint(context: &mut Context<'_>) -> Poll<()> {
+    if DEADLINE.get().is_some_and(|deadline| Instant::now() >= deadline) {
+        context.waker().wake_by_ref();
+        return Poll::Pending;
+    }
+    Poll::Ready(())
+}

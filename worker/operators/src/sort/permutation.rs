@@ -1,0 +1,132 @@
+//! Finds the order of rows from their keys. Ties keep the order in which they came.
+
+use arrow::buffer::{NullBuffer, ScalarBuffer};
+use arrow::compute::SortOptions;
+use arrow::row::{RowConverter, SortField};
+use datafusion::common::float_semantics::normalize_floats;
+use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryReservation;
+use dorsal_vector::{Index, Vector, has_ordinals, ordinals};
+use itertools::Itertools;
+
+/// For each chunk, its keys.
+type Keys<'a> = [&'a [Vector]];
+
+/// The rows' positions across all chunks, in order. `None` if they are in order as they stand.
+pub(super) fn unless_sorted(
+    keys: &Keys<'_>,
+    options: &[SortOptions],
+    memory: &MemoryReservation,
+) -> Result<Option<Vec<u32>>> {
+    if options.is_empty() || keys.is_empty() || first_key_decides(keys, options) {
+        return Ok(None);
+    }
+    let order = first(usize::MAX, keys, options, memory)?;
+    Ok((!order.is_sorted()).then_some(order))
+}
+
+/// A quick look, for the usual case of times that ascend.
+fn first_key_decides(keys: &Keys<'_>, options: &[SortOptions]) -> bool {
+    let follows = |before: i64, after: i64| before < after || (before == after && options.len() == 1);
+    let mut last = None;
+    !options[0].descending
+        && keys.iter().all(|chunk| {
+            let key = &chunk[0];
+            let is_plain = !matches!(key.index(), Index::Codes(_)) && key.values().null_count() == 0;
+            let may_tie = options.len() == 1 || *key.index() == Index::Flat;
+            let Some(values) = ordinals(key.values()).filter(|_| is_plain && may_tie) else { return false };
+            let within = values.iter().zip(&values[1..]).fold(true, |all, (&a, &b)| all & follows(a, b));
+            within && last.replace(values[values.len() - 1]).is_none_or(|last| follows(last, values[0]))
+        })
+}
+
+/// The positions of the first `limit` rows, in order. There is at least one chunk and one key.
+pub(super) fn first(
+    limit: usize,
+    keys: &Keys<'_>,
+    options: &[SortOptions],
+    memory: &MemoryReservation,
+) -> Result<Vec<u32>> {
+    fn order<T: Ord>(mut items: Vec<T>, limit: usize) -> impl Iterator<Item = T> {
+        if limit < items.len() {
+            items.select_nth_unstable(limit);
+            items.truncate(limit);
+        }
+        // This one merges the stretches that are in order already.
+        items.sort();
+        items.into_iter()
+    }
+    let rows: usize = keys.iter().map(|chunk| chunk[0].rows()).sum();
+    memory.try_resize(rows * 32)?;
+    if let Some(packed) = pack(rows, keys, options)? {
+        let position = (rows as u128).next_power_of_two() - 1;
+        return Ok(order(packed, limit).map(|packed| (packed & position) as u32).collect());
+    }
+    let fields = keys[0].iter().zip(options);
+    let fields = fields.map(|(key, &options)| SortField::new_with_options(key.data_type().clone(), options));
+    let converter = RowConverter::new(fields.collect())?;
+    let mut encoded = converter.empty_rows(rows, 0);
+    for chunk in keys {
+        let columns = chunk.iter().map(|key| Ok(normalize_floats(&key.flat()?)));
+        converter.append(&mut encoded, &columns.collect::<Result<Vec<_>>>()?)?;
+        memory.try_resize(rows * 32 + encoded.size())?;
+    }
+    Ok(order(encoded.iter().map(|row| row.data()).zip(0..).collect(), limit).map(|(_, at)| at).collect())
+}
+
+/// Each row's keys and then its position, as the bits of one number. `None` if they do not fit.
+fn pack(rows: usize, keys: &Keys<'_>, options: &[SortOptions]) -> Result<Option<Vec<u128>>> {
+    let mut packed: Vec<_> = (0..rows as u128).collect();
+    let mut shift = rows.next_power_of_two().ilog2();
+    for (key, options) in options.iter().enumerate().rev() {
+        let Some(parts) = numbers(keys.iter().map(|chunk| &chunk[key]).collect())? else { return Ok(None) };
+        let all = parts.iter().flat_map(|(values, _)| values.iter().copied());
+        let (least, greatest) = all.fold((i64::MAX, i64::MIN), |(a, b), value| (a.min(value), b.max(value)));
+        // One number at each end is left for NULL.
+        let last = u128::from(greatest.abs_diff(least)) + 2;
+        if shift + last.ilog2() >= u128::BITS {
+            return Ok(None);
+        }
+        let origin = if options.descending { greatest } else { least };
+        let (null, mut rest) = (if options.nulls_first { 0 } else { last }, packed.iter_mut());
+        for (values, nulls) in &parts {
+            for ((row, value), packed) in values.iter().enumerate().zip(&mut rest) {
+                let is_null = nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
+                *packed |= if is_null { null } else { u128::from(value.abs_diff(origin)) + 1 } << shift;
+            }
+        }
+        shift += last.ilog2() + 1;
+    }
+    Ok(Some(packed))
+}
+
+/// For one key of one chunk, a number for each row that is in the same order as its value.
+type Numbers = (ScalarBuffer<i64>, Option<NullBuffer>);
+
+/// Values such as text are numbered by their rank. `None` if they do not repeat enough for that to pay.
+fn numbers(parts: Vec<&Vector>) -> Result<Option<Vec<Numbers>>> {
+    const FEW_ROWS: usize = 256;
+    let nulls = |part: &Vector| part.validity().map(NullBuffer::new);
+    if has_ordinals(parts[0].data_type()) {
+        return parts
+            .into_iter()
+            .map(|part| Ok(ordinals(&part.flat()?).map(|all| (all, nulls(part)))))
+            .collect();
+    }
+    let (converter, mut encoded) =
+        (RowConverter::new(vec![SortField::new(parts[0].data_type().clone())])?, Vec::new());
+    for part in parts {
+        let part =
+            if *part.index() == Index::Flat { Vector::encode(part.values().clone())? } else { part.clone() };
+        if (*part.index() == Index::Flat && part.rows() > FEW_ROWS) || part.data_type().is_nested() {
+            return Ok(None);
+        }
+        encoded.push((converter.convert_columns(&[normalize_floats(part.values())])?, part));
+    }
+    let known: Vec<_> = encoded.iter().flat_map(|(values, _)| values).sorted_unstable().dedup().collect();
+    let ranks = encoded.iter().map(|(values, part)| {
+        let ranks = values.iter().map(|value| known.partition_point(|other| *other < value) as i64);
+        (part.index().spread(ranks.collect()).into(), nulls(part))
+    });
+    Ok(Some(ranks.collect()))
+}

@@ -1,0 +1,115 @@
+//! Expressions whose columns go by position, so that they mean the same on any worker.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, FieldRef, Schema};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{Column, DFSchema};
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, SortExpr};
+use datafusion_proto::bytes::Serializeable;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+use crate::functions;
+
+/// Its columns are named like `price@3`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Term(pub(crate) Expr);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub term: Term,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+impl Term {
+    pub fn bind(expr: &Expr, input: &DFSchema) -> Result<Self> {
+        let bound = expr.clone().transform_up(|expr| match expr {
+            Expr::Alias(alias) => Ok(Transformed::yes(*alias.expr)),
+            Expr::Column(column) => {
+                Ok(Transformed::yes(Self::column(&column.name, input.index_of_column(&column)?).0))
+            }
+            other => Ok(Transformed::no(other)),
+        });
+        bound.data().map(Self)
+    }
+
+    pub fn column(name: &str, position: usize) -> Self {
+        Self(Expr::Column(Column::new_unqualified(format!("{name}@{position}"))))
+    }
+
+    /// Its position, if it is a bare column.
+    pub fn as_column(&self) -> Option<usize> {
+        self.0.try_as_col().map(position)
+    }
+
+    /// Whether another worker would read back just this.
+    pub fn is_portable(&self) -> bool {
+        let read = |bytes: bytes::Bytes| Expr::from_bytes_with_ctx(&bytes, functions::registry());
+        self.0.to_bytes().and_then(read).is_ok_and(|read| read == self.0)
+    }
+
+    pub(crate) fn columns(&self) -> BTreeSet<usize> {
+        self.0.column_refs().into_iter().map(position).collect()
+    }
+}
+
+impl Order {
+    pub fn bind(sort: &SortExpr, input: &DFSchema) -> Result<Self> {
+        Ok(Self {
+            term: Term::bind(&sort.expr, input)?,
+            descending: !sort.asc,
+            nulls_first: sort.nulls_first,
+        })
+    }
+}
+
+pub(crate) fn position(column: &Column) -> usize {
+    let number = column.name.rsplit_once('@').and_then(|(_, number)| number.parse().ok());
+    number.expect("a term's columns are numbered")
+}
+
+/// The positions of the columns that `expr` reads, and a schema of just those.
+pub(crate) fn scope(expr: &Expr, input: &[FieldRef]) -> Result<(Vec<usize>, DFSchema)> {
+    let columns: BTreeSet<_> = expr.column_refs().into_iter().collect();
+    let fields = columns
+        .iter()
+        .map(|column| Field::clone(&input[position(column)]).with_name(&column.name).with_nullable(true));
+    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>())).try_into()?;
+    Ok((columns.into_iter().map(position).collect(), schema))
+}
+
+impl Serialize for Term {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(&self.0.to_bytes().map_err(ser::Error::custom)?)
+    }
+}
+
+impl<'de> Deserialize<'de> for Term {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Expr::from_bytes_with_ctx(<&[u8]>::deserialize(from)?, functions::registry())
+            .map(Self)
+            .map_err(de::Error::custom)
+    }
+}
+
+impl fmt::Display for Term {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unnumbered = self.0.clone().transform_up(|expr| match &expr {
+            Expr::Column(column) if let Some((name, _)) = column.name.rsplit_once('@') => {
+                Ok(Transformed::yes(Expr::Column(Column::new_unqualified(name))))
+            }
+            _ => Ok(Transformed::no(expr)),
+        });
+        write!(f, "{}", unnumbered.data().map_err(|_| fmt::Error)?.human_display())
+    }
+}
+
+impl fmt::Display for Order {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.term, if self.descending { " DESC" } else { "" })
+    }
+}

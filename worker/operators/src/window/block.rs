@@ -1,0 +1,114 @@
+//! Some whole partitions of a window.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use arrow::array::BooleanBufferBuilder;
+use arrow::buffer::{BooleanBuffer, ScalarBuffer};
+use datafusion::common::float_semantics::normalize_floats;
+use datafusion::error::Result;
+use dorsal_vector::{Chunk, Index, Vector, changes};
+
+use crate::formula::Formulas;
+
+/// For each row, whether it is the first or its keys differ from those of the row before.
+pub(crate) fn starts(keys: &[Vector], rows: usize) -> Result<BooleanBuffer> {
+    let none = || {
+        let mut bits = BooleanBufferBuilder::new(rows);
+        bits.append(true);
+        bits
+    };
+    let mut sparse = none();
+    sparse.append_n(rows - 1, false);
+    let mut all = BooleanBuffer::new_unset(rows);
+    for key in keys {
+        if let Index::Runs(ends) = key.index() {
+            let changes = changes(&normalize_floats(key.values()))?;
+            changes.set_indices().for_each(|run| sparse.set_bit(ends[run] as usize, true));
+        } else {
+            let mut bits = none();
+            bits.append_buffer(&changes(&normalize_floats(&key.flat()?))?);
+            all |= &bits.finish();
+        }
+    }
+    Ok(&all | &sparse.finish())
+}
+
+#[derive(Default)]
+pub(super) struct Block {
+    chunks: Vec<Chunk>,
+    pub rows: usize,
+    starts: Vec<u32>,
+}
+
+impl Block {
+    /// `starts` are the rows of `chunk` that begin a partition.
+    pub fn push(&mut self, chunk: Chunk, starts: &[u32]) {
+        self.starts.extend(starts.iter().map(|start| self.rows as u32 + start));
+        self.rows += chunk.rows;
+        self.chunks.extend(Some(chunk).filter(|chunk| chunk.rows > 0));
+    }
+
+    pub fn closed(mut self, order_by: Formulas) -> Partitions {
+        self.starts.push(self.rows as u32);
+        let (chunks, rows, peers) = (self.chunks, self.rows, OnceLock::new());
+        Partitions { chunks, rows, bounds: Stretches::new(self.starts), order_by, peers }
+    }
+}
+
+pub(super) struct Partitions {
+    pub chunks: Vec<Chunk>,
+    pub rows: usize,
+    pub bounds: Stretches,
+    order_by: Formulas,
+    peers: OnceLock<Stretches>,
+}
+
+impl Partitions {
+    /// Columns that are made from each chunk, in one piece.
+    pub fn gather(&self, columns: impl Fn(&Chunk) -> Result<Vec<Vector>>) -> Result<Chunk> {
+        let parts = self.chunks.iter().map(|chunk| Ok(Chunk { columns: columns(chunk)?, rows: chunk.rows }));
+        Ok(Chunk::concat(&parts.collect::<Result<Vec<_>>>()?)?)
+    }
+
+    pub fn order(&self) -> Result<Vec<Vector>> {
+        Ok(self.gather(|chunk| self.order_by.evaluate(chunk))?.columns)
+    }
+
+    /// The stretches of rows that tie in the window's order.
+    pub fn peers(&self) -> Result<Stretches> {
+        if let Some(peers) = self.peers.get() {
+            return Ok(peers.clone());
+        }
+        let mut bits = BooleanBufferBuilder::new(self.rows + 1);
+        bits.append_buffer(&starts(&self.order()?, self.rows)?);
+        bits.append(true);
+        self.bounds.bounds.iter().for_each(|&bound| bits.set_bit(bound as usize, true));
+        Ok(self.peers.get_or_init(|| Stretches::new(bits.finish().set_indices_u32().collect())).clone())
+    }
+}
+
+/// Stretches of rows that lie end to end, with a cursor that only moves forward.
+#[derive(Clone)]
+pub(super) struct Stretches {
+    /// Each one's start, and then the last one's end.
+    bounds: ScalarBuffer<u32>,
+    pub current: usize,
+}
+
+impl Stretches {
+    fn new(bounds: Vec<u32>) -> Self {
+        Self { bounds: bounds.into(), current: 0 }
+    }
+
+    pub fn ends(&self) -> ScalarBuffer<u32> {
+        self.bounds.slice(1, self.bounds.len() - 1)
+    }
+
+    pub fn around(&mut self, row: usize) -> Range<usize> {
+        while self.bounds[self.current + 1] as usize <= row {
+            self.current += 1;
+        }
+        self.bounds[self.current] as usize..self.bounds[self.current + 1] as usize
+    }
+}

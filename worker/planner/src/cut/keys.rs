@@ -1,0 +1,61 @@
+//! Tracks which of a fragment's columns tell the partition that a row came from.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{Cast, Expr};
+
+use crate::TableView;
+
+/// A level of partitioning that all of a fragment's scans have alike.
+#[derive(Clone)]
+pub(super) struct Key {
+    /// Its position in each scan's table.
+    pub levels: Vec<usize>,
+    /// Two rows that are equal in one of these are from partitions that agree at the level.
+    pub columns: BTreeSet<usize>,
+}
+
+impl Key {
+    pub fn of(view: &TableView) -> Vec<Self> {
+        let partitioner = view.layout.partitioner();
+        let levels = partitioner.columns().enumerate().filter(|&(level, _)| partitioner.is_stable(level));
+        let key = |(level, column)| {
+            let columns = view.columns.iter().position(|&read| read == column).into_iter().collect();
+            Self { levels: vec![level], columns }
+        };
+        levels.map(key).collect()
+    }
+
+    /// `sources` has, for each new column, the old one that it copies.
+    pub fn moved(&self, sources: &[Option<usize>]) -> Self {
+        let is_copy = |&at: &usize| sources[at].is_some_and(|source| self.columns.contains(&source));
+        Self { levels: self.levels.clone(), columns: (0..sources.len()).filter(is_copy).collect() }
+    }
+}
+
+/// The keys that two fragments share. `link` gives the columns of two alike, if they belong together.
+pub(super) fn common(
+    [(left, left_scans), (right, right_scans)]: [(&[Key], &[Arc<TableView>]); 2],
+    link: impl Fn(&Key, &Key) -> Option<BTreeSet<usize>>,
+) -> Vec<Key> {
+    let [left_rules, right_rules] = [left_scans, right_scans].map(|scans| scans[0].layout.partitioner());
+    let alike = itertools::iproduct!(left, right)
+        .filter(|(a, b)| left_rules.divides_like(a.levels[0], right_rules, b.levels[0]));
+    alike
+        .filter_map(|(a, b)| Some(Key { levels: [&a.levels[..], &b.levels].concat(), columns: link(a, b)? }))
+        .collect()
+}
+
+/// The column that `expr` is, bare or widened. Integers of every width are partitioned alike.
+pub(super) fn column(expr: &Expr, input: &DFSchema) -> Option<usize> {
+    match expr {
+        Expr::Column(column) => input.maybe_index_of_column(column),
+        Expr::Alias(alias) => column(&alias.expr, input),
+        Expr::Cast(Cast { expr, field }) if field.data_type().is_signed_integer() => {
+            column(expr, input).filter(|&at| input.field(at).data_type().is_signed_integer())
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,96 @@
+//! Finds the runs and the repeated values in a flat column.
+
+use std::hash::Hash;
+
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, make_comparator};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::kernels::cmp::distinct;
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Decimal128Type};
+use foldhash::HashMap;
+
+use crate::{Index, Result, Vector, ordinals};
+
+/// The fewest rows for each value, on average, at which an encoding is kept in memory.
+const LEAST_REPEATS: usize = 16;
+
+/// For each value but the first, whether it differs from the one before. Floats compare by their bits.
+pub fn changes(values: &dyn Array) -> Result<BooleanBuffer> {
+    let Some(pairs) = values.len().checked_sub(1) else { return Ok(BooleanBuffer::new_unset(0)) };
+    if values.data_type().is_nested() {
+        let compare = make_comparator(values, values, Default::default())?;
+        return Ok(BooleanBuffer::collect_bool(pairs, |at| compare(at, at + 1).is_ne()));
+    }
+    Ok(distinct(&values.slice(0, pairs), &values.slice(1, pairs))?.into_parts().0)
+}
+
+impl Vector {
+    /// The form in which to keep a column that will be read many times.
+    pub fn encode(values: ArrayRef) -> Result<Self> {
+        let mut vector = Self::from(values).with_runs_of(LEAST_REPEATS)?;
+        if vector.index != Index::Flat {
+            return Ok(vector);
+        }
+        let (values, most) = (&vector.values, vector.rows() / LEAST_REPEATS);
+        // Narrow values are as quick to work on as their codes.
+        let dictionary = match values.data_type() {
+            DataType::Utf8 => dictionary(values.as_string::<i32>().iter(), most),
+            DataType::Binary => dictionary(values.as_binary::<i32>().iter(), most),
+            DataType::Decimal128(..) => dictionary(values.as_primitive::<Decimal128Type>().iter(), most),
+            _ => None,
+        };
+        if let Some((firsts, codes)) = dictionary {
+            return Ok(Self::new(
+                take(values, &UInt32Array::from(firsts), None)?,
+                Index::Codes(codes.into()),
+            ));
+        }
+        vector.ascending = values.null_count() == 0 && ordinals(values).is_some_and(|keys| keys.is_sorted());
+        Ok(vector)
+    }
+
+    /// As runs, if it is flat and they have at least `length` rows on average.
+    pub fn with_runs_of(self, length: usize) -> Result<Self> {
+        const SAMPLE: usize = 256;
+        let are_long = |changes: &BooleanBuffer| changes.count_set_bits() * length < changes.len();
+        let rows = self.rows();
+        if self.index != Index::Flat || !are_long(&changes(&self.values.slice(0, SAMPLE.min(rows)))?) {
+            return Ok(self);
+        }
+        let changes = changes(&self.values)?;
+        if !are_long(&changes) {
+            return Ok(self);
+        }
+        let lasts: UInt32Array =
+            changes.set_indices_u32().chain([rows as u32 - 1]).collect::<Vec<_>>().into();
+        let ends = lasts.values().iter().map(|last| last + 1).collect();
+        Ok(Self::new(take(&self.values, &lasts, None)?, Index::Runs(ends)))
+    }
+
+    /// Joins neighbouring runs of one value.
+    pub fn with_longest_runs(self) -> Result<Self> {
+        let Index::Runs(ends) = &self.index else { return Ok(self) };
+        if ends.len() < 2 {
+            return Ok(self);
+        }
+        let lasts: Vec<_> = changes(&self.values)?.set_indices_u32().chain([ends.len() as u32 - 1]).collect();
+        let ends = lasts.iter().map(|&last| ends[last as usize]).collect();
+        Ok(Self::new(take(&self.values, &UInt32Array::from(lasts), None)?, Index::Runs(ends)))
+    }
+}
+
+/// The first row of each distinct value, and each row's code. `None` if there are over `most`.
+fn dictionary<T: Hash + Eq>(values: impl Iterator<Item = T>, most: usize) -> Option<(Vec<u32>, Vec<u32>)> {
+    let (mut known, mut firsts) = (HashMap::default(), Vec::new());
+    let mut codes = Vec::with_capacity(values.size_hint().0);
+    for (row, value) in values.enumerate() {
+        codes.push(*known.entry(value).or_insert_with(|| {
+            firsts.push(row as u32);
+            firsts.len() as u32 - 1
+        }));
+        if firsts.len() > most {
+            return None;
+        }
+    }
+    Some((firsts, codes))
+}

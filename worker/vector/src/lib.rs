@@ -1,0 +1,25 @@
+//! Columns in memory that keep their runs and dictionaries.
+//!
+//! A sorted segment's symbols and dates are a few long runs, and its exchanges a few values. A
+//! [`Vector`] stores each such value once, so that work on it is done once and not for every row.
+//! The encoding is no part of a column's type: it can differ from one [`Chunk`] to the next.
+
+mod chunk;
+mod encode;
+mod joint;
+mod ordinals;
+mod vector;
+
+pub use chunk::Chunk;
+pub use encode::changes;
+pub use joint::Joint;
+pub use ordinals::{has_ordinals, ordinals};
+pub use vector::{Index, Vector, run_ranges};
+
+/// Enough rows to spread the cost of a step, and few enough to stay in a core's own cache.
+pub const CHUNK_ROWS: usize = 16_384;
+
+type Result<T> = std::result::Result<T, arrow::error::ArrowError>;
+
+#[cfg(test)]
+mod tests;

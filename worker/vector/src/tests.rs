@@ -1,0 +1,87 @@
+//! Whatever its encoding, a vector behaves as the list of its rows.
+
+use std::collections::BTreeSet;
+use std::iter::repeat_n;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Float64Array, StringArray};
+use fastrand::Rng;
+
+use super::*;
+
+type Rows = Vec<Option<String>>;
+
+fn listed(values: &ArrayRef) -> Rows {
+    values.as_string::<i32>().iter().map(|value| value.map(String::from)).collect()
+}
+
+fn rows(vector: &Vector) -> Rows {
+    listed(&vector.flat().unwrap())
+}
+
+fn sample(random: &mut Rng, length: usize) -> (Rows, Vector) {
+    let (distinct, run) = (random.choice([1, 3, 3, 9000]).unwrap(), random.choice([1, 1, 150]).unwrap());
+    let runs = std::iter::repeat_with(|| {
+        let value = Some(random.u32(..distinct)).filter(|&value| value != 1).map(|value| value.to_string());
+        repeat_n(value, random.usize(1..=run))
+    });
+    let list: Rows = runs.flatten().take(length).collect();
+    let vector = Vector::encode(Arc::new(StringArray::from(list.clone()))).unwrap();
+    (list, vector)
+}
+
+#[test]
+fn slices_filters_takes_and_concatenations_keep_the_rows() {
+    let mut encodings = BTreeSet::new();
+    for seed in 0..300 {
+        let random = &mut Rng::with_seed(seed);
+        let length = random.usize(1..700);
+        let ((list, vector), (more, other)) = (sample(random, length), sample(random, 300));
+        encodings.insert(format!("{:?}", std::mem::discriminant(vector.index())));
+        assert_eq!(rows(&vector), list, "{seed}");
+        let valid = vector.validity().map_or(vec![true; length], |valid| valid.iter().collect());
+        assert!(valid.into_iter().eq(list.iter().map(Option::is_some)), "{seed}");
+
+        let start = random.usize(..length);
+        let range = start..random.usize(start + 1..=length);
+        let (list, chunk) =
+            (&list[range.clone()], Chunk { columns: vec![vector], rows: length }.slice(range));
+        assert_eq!(rows(&chunk.columns[0]), list, "{seed}");
+
+        let mask: Vec<_> = list.iter().map(|_| random.u8(..9) == 0).collect();
+        let kept: Rows =
+            list.iter().zip(&mask).filter(|(_, keeps)| **keeps).map(|(row, _)| row.clone()).collect();
+        assert_eq!(rows(&chunk.filter(&mask.into()).unwrap().columns[0]), kept, "{seed}");
+
+        let positions: Vec<_> = (0..99).map(|_| random.u32(..list.len() as u32)).collect();
+        let taken: Rows = positions.iter().map(|&at| list[at as usize].clone()).collect();
+        assert_eq!(rows(&chunk.take(&positions.into()).unwrap().columns[0]), taken, "{seed}");
+
+        let both = Vector::concat(&[&chunk.columns[0], &other], other.data_type()).unwrap();
+        assert_eq!(rows(&both), [list, &more].concat(), "{seed}");
+    }
+    assert_eq!(encodings.len(), 3);
+}
+
+#[test]
+fn a_joint_has_every_rows_combination_and_uses_no_other() {
+    for seed in 0..300 {
+        let random = &mut Rng::with_seed(seed);
+        let ((left, one), (right, other)) = (sample(random, 900), sample(random, 900));
+        let joint = Joint::of(&[one, other], 900).unwrap();
+        let spread = |at: usize| rows(&Vector::new(joint.values[at].clone(), joint.index.clone()));
+        assert_eq!([spread(0), spread(1)], [left.clone(), right.clone()], "{seed}");
+        let used = joint.used().unwrap().0;
+        let used: BTreeSet<_> = listed(&used[0]).into_iter().zip(listed(&used[1])).collect();
+        assert_eq!(used, left.into_iter().zip(right).collect(), "{seed}");
+    }
+}
+
+#[test]
+fn floats_keep_their_order_and_the_zeros_tie() {
+    let floats =
+        Float64Array::from(vec![f64::NEG_INFINITY, -1.5, -0.0, 0.0, 1e-300, f64::INFINITY, f64::NAN]);
+    let ascents: Vec<_> =
+        ordinals(&floats).unwrap().windows(2).map(|pair| pair[0].cmp(&pair[1]) as i8).collect();
+    assert_eq!(ascents, [-1, -1, 0, -1, -1, -1]);
+}

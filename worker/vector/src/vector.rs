@@ -1,0 +1,251 @@
+//! One column of some rows.
+
+use std::iter::repeat_n;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, UInt32Array, new_empty_array,
+};
+use arrow::buffer::{BooleanBuffer, ScalarBuffer};
+use arrow::compute::{FilterPredicate, concat, take};
+use arrow::datatypes::{DataType, UInt32Type};
+
+use crate::Result;
+
+/// Which value each row has.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Index {
+    /// The one at its own position.
+    Flat,
+    /// Where each value's rows end. No run is empty.
+    Runs(ScalarBuffer<u32>),
+    /// The position of each row's value. Some values may have no row.
+    Codes(ScalarBuffer<u32>),
+}
+
+/// NULL is one of the values, and values may repeat.
+#[derive(Clone, Debug)]
+pub struct Vector {
+    pub(crate) values: ArrayRef,
+    pub(crate) index: Index,
+    pub(crate) ascending: bool,
+}
+
+/// The rows of each run.
+pub fn run_ranges(ends: &[u32]) -> impl Iterator<Item = Range<usize>> + Clone {
+    ends.iter().scan(0, |start, &end| Some(std::mem::replace(start, end as usize)..end as usize))
+}
+
+impl Index {
+    /// Gives each row the item that stands at its value's position.
+    pub fn spread<T: Copy>(&self, items: Vec<T>) -> Vec<T> {
+        match self {
+            Self::Flat => items,
+            Self::Codes(codes) => codes.iter().map(|&code| items[code as usize]).collect(),
+            Self::Runs(ends) => {
+                let mut rows = Vec::with_capacity(ends.last().map_or(0, |&end| end as usize));
+                run_ranges(ends).zip(items).for_each(|(run, item)| rows.extend(repeat_n(item, run.len())));
+                rows
+            }
+        }
+    }
+
+    /// As [`Self::spread`], for bits.
+    pub fn spread_bits(&self, bits: BooleanBuffer) -> BooleanBuffer {
+        match self {
+            Self::Flat => bits,
+            Self::Codes(codes) => {
+                let bits: Vec<_> = bits.iter().map(u64::from).collect();
+                let word =
+                    |codes: &[u32]| codes.iter().rfold(0, |word, &code| word << 1 | bits[code as usize]);
+                BooleanBuffer::new(codes.chunks(64).map(word).collect::<Vec<_>>().into(), 0, codes.len())
+            }
+            Self::Runs(ends) => {
+                let mut rows = BooleanBufferBuilder::new(ends.last().map_or(0, |&end| end as usize));
+                run_ranges(ends).zip(&bits).for_each(|(run, bit)| rows.append_n(run.len(), bit));
+                rows.finish()
+            }
+        }
+    }
+}
+
+impl From<ArrayRef> for Vector {
+    fn from(values: ArrayRef) -> Self {
+        Self::new(values, Index::Flat)
+    }
+}
+
+impl Vector {
+    pub fn new(values: ArrayRef, index: Index) -> Self {
+        Self { values, index, ascending: false }
+    }
+
+    /// `value` has one element.
+    pub fn constant(value: ArrayRef, rows: usize) -> Self {
+        match rows {
+            0 => value.slice(0, 0).into(),
+            _ => Self::new(value, Index::Runs(vec![rows as u32].into())),
+        }
+    }
+
+    pub fn values(&self) -> &ArrayRef {
+        &self.values
+    }
+
+    pub fn index(&self) -> &Index {
+        &self.index
+    }
+
+    pub fn data_type(&self) -> &DataType {
+        self.values.data_type()
+    }
+
+    pub fn rows(&self) -> usize {
+        match &self.index {
+            Index::Flat => self.values.len(),
+            Index::Runs(ends) => ends.last().map_or(0, |&end| end as usize),
+            Index::Codes(codes) => codes.len(),
+        }
+    }
+
+    /// Whether it is known that all rows have the same value.
+    pub fn is_constant(&self) -> bool {
+        self.values.len() == 1
+    }
+
+    /// Whether it is known to be flat, free of NULL and in order.
+    pub fn is_ascending(&self) -> bool {
+        self.ascending
+    }
+
+    /// The bytes of its own rows, not of the larger buffers that it may be a slice of.
+    pub fn bytes(&self) -> usize {
+        let values = match self.data_type().primitive_width() {
+            Some(width) => width * self.values.len(),
+            None => self.values.to_data().get_slice_memory_size().unwrap_or_default(),
+        };
+        match &self.index {
+            Index::Flat => values,
+            Index::Runs(index) | Index::Codes(index) => values + index.inner().len(),
+        }
+    }
+
+    /// A value for each row.
+    pub fn flat(&self) -> Result<ArrayRef> {
+        let positions = match &self.index {
+            Index::Flat => return Ok(self.values.clone()),
+            index if let Some(bits) = self.values.as_boolean_opt() => {
+                let values = index.spread_bits(bits.values().clone());
+                return Ok(Arc::new(BooleanArray::new(values, self.validity().map(Into::into))));
+            }
+            Index::Codes(codes) => codes.clone(),
+            Index::Runs(ends) => self.index.spread((0..ends.len() as u32).collect()).into(),
+        };
+        take(&self.values, &UInt32Array::new(positions, None), None)
+    }
+
+    /// The rows that are not NULL, or `None` if that is all of them.
+    pub fn validity(&self) -> Option<BooleanBuffer> {
+        let nulls = self.values.logical_nulls().filter(|nulls| nulls.null_count() > 0)?;
+        Some(self.index.spread_bits(nulls.into_inner()))
+    }
+
+    /// Copies no values.
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        match &self.index {
+            _ if rows.is_empty() => self.values.slice(0, 0).into(),
+            Index::Flat => Self { values: self.values.slice(rows.start, rows.len()), ..self.clone() },
+            Index::Codes(codes) => {
+                Self::new(self.values.clone(), Index::Codes(codes.slice(rows.start, rows.len())))
+            }
+            Index::Runs(ends) => {
+                let first = ends.partition_point(|&end| end as usize <= rows.start);
+                let last = ends.partition_point(|&end| (end as usize) < rows.end);
+                let ends = ends[first..=last].iter().map(|&end| end.min(rows.end as u32) - rows.start as u32);
+                Self::new(self.values.slice(first, last + 1 - first), Index::Runs(ends.collect()))
+            }
+        }
+    }
+
+    /// `predicate` is made from `mask`.
+    pub(crate) fn filter(&self, mask: &BooleanBuffer, predicate: &FilterPredicate) -> Result<Self> {
+        Ok(match &self.index {
+            Index::Flat => Self { values: predicate.filter(&self.values)?, ..self.clone() },
+            Index::Codes(codes) => {
+                let kept = predicate.filter(&UInt32Array::new(codes.clone(), None))?;
+                Self::coded(self.values.clone(), kept.as_primitive::<UInt32Type>().values().clone())?
+            }
+            Index::Runs(ends) => {
+                let kept = |run: Range<usize>| mask.slice(run.start, run.len()).count_set_bits() as u32;
+                let lengths: Vec<_> = run_ranges(ends).map(kept).collect();
+                let is_left = BooleanBuffer::collect_bool(lengths.len(), |run| lengths[run] > 0);
+                let ends = lengths.into_iter().filter(|&length| length > 0).scan(0, |end, length| {
+                    *end += length;
+                    Some(*end)
+                });
+                let values = arrow::compute::filter(&self.values, &BooleanArray::new(is_left, None))?;
+                Self::new(values, Index::Runs(ends.collect()))
+            }
+        })
+    }
+
+    /// The rows at `positions`, none of which is NULL.
+    pub fn take(&self, positions: &UInt32Array) -> Result<Self> {
+        let rows = positions.values().iter();
+        let codes = match &self.index {
+            _ if self.is_constant() => return Ok(Self::constant(self.values.clone(), positions.len())),
+            Index::Flat => positions.values().clone(),
+            Index::Codes(codes) => rows.map(|&row| codes[row as usize]).collect(),
+            Index::Runs(ends) => {
+                let (mut run, mut within) = (0, 0..ends.first().copied().unwrap_or_default());
+                let run_of = |&row: &u32| {
+                    if !within.contains(&row) {
+                        run = ends.partition_point(|&end| end <= row);
+                        within = run.checked_sub(1).map_or(0, |before| ends[before])..ends[run];
+                    }
+                    run as u32
+                };
+                rows.map(run_of).collect()
+            }
+        };
+        Self::coded(self.values.clone(), codes)
+    }
+
+    /// Keeps the codes only if there are far fewer values than rows.
+    fn coded(values: ArrayRef, codes: ScalarBuffer<u32>) -> Result<Self> {
+        let coded = Self::new(values, Index::Codes(codes));
+        match coded.values.len() * 4 <= coded.rows() {
+            true => Ok(coded),
+            false => coded.flat().map(Self::from),
+        }
+    }
+
+    /// Puts the parts end to end.
+    pub fn concat(parts: &[&Self], data_type: &DataType) -> Result<Self> {
+        match parts {
+            [] => return Ok(new_empty_array(data_type).into()),
+            [only] => return Ok(Self::clone(only)),
+            _ => {}
+        }
+        let values = |arrays: Vec<ArrayRef>| concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>());
+        if parts.iter().any(|part| part.index == Index::Flat) {
+            return Ok(values(parts.iter().map(|part| part.flat()).collect::<Result<_>>()?)?.into());
+        }
+        let all_runs = parts.iter().all(|part| matches!(part.index, Index::Runs(_)));
+        let (mut index, mut rows, mut first) = (Vec::new(), 0, 0);
+        for part in parts {
+            let count = part.values.len() as u32;
+            match &part.index {
+                Index::Runs(ends) if all_runs => index.extend(ends.iter().map(|end| rows + end)),
+                other => index.extend(other.spread((first..first + count).collect())),
+            }
+            (rows, first) = (rows + part.rows() as u32, first + count);
+        }
+        let values = values(parts.iter().map(|part| part.values.clone()).collect())?;
+        match all_runs {
+            true => Self::new(values, Index::Runs(index.into())).with_longest_runs(),
+            false => Self::coded(values, index.into()),
+        }
+    }
+}
