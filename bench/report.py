@@ -2,10 +2,14 @@
 
 import sys
 import time
+import traceback
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 STARTED = time.monotonic()
+
+T = TypeVar("T")
 
 
 class Invalid(Exception):
@@ -27,6 +31,21 @@ class Figure:
 
 def note(text: str) -> None:
     print(f"[{time.monotonic() - STARTED:4.0f} s] {text}", file=sys.stderr, flush=True)
+
+
+def measure(cases: Mapping[str, Callable[[T], Iterable[Figure]]], setting: T) -> list[Figure]:
+    """Run each case. One that breaks off counts as missed, and the others still run."""
+    figures = []
+    for name, case in cases.items():
+        note(f"case {name}")
+        try:
+            for figure in case(setting):
+                note(f"  {figure.case}: {figure.measured}")
+                figures.append(figure)
+        except Exception:
+            traceback.print_exc()
+            figures.append(Figure(f"Case `{name}`", "broke off; see the error above", met=False))
+    return figures
 
 
 def finish(setting: str, figures: list[Figure]) -> NoReturn:

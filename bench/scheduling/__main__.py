@@ -5,16 +5,14 @@ else. The exit status is 1 if a figure misses its target or a case cannot be mea
 """
 
 import argparse
-import json
 import os
-import subprocess
-import traceback
 from pathlib import Path
 
-from ..report import Figure, finish, note
+from ..data import DAYS, Ticks
+from ..report import finish, measure, note
+from ..server import CORES, ROOT, build
 from . import lookups, memory, shares, slices
-from .server import CORES, Bench
-from .workload import DAYS, ROOT, Ticks
+from .setting import Bench
 
 CASES = {
     "shares": shares.priorities,
@@ -28,17 +26,9 @@ CASES = {
 }
 
 
-def build() -> Path:
-    command = ["cargo", "build", "--release", "--locked", "-p", "dorsal"]
-    command.append("--message-format=json-render-diagnostics")
-    messages = subprocess.check_output(command, cwd=ROOT).splitlines()
-    [program] = filter(None, (json.loads(message).get("executable") for message in messages))
-    return Path(program)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
-        prog="bench/scheduling/run", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+        prog="bench/run scheduling", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     add = parser.add_argument
     add("cases", nargs="*", metavar="CASE", help=f"[default: all of {', '.join(CASES)}]")
@@ -58,20 +48,14 @@ def main() -> None:
     note(f"the load average is {os.getloadavg()[0]:.1f}")
     folder = (args.work or ROOT / "target/bench").resolve() / f"{args.trades}-trades"
     ticks = Ticks(folder / "ticks", args.trades)
-    bench = Bench((args.dorsal or build()).resolve(), folder, ticks, args.seconds, args.memory_mib << 20)
+    bench = Bench(
+        (args.dorsal or build() / "dorsal").resolve(), folder, ticks, args.seconds, args.memory_mib << 20
+    )
     ticks.generate()
-    bench.load()
+    with bench.serve() as server:
+        ticks.load(server)
 
-    figures = []
-    for case in args.cases or CASES:
-        note(f"case {case}")
-        try:
-            for figure in CASES[case](bench):
-                note(f"  {figure.case}: {figure.measured}")
-                figures.append(figure)
-        except Exception:
-            traceback.print_exc()
-            figures.append(Figure(f"Case `{case}`", "broke off; see the error above", met=False))
+    figures = measure({case: CASES[case] for case in args.cases or CASES}, bench)
     finish(f"{args.trades:,} trades, {CORES} cores", figures)
 
 

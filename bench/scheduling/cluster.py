@@ -14,8 +14,8 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from ..manifests import resource, stream
 from ..report import Figure, Invalid, finish, note, require
-from .manifests import resource, stream
 
 PATIENCE = "600s"
 POD_PARALLELISM = 6

@@ -14,10 +14,12 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from ..data import Ticks
 from ..report import Figure, require
+from ..server import Connect, Query, Server, until
 from . import peers
-from .server import Bench, Connect, Query, Server, busy_job, until
-from .workload import BUSY, BUSY_SCRIPT, LOOKUP, Ticks, check
+from .setting import Bench, busy_job, until_working, warm, working
+from .workload import BUSY, BUSY_SCRIPT, LOOKUP, check, right_answer
 
 BUSY_JOBS = 20
 # Below this many, the 95th percentile is just the slowest.
@@ -105,14 +107,14 @@ def _long_queries(server: Server) -> Iterator[None]:
             client.stdin.write(BUSY_SCRIPT.encode())
             client.stdin.close()
         yield
-    server.until_working(0)
+    until_working(server, 0)
 
 
 def _beside_jobs(server: Server, query: Query, right: pa.Table, seconds: float) -> Latency:
     """Measure once every job is past the first 250 ms of CPU, in which a query is favoured."""
 
     def settled() -> bool:
-        return sum(used > 0.25 for used in server.working().values()) == BUSY_JOBS
+        return sum(used > 0.25 for used in working(server).values()) == BUSY_JOBS
 
     until(f"{BUSY_JOBS} busy jobs", settled)
     check(query(LOOKUP), right)
@@ -122,13 +124,13 @@ def _beside_jobs(server: Server, query: Query, right: pa.Table, seconds: float) 
 
 
 def dorsal(bench: Bench) -> Iterator[Figure]:
-    right, busy_answer = bench.ticks.answer(LOOKUP), bench.ticks.answer(BUSY)
+    right, busy_answer = right_answer(bench.ticks, LOOKUP), right_answer(bench.ticks, BUSY)
     names = [f"busy-{number}" for number in range(BUSY_JOBS)]
     with bench.serve(jobs=[busy_job(name, 4, 2) for name in names]) as server, server.connect() as query:
-        server.warm(busy_answer)
+        warm(server, busy_answer)
         beside = _beside_jobs(server, query, right, bench.seconds)
         server.run("cancel", *names)
-        server.until_working(0)
+        until_working(server, 0)
 
         idle = _idle(query, right, bench.seconds)
         yield Figure("p95 of the lookup in Dorsal, idle", str(idle))
@@ -148,7 +150,7 @@ Open = Callable[[Ticks], tuple[str, Connect]]
 
 
 def _peer(bench: Bench, open_peer: Open) -> list[Figure]:
-    right, busy_answer = bench.ticks.answer(LOOKUP), bench.ticks.answer(BUSY)
+    right, busy_answer = right_answer(bench.ticks, LOOKUP), right_answer(bench.ticks, BUSY)
     name, connect = open_peer(bench.ticks)
     with connect() as query:
         idle = _idle(query, right, bench.seconds)

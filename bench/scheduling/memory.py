@@ -9,8 +9,8 @@ import pyarrow as pa
 from adbc_driver_manager import Error
 
 from ..report import Figure, note
-from .server import Bench
-from .workload import LOOKUP, check
+from .setting import Bench
+from .workload import LOOKUP, check, right_answer
 
 ID_DIGITS = 12
 
@@ -33,7 +33,7 @@ def _queries(bench: Bench) -> dict[str, str]:
 
 
 def outgrown(bench: Bench) -> Iterator[Figure]:
-    right, mib = bench.ticks.answer(LOOKUP), bench.memory_bytes >> 20
+    right, mib = right_answer(bench.ticks, LOOKUP), bench.memory_bytes >> 20
     for kind, sql in _queries(bench).items():
         with (
             bench.serve(f"--memory={mib}MiB") as server,

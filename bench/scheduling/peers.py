@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-import datafusion  # type: ignore[import-not-found, unused-ignore]
+import datafusion
 import duckdb
 import pyarrow.parquet as pq
 
-from .server import CORES, Connect, Query
-from .workload import Ticks
+from ..data import Ticks
+from ..server import CORES, Connect, Query
 
 
 def open_duckdb(ticks: Ticks) -> tuple[str, Connect]:

@@ -4,8 +4,9 @@ import time
 from collections.abc import Iterator
 
 from ..report import Figure, require
-from .server import CORES, Bench, busy_job
-from .workload import BUSY
+from ..server import CORES
+from .setting import Bench, busy_job, until_working, warm, working
+from .workload import BUSY, right_answer
 
 WEIGHTS = {9: 10, 4: 5, 0: 1}
 
@@ -20,28 +21,28 @@ def _shares(case: str, used: list[float]) -> Figure:
 
 
 def priorities(bench: Bench) -> Iterator[Figure]:
-    right = bench.ticks.answer(BUSY)
+    right = right_answer(bench.ticks, BUSY)
     jobs = {f"priority-{priority}": priority for priority in WEIGHTS}
     with bench.serve(jobs=[busy_job(name, priority, CORES) for name, priority in jobs.items()]) as server:
-        server.until_working(len(jobs))
-        server.warm(right)
-        before = server.working()
+        until_working(server, len(jobs))
+        warm(server, right)
+        before = working(server)
         time.sleep(bench.seconds)
-        after = server.working()
+        after = working(server)
     require(after.keys() == jobs.keys(), "a Job ended during the measurement")
     yield _shares("CPU shares of Jobs at 9, 4 and 0, since their start", [after[job] for job in jobs])
     yield _shares("The same, once the cache is full", [after[job] - before[job] for job in jobs])
 
 
 def _cores(bench: Bench, threads: int, seconds: float) -> float:
-    right = bench.ticks.answer(BUSY)
+    right = right_answer(bench.ticks, BUSY)
     with bench.serve(jobs=[busy_job("alone", 4, threads)]) as server:
-        server.until_working(1)
-        server.warm(right)
+        until_working(server, 1)
+        warm(server, right)
         started, before = time.monotonic(), server.cpu_seconds()
         time.sleep(seconds)
         cores = (server.cpu_seconds() - before) / (time.monotonic() - started)
-        require("alone" in server.working(), "the Job ended during the measurement")
+        require("alone" in working(server), "the Job ended during the measurement")
     return cores
 
 

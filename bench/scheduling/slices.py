@@ -10,9 +10,11 @@ from contextlib import ExitStack
 
 import pyarrow as pa
 
+from ..data import DAYS
 from ..report import Figure
-from .server import CORES, Bench, Query, Server
-from .workload import BUSY, DAYS, check
+from ..server import CORES, Query, Server
+from .setting import Bench
+from .workload import BUSY, check, right_answer
 
 ENDLESS_QUANTUM = "--quantum-ms=3600000"
 FEWEST_PAIRS = 6
@@ -56,7 +58,7 @@ def _compare(servers: tuple[Server, Server], at_once: int, right: pa.Table, seco
 
 
 def cost(bench: Bench) -> Iterator[Figure]:
-    right = bench.ticks.answer(BUSY)
+    right = right_answer(bench.ticks, BUSY)
     with bench.scratch() as scratch:
         # A folder has one server at a time. The copy must be on disk before anything is timed.
         copy = shutil.copytree(bench.data, scratch / "data")
@@ -95,14 +97,14 @@ def longest(bench: Bench) -> Iterator[Figure]:
         f"a window over {rows:,} rows": f"""SELECT sum(abs(price - earlier)) AS moved FROM (
             SELECT price, lag(price) OVER (PARTITION BY symbol ORDER BY ts) AS earlier FROM {ONE_DAY} t) w""",
     }
-    answers = {case: bench.ticks.answer(sql) for case, sql in queries.items()}
+    answers = {case: right_answer(bench.ticks, sql) for case, sql in queries.items()}
     _drop_from_page_cache(bench)
     with bench.serve() as server, server.connect() as query:
         for case, sql in queries.items():
             check(query(sql), answers[case])
             yield _longest_slice(server, case)
 
-    loaded = bench.ticks.answer(BUSY.replace("trades", f"{ONE_DAY} t"))
+    loaded = right_answer(bench.ticks, BUSY.replace("trades", f"{ONE_DAY} t"))
     with bench.scratch() as empty, bench.serve(data=empty) as server, server.connect() as query:
         server.run("load", "trades", bench.ticks.files()[0])
         figure = _longest_slice(server, f"a load of {rows:,} rows")

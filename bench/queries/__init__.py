@@ -1,0 +1,1 @@
+"""Query speed, memory and traffic, beside other engines."""

@@ -1,0 +1,75 @@
+"""Times queries, warm, and compares engines by their times."""
+
+import multiprocessing
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+
+from ..report import note
+from ..server import Query
+from .answers import Row, rows
+
+# ClickBench adds this to both sides of a ratio, so that the quickest queries do not decide it.
+ALLOWANCE_SECONDS = 0.010
+MOST_RUNS = 5
+ENOUGH_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Timed:
+    seconds: float
+    rows: list[Row]
+
+
+Times = dict[str, Timed]
+
+
+def time_all(query: Query, queries: dict[str, str], may_fail: bool = False) -> Times:
+    """The least of up to five runs after a first, which is not timed."""
+    times = {}
+    for name, sql in queries.items():
+        try:
+            query(sql)
+            runs: list[float] = []
+            while len(runs) < MOST_RUNS and sum(runs) < ENOUGH_SECONDS:
+                started = time.perf_counter()
+                answer = query(sql)
+                runs.append(time.perf_counter() - started)
+            times[name] = Timed(min(runs), rows(answer))
+            note(f"    {name}: {min(runs) * 1000:.1f} ms")
+        except Exception as error:
+            if not may_fail:
+                raise
+            note(f"    {name} failed: {str(error)[:200]}")
+    return times
+
+
+def _time_peer(start: Callable[[], Query], queries: dict[str, str], may_fail: bool) -> Times:
+    return time_all(start(), queries, may_fail)
+
+
+def time_peer(start: Callable[[], Query], queries: dict[str, str], may_fail: bool = False) -> Times:
+    """In a process of its own, which gives back all its memory before the next engine starts."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_time_peer, start, queries, may_fail).result()
+
+
+def ratios(ours: Times, theirs: Times) -> dict[str, float]:
+    return {
+        name: (ours[name].seconds + ALLOWANCE_SECONDS) / (timed.seconds + ALLOWANCE_SECONDS)
+        for name, timed in theirs.items()
+    }
+
+
+def mean(of: dict[str, float]) -> float:
+    return statistics.geometric_mean(of.values())
+
+
+def print_table(engines: dict[str, Times]) -> None:
+    """Print milliseconds as Markdown. The first engine has all the queries."""
+    print(f"\n| Query | {' | '.join(engines)} |\n|---|{'--:|' * len(engines)}")
+    for name in next(iter(engines.values())):
+        cells = (f"{times[name].seconds * 1000:,.0f}" if name in times else "" for times in engines.values())
+        print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
