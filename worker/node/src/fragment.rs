@@ -36,7 +36,8 @@ impl Fragment {
         let encoded = Encoded { step: self.step.clone(), broadcasts };
         if encoded.encoded_len() > MAX_BYTES {
             return Err(FailureKind::Invalid.because(format!(
-                "the smaller side of a join has over {} MiB, which is too much to send to each worker; select fewer of its columns or rows",
+                "the smaller side of a join has over {} MiB, which is too much to send to each worker; \
+                 select fewer of its columns or rows",
                 MAX_BYTES >> 20
             )));
         }

@@ -1,6 +1,6 @@
-//! Parses a script, refuses the statements that Dorsal does not run, and binds its parameters.
+//! Parses a script, and refuses the statements that Dorsal does not run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use datafusion::common::format::ExplainStatementOptions;
@@ -13,13 +13,10 @@ use datafusion::sql::sqlparser::ast::{
     self, ObjectType, SelectItem, SetExpr, SetQuantifier, Statement as Sql, TableFactor, TableObject, Visit,
     Visitor,
 };
-use serde_json::Value;
 
 use crate::delete;
+use crate::parameters::{Parameters, bind};
 use crate::session::is_public;
-
-/// The values of `$name`.
-pub type Parameters = BTreeMap<String, Value>;
 
 const MAX_SCRIPT_BYTES: usize = 1 << 20;
 const TABLE_FUNCTIONS: [&str; 2] = ["generate_series", "range"];
@@ -80,10 +77,10 @@ impl Script {
                     return plan_err!("EXPLAIN has no option but ANALYZE");
                 };
                 return match &mut *explain.statement {
-                    Statement::Statement(sql) if matches!(**sql, Sql::Query(_)) => bind(sql, parameters),
+                    Statement::Statement(sql) if matches!(**sql, Sql::Query(_)) => prepare(sql, parameters),
                     Statement::Statement(sql) if matches!(**sql, Sql::Delete(_)) => {
                         // It shows how the rows are found. With ANALYZE it finds them, and deletes none.
-                        bind(sql, parameters)?;
+                        prepare(sql, parameters)?;
                         if let Sql::Delete(delete) = &**sql {
                             let (table, query) = delete::as_query(delete)?;
                             self.tables.insert(table);
@@ -135,7 +132,7 @@ impl Script {
             }
             other => return refuse(other),
         }
-        bind(sql, parameters)
+        prepare(sql, parameters)
     }
 }
 
@@ -186,25 +183,11 @@ pub(crate) fn own_name(name: &ast::ObjectName) -> Result<String> {
         .ok_or_else(|| plan_datafusion_err!("cannot change {name}: only the schema public can be written"))
 }
 
-/// Puts each value into the syntax tree as a constant, so it is never read as SQL.
-fn bind(sql: &mut Sql, parameters: &Parameters) -> Result<()> {
+fn prepare(sql: &mut Sql, parameters: &Parameters) -> Result<()> {
     if sql.visit(&mut Samples).is_break() {
         return plan_err!("TABLESAMPLE is not supported; filter on random() instead");
     }
-    let bound = ast::visit_expressions_mut(sql, |expression| {
-        if let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), .. }) = expression
-        {
-            match name.strip_prefix('$').and_then(|name| parameters.get(name)).and_then(constant) {
-                Some(constant) => *expression = constant,
-                None => return ControlFlow::Break(name.clone()),
-            }
-        }
-        ControlFlow::Continue(())
-    });
-    match bound {
-        ControlFlow::Break(name) => plan_err!("{name} has no value; a Job sets it in spec.parameters"),
-        ControlFlow::Continue(()) => Ok(()),
-    }
+    bind(sql, parameters)
 }
 
 /// Stops at a `TABLESAMPLE`, which DataFusion would pass over.
@@ -221,26 +204,6 @@ impl Visitor for Samples {
             _ => ControlFlow::Continue(()),
         }
     }
-}
-
-fn constant(value: &Value) -> Option<ast::Expr> {
-    let text = |text: String| ast::Expr::value(ast::Value::SingleQuotedString(text));
-    Some(match value {
-        Value::Null => ast::Expr::value(ast::Value::Null),
-        Value::Bool(boolean) => ast::Expr::value(ast::Value::Boolean(*boolean)),
-        Value::String(string) => text(string.clone()),
-        // A bare number would mean a column's position in ORDER BY and GROUP BY.
-        Value::Number(number) => ast::Expr::Cast {
-            kind: ast::CastKind::Cast,
-            expr: Box::new(text(number.to_string())),
-            data_type: match number.is_i64() {
-                true => ast::DataType::BigInt(None),
-                false => ast::DataType::DoublePrecision,
-            },
-            format: None,
-        },
-        Value::Array(_) | Value::Object(_) => return None,
-    })
 }
 
 #[cfg(test)]

@@ -88,6 +88,21 @@ async fn with_every_copy_bad_the_error_names_the_partition_and_others_stay_reada
 }
 
 #[tokio::test]
+async fn a_worker_with_an_old_placement_does_not_say_that_every_copy_is_bad() {
+    let mut pool = Pool::start(3, Vec::new()).await;
+    pool.job(0, "stored", "SELECT * FROM range(0, 100)").run().await.unwrap();
+    (0..3).flat_map(|at| pool.files(at, "results")).for_each(|file| flip_a_byte(&file));
+    let mut client = pool.client(0).await;
+    let mut read = async || client.get(dorsal_node::protocol::result("stored")).await.unwrap_err().code();
+
+    pool.placement.generation += 1;
+    pool.node(1).set_placement(pool.placement.clone()).unwrap();
+    assert_eq!(read().await, Code::Unavailable);
+    pool.publish();
+    assert_eq!(read().await, Code::DataLoss);
+}
+
+#[tokio::test]
 async fn with_both_holders_gone_a_query_fails_rather_than_miss_rows() {
     let mut pool = Pool::with_trades().await;
     pool.kill(1);

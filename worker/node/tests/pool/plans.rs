@@ -118,3 +118,18 @@ async fn analyze_tells_what_each_worker_did() {
     assert!(total("bytes_scanned=") > 3000 * 8 && total("bytes_given=") < 41 * 30, "{}", rows[1]);
     assert!(rows[2].starts_with("totals|rows=41, planning="), "{}", rows[2]);
 }
+
+#[tokio::test]
+async fn a_large_segment_is_shared_among_subtasks_and_each_row_counts_once() {
+    let noise = table("noise", "id BIGINT, a DOUBLE, b DOUBLE, c DOUBLE, d DOUBLE, e DOUBLE", json!([]), &[]);
+    let pool = Pool::configured(1, vec![noise], |config| config.memory_bytes = 8 << 30).await;
+    let mut client = pool.client(0).await;
+    let noise = ["random()"; 5].join(", ");
+    client.rows(&format!("INSERT INTO noise SELECT value, {noise} FROM range(0, 500000)")).await;
+    let totals = "SELECT count(*), sum(id) FROM noise";
+    assert_eq!(pool.files(0, "segments").len(), 1);
+    assert_eq!(outline(&mut client, totals).await, "AggregateExec < Subtasks: 2 < Partial aggregate < Scan");
+    assert_eq!(client.rows(totals).await, ["500000|124999750000"]);
+    assert_eq!(client.rows("DELETE FROM noise WHERE id % 400000 = 7").await, ["2"]);
+    assert_eq!(client.rows(totals).await, ["499998|124999349986"]);
+}

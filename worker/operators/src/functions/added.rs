@@ -103,8 +103,8 @@ impl AggregateUDFImpl for ValueAt {
     }
 }
 
-/// As pandas' `ewm(span, adjust=False).mean()`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// As pandas' `ewm(span, adjust=False).mean()`, where `IGNORE NULLS` is `ignore_na`.
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct ExponentialMean(Signature);
 
 impl WindowUDFImpl for ExponentialMean {
@@ -120,12 +120,17 @@ impl WindowUDFImpl for ExponentialMean {
         Ok(Arc::new(Field::new(arguments.name(), DataType::Float64, true)))
     }
 
-    fn partition_evaluator(&self, _: PartitionEvaluatorArgs) -> Result<Box<dyn PartitionEvaluator>> {
-        Ok(Box::new(self.clone()))
+    fn partition_evaluator(&self, call: PartitionEvaluatorArgs) -> Result<Box<dyn PartitionEvaluator>> {
+        Ok(Box::new(Fading { over_gaps: !call.ignore_nulls() }))
     }
 }
 
-impl PartitionEvaluator for ExponentialMean {
+#[derive(Debug)]
+struct Fading {
+    over_gaps: bool,
+}
+
+impl PartitionEvaluator for Fading {
     fn evaluate_all(&mut self, arguments: &[ArrayRef], _: usize) -> Result<ArrayRef> {
         let [values, spans] = [0, 1].map(|at| arguments[at].as_primitive::<Float64Type>());
         let span =
@@ -135,9 +140,11 @@ impl PartitionEvaluator for ExponentialMean {
         };
         let (weight, mut mean, mut past_weight) = (2.0 / (span + 1.0), None::<f64>, 1.0);
         let means = values.iter().map(|value| {
-            // The past fades over a missing value too.
-            past_weight *= 1.0 - weight;
-            if let Some(value) = value.filter(|value| value.is_finite()) {
+            let value = value.filter(|value| value.is_finite());
+            if value.is_some() || self.over_gaps {
+                past_weight *= 1.0 - weight;
+            }
+            if let Some(value) = value {
                 let blend = |mean| (past_weight * mean + weight * value) / (past_weight + weight);
                 (mean, past_weight) = (Some(mean.filter(|&mean| mean != value).map_or(value, blend)), 1.0);
             }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, LargeBinaryArray, PrimitiveArray};
-use arrow::buffer::{BooleanBuffer, OffsetBuffer, ScalarBuffer};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, LargeBinaryArray, PrimitiveArray};
+use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{ArrowPrimitiveType, DataType};
 use datafusion::common::internal_datafusion_err;
@@ -12,9 +12,10 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use dorsal_vector::{Index, Vector, run_ranges};
 
+use super::frame::Frame;
+use super::inputs::{Inputs, whole};
 use super::summary::{Native, Summary};
 use crate::aggregate::Groups;
-use crate::formula::truth;
 
 /// Gives a value for each frame. It is quickest when neither end of the frames moves back.
 pub(crate) type Slider = Box<dyn FnMut(&[Range<usize>]) -> Result<ArrayRef> + Send>;
@@ -44,14 +45,6 @@ pub(super) fn kernel<const N: usize, S: Summary<N>, O: ArrowPrimitiveType>(
     })
 }
 
-/// As a stand-in for another type, a decimal has no fraction.
-fn whole<T: ArrowPrimitiveType>() -> DataType {
-    match T::DATA_TYPE {
-        DataType::Decimal128(digits, _) => DataType::Decimal128(digits, 0),
-        other => other,
-    }
-}
-
 struct Finish<F, O> {
     one: F,
     output: DataType,
@@ -72,34 +65,6 @@ struct Summaries<const N: usize, S, F, O> {
     groups: Vec<S>,
     heap_bytes: usize,
     finish: Finish<F, O>,
-}
-
-/// The first `N` arguments, and the rows that count and have no NULL in any.
-struct Inputs<const N: usize, T: ArrowPrimitiveType> {
-    columns: [ScalarBuffer<T::Native>; N],
-    counted: Option<BooleanBuffer>,
-}
-
-impl<const N: usize, T: ArrowPrimitiveType> Inputs<N, T> {
-    fn new(arguments: &[Vector], counted: Option<BooleanBuffer>) -> Result<Self> {
-        let mut columns = std::array::from_fn(|_| Vec::new().into());
-        for (column, argument) in columns.iter_mut().zip(arguments) {
-            let mut values = argument.flat()?;
-            if !PrimitiveArray::<T>::is_compatible(values.data_type()) {
-                values = cast(&values, &whole::<T>())?;
-            }
-            *column = values.as_primitive::<T>().values().clone();
-        }
-        let counted =
-            arguments.iter().filter_map(Vector::validity).chain(counted).reduce(|all, one| &all & &one);
-        Ok(Self { columns, counted })
-    }
-
-    fn add_to(&self, summary: &mut impl Summary<N, Input = T>, row: usize) {
-        if self.counted.as_ref().is_none_or(|counted| counted.value(row)) {
-            summary.add(self.columns.each_ref().map(|column| column[row]));
-        }
-    }
 }
 
 impl<const N: usize, S: Summary<N>, F, O> Summaries<N, S, F, O> {
@@ -155,14 +120,6 @@ fn states<const N: usize>(summaries: &[impl Summary<N>]) -> Result<Vec<ArrayRef>
     Ok(vec![Arc::new(LargeBinaryArray::new(OffsetBuffer::new(ends.into()), bytes.into(), None))])
 }
 
-fn flat_inputs<const N: usize, T: ArrowPrimitiveType>(
-    values: &[ArrayRef],
-    filter: Option<&BooleanArray>,
-) -> Result<Inputs<N, T>> {
-    let counted = filter.map(|filter| truth(&Vector::new(Arc::new(filter.clone()), Index::Flat)));
-    Inputs::new(&values.iter().cloned().map(Vector::from).collect::<Vec<_>>(), counted)
-}
-
 impl<const N: usize, S: Summary<N>, F, O: ArrowPrimitiveType> GroupsAccumulator for Summaries<N, S, F, O>
 where
     F: Fn(&S) -> Result<Option<O::Native>> + Send + 'static,
@@ -175,7 +132,7 @@ where
         total: usize,
     ) -> Result<()> {
         self.groups.resize_with(total, S::default);
-        self.add_rows(&flat_inputs(values, filter)?, groups);
+        self.add_rows(&Inputs::of_arrays(values, filter)?, groups);
         Ok(())
     }
 
@@ -200,7 +157,7 @@ where
     }
 
     fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
-        let inputs = flat_inputs(values, filter)?;
+        let inputs = Inputs::of_arrays(values, filter)?;
         let mut summaries: Vec<_> = (0..values[0].len()).map(|_| S::default()).collect();
         summaries.iter_mut().enumerate().for_each(|(row, summary)| inputs.add_to(summary, row));
         states(&summaries)
@@ -233,9 +190,7 @@ where
     }
 
     fn slide(self: Box<Self>, arguments: &[Vector], counted: Option<BooleanBuffer>) -> Result<Slider> {
-        let inputs = Inputs::new(arguments, counted)?;
-        let (finish, mut frame) =
-            (self.finish, Frame { inputs, front: Vec::new(), back: S::default(), held: 0..0 });
+        let (finish, mut frame) = (self.finish, Frame::<N, S>::new(Inputs::new(arguments, counted)?));
         Ok(Box::new(move |frames| {
             let mut values = Vec::with_capacity(frames.len());
             for rows in frames {
@@ -243,46 +198,5 @@ where
             }
             finish.array(values)
         }))
-    }
-}
-
-/// A queue made of two stacks, so that each row is merged a few times however long the frame is.
-struct Frame<const N: usize, S: Summary<N>> {
-    inputs: Inputs<N, S::Input>,
-    /// Summaries of the last one, two, three and so on of the rows before `held`.
-    front: Vec<S>,
-    back: S,
-    /// The rows that `back` summarises.
-    held: Range<usize>,
-}
-
-impl<const N: usize, S: Summary<N>> Frame<N, S> {
-    fn summarise<T>(&mut self, rows: Range<usize>, finish: impl Fn(&S) -> T) -> T {
-        let (earliest, has_moved) = (self.held.start - self.front.len(), rows.start != self.held.start);
-        // A stack of summaries that grow would take the square of the frame in memory.
-        if rows.start < earliest
-            || rows.start >= self.held.end
-            || rows.end < self.held.end
-            || (S::GROWS && has_moved)
-        {
-            self.front.clear();
-            (self.back, self.held) = (S::default(), rows.start..rows.start);
-        } else if rows.start > self.held.start {
-            self.front.clear();
-            for row in (rows.start..self.held.end).rev() {
-                let mut summary = S::default();
-                self.inputs.add_to(&mut summary, row);
-                self.front.last().inspect(|later| summary.merge(later));
-                self.front.push(summary);
-            }
-            (self.back, self.held.start) = (S::default(), self.held.end);
-        }
-        (self.held.end..rows.end).for_each(|row| self.inputs.add_to(&mut self.back, row));
-        self.held.end = rows.end;
-        let Some(front) = (self.held.start - rows.start).checked_sub(1) else { return finish(&self.back) };
-        let mut both = S::default();
-        both.merge(&self.front[front]);
-        both.merge(&self.back);
-        finish(&both)
     }
 }

@@ -1,7 +1,5 @@
 //! Places joins: beside the data if both sides are partitioned alike, or if one side is small.
 
-use std::collections::BTreeSet;
-
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchemaRef, JoinType, NullEquality};
 use datafusion::error::Result;
@@ -11,23 +9,13 @@ use dorsal_vector::has_ordinals;
 
 use super::eras::Eras;
 use super::fragment::Fragment;
+use super::pairing::{Pairing, is_preserved, shown};
 use super::size::{Rows, row_bytes};
-use super::{Cut, Placed, keys};
+use super::{Cut, Placed};
 use crate::handover::Handover;
 
 /// The most that a side may hold, by its columns' types, for it to be sent to every worker.
 const MOST_BROADCAST_BYTES: f64 = (192 << 20) as f64;
-
-/// A join of either sort, while it is being placed.
-struct Pairing<'a> {
-    operation: Operation,
-    /// That of an as-of join is `Left`.
-    kind: JoinType,
-    on: &'a [(Expr, Expr)],
-    inputs: [&'a DFSchemaRef; 2],
-    output: &'a DFSchemaRef,
-    sides: Vec<Placed>,
-}
 
 impl Cut {
     pub(super) fn join(
@@ -167,39 +155,6 @@ impl Cut {
     }
 }
 
-impl Pairing<'_> {
-    /// For each of the first output columns, the side and column that it always equals.
-    fn sources(&self) -> Vec<Option<(usize, usize)>> {
-        let columns = |side: usize| {
-            let is_padded = is_preserved(self.kind)[1 - side];
-            (0..self.inputs[side].fields().len()).map(move |at| (!is_padded).then_some((side, at)))
-        };
-        (0..2).filter(|&side| shown(self.kind)[side]).flat_map(columns).collect()
-    }
-
-    /// With all rows that could match in one subtask, though that may span slots.
-    fn co_located(&self, eras: Option<Eras>) -> Option<Fragment> {
-        let (left, right, sources) = (self.sides[0].fragment()?, self.sides[1].fragment()?, self.sources());
-        let column = |expr, side: usize| keys::column(expr, self.inputs[side]);
-        let equal: Vec<_> = self.on.iter().filter_map(|(a, b)| column(a, 0).zip(column(b, 1))).collect();
-        let (mut both, right_step) = left.beside(right, |a, b| {
-            let is_key = |&at: &usize| {
-                sources[at].is_some_and(|(side, column)| [a, b][side].columns.contains(&column))
-            };
-            let is_linked =
-                equal.iter().any(|(left, right)| a.columns.contains(left) && b.columns.contains(right));
-            is_linked.then(|| (0..sources.len()).filter(is_key).collect::<BTreeSet<_>>())
-        });
-        let mut operation = self.operation.clone();
-        if let Operation::AsOf(join) = &mut operation {
-            join.by_era = eras.is_some();
-        }
-        both.eras.extend(eras);
-        both.is_keyed = true;
-        both.topped(operation, vec![left.step.clone(), right_step], self.output)
-    }
-}
-
 /// `None` if the two of a pair differ in type, or the join has a subquery left in it.
 fn bind_pairs(
     plan: &LogicalPlan,
@@ -216,25 +171,6 @@ fn bind_pairs(
         Ok((a.get_type(left)? == b.get_type(right)?).then_some(terms))
     };
     pairs.iter().map(bind).collect()
-}
-
-/// For each side, whether the output has its columns.
-fn shown(kind: JoinType) -> [bool; 2] {
-    match kind {
-        JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full => [true, true],
-        JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => [true, false],
-        JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark => [false, true],
-    }
-}
-
-/// For each side, whether what becomes of one of its rows depends on all of the other side.
-fn is_preserved(kind: JoinType) -> [bool; 2] {
-    match kind {
-        JoinType::Inner => [false, false],
-        JoinType::Left => [true, false],
-        JoinType::Right => [false, true],
-        other => shown(other),
-    }
 }
 
 fn distinct(schema: &DFSchemaRef) -> Operation {

@@ -8,6 +8,7 @@ mod eras;
 mod fragment;
 mod joins;
 mod keys;
+mod pairing;
 mod size;
 mod subtasks;
 mod windows;

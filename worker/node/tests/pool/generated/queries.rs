@@ -29,7 +29,7 @@ fn rule(name: &str) -> &'static [&'static str] {
             "SELECT id FROM <few> l WHERE <or> <not> EXISTS (SELECT 1 FROM <right> r WHERE <on>)",
             "SELECT id FROM <right> l WHERE <or> <not> EXISTS (SELECT 1 FROM <few> r WHERE <on>)",
             "SELECT id FROM (SELECT * FROM b WHERE id < 30) l WHERE <not> EXISTS (SELECT 1 FROM <single> r WHERE <equal> <and>)",
-            "SELECT id FROM <rows> WHERE <number> <not> IN (SELECT <number> FROM <right>)",
+            "SELECT id FROM <rows> l WHERE <number> <not> IN (SELECT <number> FROM <right>)",
             "SELECT id FROM <rows> WHERE x <compare> (SELECT max(x) / 2 FROM <right>)",
             "SELECT id, (SELECT count(*) FROM <right> r WHERE r.sym = l.sym) FROM <few> l",
             "SELECT l.id, r.id, r.sym FROM <rows> l ASOF JOIN <right> r MATCH_CONDITION (l.ts <order> r.ts) ON <equal>",
