@@ -81,6 +81,12 @@ class Server:
         with self.connect(priority=9) as query:
             return list(query(sql).to_pylist())
 
+    def until_quiet(self) -> None:
+        """Return once compaction has not committed for a while, so that it disturbs no measurement."""
+        commits = None
+        while commits != (commits := self.rows("SELECT count(*) FROM system.commits")):
+            time.sleep(35)
+
     def cpu_seconds(self) -> float:
         """Return the user and system time of all the process's threads."""
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()

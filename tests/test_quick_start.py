@@ -56,8 +56,8 @@ def as_text(table) -> list[list[str]]:
 def test_every_worker_runs_subtasks(started):
     subtasks = started.status("djob", "vwap")["subtasks"]
     assert sorted(subtasks["byWorker"]) == WORKERS
-    # `since` prunes the first day.
-    assert subtasks["total"] == subtasks["completed"] == (DAYS - 1) * BUCKETS
+    # Each takes all the days of one bucket.
+    assert subtasks["total"] == subtasks["completed"] == BUCKETS
     assert sum(subtasks["byWorker"].values()) == subtasks["total"]
     assert subtasks["retried"] == 0
 
@@ -112,7 +112,7 @@ def test_the_result_as_json(started, expected):
         (
             "djob/vwap",
             "NAME PHASE REASON PRIORITY SUBTASKS ROWS DURATION",
-            "vwap Succeeded Succeeded 6 20/20 10 {duration}",
+            "vwap Succeeded Succeeded 6 5/5 10 {duration}",
         ),
         (
             "ptable/demo-trades",

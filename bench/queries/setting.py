@@ -33,9 +33,12 @@ class Setting:
     def serve(self, ticks: Ticks, *flags: str) -> Iterator[Server]:
         """Give a server that has the ticks and has done nothing else."""
         setup = self.programs / "dorsal", ticks.folder.with_name("data"), (TICKS / "tables.yaml").read_text()
+        is_new = not setup[1].exists()
         with serve(*setup) as server:
             for table in ("trades", "quotes", "symbols"):
                 ticks.load(server, table)
+            if is_new:
+                server.until_quiet()
         with serve(*setup, *flags) as server:
             yield server
 
