@@ -642,6 +642,79 @@ spec:
                     minimum: 1
                     type: integer
                 type: object
+              sources:
+                description: All that Jobs of the kind load may read. A change replaces the pods.
+                items:
+                  description: A place with files. It has exactly one of s3, persistentVolumeClaim and configMap.
+                  properties:
+                    configMap:
+                      description: A ConfigMap in this namespace. Each key is a file.
+                      properties:
+                        name:
+                          description: The ConfigMap's name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    name:
+                      description: What a Job's load.source calls it.
+                      maxLength: 48
+                      pattern: ^[a-z]([a-z0-9-]*[a-z0-9])?$
+                      type: string
+                    persistentVolumeClaim:
+                      description: A claim in this namespace. Every worker mounts it read-only, so all their nodes must be able to.
+                      properties:
+                        claimName:
+                          description: The claim's name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - claimName
+                      type: object
+                    s3:
+                      description: A bucket of S3, or of a server that speaks its protocol.
+                      properties:
+                        bucket:
+                          description: The bucket's name.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                        endpoint:
+                          description: The server's URL, such as http://s3:8333. By default it is Amazon's for the region.
+                          maxLength: 1024
+                          pattern: ^https?://[^/]
+                          type: string
+                        prefix:
+                          description: The folder in the bucket that holds all that may be read. By default it is the whole bucket.
+                          maxLength: 1024
+                          type: string
+                        region:
+                          description: Defaults to us-east-1.
+                          maxLength: 64
+                          minLength: 1
+                          type: string
+                        secretName:
+                          description: A Secret in this namespace with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and perhaps AWS_SESSION_TOKEN. Without it, requests are anonymous.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - bucket
+                      type: object
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: needs exactly one of s3, persistentVolumeClaim and configMap
+                    rule: '[has(self.s3), has(self.persistentVolumeClaim), has(self.configMap)].exists_one(set, set)'
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               storage:
                 default:
                   size: 10Gi

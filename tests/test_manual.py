@@ -20,13 +20,13 @@ def manifests() -> list[dict]:
 
 def test_every_manifest_becomes_ready_or_succeeds(namespace):
     shown = manifests()
-    assert {found["kind"] for found in shown} == {"WorkerPool", "PartitionTable", "Job"}
+    assert {found["kind"] for found in shown} == {"WorkerPool", "PartitionTable", "Job", "ConfigMap"}
     namespace.apply(*shown)
     namespace.kubectl("apply", "-f", QUICKSTART)
     for found in shown:
         if found["kind"] == "Job":
             assert namespace.until_succeeded(found["metadata"]["name"])["result"]["rows"] > 0
-        else:
+        elif found["kind"] != "ConfigMap":
             namespace.until_ready(f"{found['kind']}.dorsal.dev", found["metadata"]["name"])
 
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 
-use crate::commands::{cancel, jobs, load, result, sql, token};
+use crate::commands::{cancel, jobs, load, result, schema, sql, token};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -23,6 +23,7 @@ const CLOSED_PIPE: u8 = 141;
 /// Runs SQL on partitioned time-series tables, in Kubernetes or on this machine.
 #[derive(Parser)]
 #[command(name = "dorsal", version)]
+#[expect(clippy::large_enum_variant, reason = "there is only one")]
 enum Command {
     /// Run manifests on this machine, with no cluster, and print each Job's result
     Run(embedded::RunArgs),
@@ -30,8 +31,10 @@ enum Command {
     Serve(embedded::ServeArgs),
     /// Run a query or script; without one, read standard input or start a shell
     Sql(sql::SqlArgs),
-    /// Add the rows of CSV and Parquet files to a table, in one commit
+    /// Add the rows of CSV, JSON Lines and Parquet files to a table, in one commit
     Load(load::LoadArgs),
+    /// Print a PartitionTable that would take a file's rows, to start from
+    Schema(schema::SchemaArgs),
     /// Print the whole result of a Job
     Result(result::ResultArgs),
     /// List the running Jobs, queries and loads
@@ -53,6 +56,7 @@ impl Command {
             Self::Serve(args) => embedded::serve(args).await,
             Self::Sql(args) => sql::run(args).await,
             Self::Load(args) => load::run(args).await,
+            Self::Schema(args) => schema::run(args),
             Self::Result(args) => result::run(args).await,
             Self::Jobs(args) => jobs::run(args).await,
             Self::Cancel(args) => cancel::run(args).await,

@@ -30,6 +30,12 @@ pub const CA_KEY: &str = "ca.crt";
 
 const PLACEMENT_KEY: &str = "placement.json";
 const HEAD_KEY: &str = "head.json";
+/// The version of what the two ConfigMaps hold. One that does not say has version 1.
+const FORMAT_KEY: &str = "format";
+const FORMAT: &str = "1";
+
+/// Where a worker has a folder for each source: its files, or the keys of its Secret.
+pub const SOURCES_FOLDER: &str = "/etc/dorsal/sources";
 
 pub(crate) fn default_name() -> String {
     DEFAULT.into()
@@ -137,21 +143,31 @@ fn encode(namespace: &str, pool: &str, name: String, key: &str, value: &impl Ser
             labels: Some(labels(pool)),
             ..ObjectMeta::default()
         },
-        data: Some([(key.into(), json)].into()),
+        data: Some([(key.into(), json), (FORMAT_KEY.into(), FORMAT.into())].into()),
         ..ConfigMap::default()
     }
 }
 
 fn decode<T: DeserializeOwned>(map: &ConfigMap, key: &'static str) -> Result<T, Undecodable> {
     let refuse = |cause| Undecodable { name: map.name_any(), key, cause };
-    let json = map.data.as_ref().and_then(|data| data.get(key));
-    let json = json.ok_or_else(|| refuse("the key is missing".into()))?;
+    let value = |key| map.data.as_ref()?.get(key);
+    if let Some(newer) = value(FORMAT_KEY).filter(|format| *format != FORMAT) {
+        return Err(refuse(format!("it has format {newer}, which needs a newer Dorsal")));
+    }
+    let json = value(key).ok_or_else(|| refuse("the key is missing".into()))?;
     serde_json::from_str(json).map_err(|error| refuse(error.to_string()))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_newer_format_is_refused_by_name() {
+        let mut map = encode_head("ns", "p", &Head::default());
+        map.data.get_or_insert_default().insert(FORMAT_KEY.into(), "2".into());
+        assert!(decode_head(&map).unwrap_err().to_string().ends_with("format 2, which needs a newer Dorsal"));
+    }
 
     #[test]
     fn the_stored_form_of_a_head_never_changes() {

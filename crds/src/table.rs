@@ -1,6 +1,6 @@
 //! The PartitionTable resource.
 
-use dorsal_model::{Column, InvalidTable, Level, Table, TableDefinition, sql_name};
+use dorsal_model::{Column, InvalidTable, Level, Retention, Table, TableDefinition, sql_name};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::pool;
 
 /// The table's columns and layout. Nullable columns, bounds and lists may be appended, and
-/// replicationFactor and deletionPolicy may change. Everything else is fixed.
+/// replicationFactor, deletionPolicy and retention may change. Everything else is fixed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(
     group = "dorsal.dev",
@@ -74,6 +74,10 @@ pub struct PartitionTableSpec {
     /// again adopts them. Delete removes them for good. Defaults to Retain.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
+    /// Deletes old rows, soon after midnight in UTC and whenever such rows are written. By default
+    /// all rows are kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention: Option<Retention>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -162,6 +166,7 @@ impl PartitionTable {
             sort_by: self.spec.sort_by.clone(),
         };
         definition.partitioner()?;
+        self.spec.retention.iter().try_for_each(|retention| retention.column_in(&definition).map(drop))?;
         Ok(Table {
             name: sql_name(&self.name_any()),
             uid: self.uid().unwrap_or_default(),
@@ -170,6 +175,7 @@ impl PartitionTable {
             revision: self.revision(),
             definition,
             replication_factor: self.spec.replication_factor,
+            retention: self.spec.retention.clone(),
         })
     }
 

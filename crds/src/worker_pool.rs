@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use dorsal_model::Source;
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::{Affinity, LocalObjectReference, Toleration, TopologySpreadConstraint};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
@@ -80,6 +81,10 @@ pub struct WorkerPoolSpec {
     /// wait meanwhile. The default is false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspend: Option<bool>,
+    /// All that Jobs of the kind load may read. A change replaces the pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub sources: Option<Vec<Source>>,
     /// Labels that a node must have to run a worker.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_selector: Option<BTreeMap<String, String>>,

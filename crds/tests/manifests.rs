@@ -85,7 +85,7 @@ fn anchors_and_merge_keys_are_resolved() {
           - {<<: *first, metadata: {name: b}, spec: {<<: *spec, priority: 7}}";
     let second = jobs(text).remove(1);
     assert_eq!(
-        (second.metadata.name.unwrap().as_str(), &*second.spec.sql, second.spec.priority),
+        (second.metadata.name.unwrap().as_str(), &*second.spec.sql.unwrap(), second.spec.priority),
         ("b", "x", 7)
     );
 }

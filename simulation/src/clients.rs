@@ -121,7 +121,7 @@ impl Clients {
         let order = JobOrder {
             id: id.clone(),
             name: id.0.clone(),
-            sql,
+            work: dorsal_model::Work::Sql(sql),
             parameters: [].into(),
             share: Share::DEFAULT,
         };

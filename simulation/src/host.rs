@@ -1,6 +1,7 @@
 //! A machine with a disk, on which one worker process after another lives and dies.
 
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use dorsal_model::{Member, WorkerId};
 use dorsal_node::{Config, Failure, Link, Node, Platform, Tls, Volume};
@@ -133,7 +134,9 @@ impl Process {
     fn boot(&self, disk: Arc<Mutex<Disk>>) -> anyhow::Result<Node> {
         let mount = Mount::new(disk, self.world.scratch.clone(), self.death.clone());
         let volume = Volume::on(Arc::new(mount), WorkerId(self.unique().to_string()), HISTORY)?;
-        let config = Config { platform: Arc::new(self.clone()), ..Config::new(self.host.name(), 2, 1 << 28) };
+        // So that merges race with the clients and the faults.
+        let (settle, platform) = (Duration::from_secs(2), Arc::new(self.clone()));
+        let config = Config { settle, platform, ..Config::new(self.host.name(), 2, 1 << 28) };
         let node = Node::start(config, Arc::new(volume), Arc::new(self.clone()))?;
         node.set_tables([self.world.table.clone()]);
         Ok(node)

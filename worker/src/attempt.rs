@@ -61,7 +61,7 @@ impl Attempt {
             id: JobId(self.binding.uid.clone()),
             name: self.binding.name.clone(),
             share: spec.share(),
-            sql: spec.sql,
+            work: spec.work(),
             parameters: spec.parameters,
         });
         let Some(ended) = self.supervise(&running).await else { return };
@@ -124,14 +124,16 @@ impl Attempt {
         loop {
             sleep(PROGRESS_INTERVAL).await;
             let (counts, writes, job) = (running.subtasks(), running.writes(), self.latest());
+            let load = running.load_counts();
             let is_shown = job.status.as_ref().is_some_and(|status| {
                 Some(status.observed_generation) == job.metadata.generation
                     && status.subtasks.clone().unwrap_or_default() == counts
                     && status.writes == writes
+                    && status.load == load
             });
             if !is_shown {
                 let progress = |status: &mut JobStatus, generation| {
-                    status.writes = writes;
+                    (status.writes, status.load) = (writes, load.clone());
                     status.progress(counts.clone(), generation, Timestamp::now());
                 };
                 // The next round tries again.
@@ -204,7 +206,10 @@ fn reason_to_stop(job: &Job) -> Option<Stop> {
 fn conclude(status: &mut JobStatus, ended: Result<&Ending, &Wait>, generation: i64) {
     let now = Timestamp::now();
     match ended.cloned() {
-        Ok(Ending::Succeeded { result, subtasks, .. }) => status.succeed(result, subtasks, generation, now),
+        Ok(Ending::Succeeded { result, subtasks, load, .. }) => {
+            status.load = load;
+            status.succeed(result, subtasks, generation, now);
+        }
         Ok(Ending::Aborted { reason, message }) => status.fail(&reason, &message, generation, now),
         Ok(Ending::Deleted) => {}
         Err(wait) => status.release(wait.clone(), generation, now),

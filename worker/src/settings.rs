@@ -1,12 +1,13 @@
 //! What the operator tells a worker through its pod.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use dorsal_crds::model::Source;
 use dorsal_crds::pool;
-use dorsal_node::{Config, Tls};
+use dorsal_node::{Config, Keys, Store, Tls};
 use dorsal_telemetry::logs::Logging;
 
 /// A Dorsal worker. The operator starts these; to run on one machine, use `dorsal serve`.
@@ -37,6 +38,9 @@ pub struct Settings {
     /// All the memory that the worker may use
     #[arg(long, env = "DORSAL_MEMORY_BYTES")]
     memory_bytes: u64,
+    /// The pool's sources, as JSON
+    #[arg(long, env = "DORSAL_SOURCES", default_value = "[]")]
+    sources: String,
     #[command(flatten)]
     pub logging: Logging,
 }
@@ -69,6 +73,20 @@ impl Settings {
         // kernel would then stop the whole pod, urgent jobs and probes too, until the next period.
         let threads = self.threads.map_or_else(std::thread::available_parallelism, Ok)?.get();
         let config = Config::new(self.name.clone(), threads, self.memory_bytes);
-        Ok(Config { lend_idle_threads: self.lend_idle_threads, tls: Some(self.read_tls()?), ..config })
+        let (tls, sources) = (Some(self.read_tls()?), self.sources()?);
+        Ok(Config { lend_idle_threads: self.lend_idle_threads, tls, sources, ..config })
+    }
+
+    fn sources(&self) -> Result<BTreeMap<String, Store>> {
+        let sources: Vec<Source> = serde_json::from_str(&self.sources).context("cannot read the sources")?;
+        let stores = sources.into_iter().map(|Source { name, s3, .. }| {
+            let folder = Path::new(pool::SOURCES_FOLDER).join(&name);
+            let store = match s3 {
+                Some(bucket) => Store::S3(bucket, Keys::Folder(folder)),
+                None => Store::Folder(folder),
+            };
+            (name, store)
+        });
+        Ok(stores.collect())
     }
 }

@@ -8,9 +8,9 @@ use arrow::datatypes::SchemaRef;
 use arrow_flight::decode::{DecodedPayload, FlightRecordBatchStream};
 use arrow_flight::error::FlightError;
 use arrow_flight::flight_service_client::FlightServiceClient;
-use arrow_flight::sql::{CommandStatementQuery, DoPutUpdateResult, ProstMessageExt};
+use arrow_flight::sql::{CommandStatementQuery, ProstMessageExt};
 use arrow_flight::{FlightClient, FlightData, FlightDescriptor, Ticket};
-use dorsal_crds::model::TableDefinition;
+use dorsal_crds::model::{LoadCounts, TableDefinition};
 use dorsal_node::protocol;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
@@ -120,11 +120,14 @@ impl Connection {
         replies.try_collect::<Vec<_>>().await.map(drop).map_err(failure)
     }
 
-    /// Sends the messages of a load, and returns how many rows were committed.
-    pub async fn put(&mut self, messages: impl Stream<Item = FlightData> + Send + 'static) -> Result<i64> {
+    /// Sends the messages of a load, and returns what was committed.
+    pub async fn put(
+        &mut self,
+        messages: impl Stream<Item = FlightData> + Send + 'static,
+    ) -> Result<LoadCounts> {
         let mut replies = self.flight.do_put(messages.map(Ok)).await.map_err(failure)?;
         let reply = replies.try_next().await.map_err(failure)?;
         let reply = reply.ok_or_else(|| ConnectionLost("it did not confirm the load".into()))?;
-        Ok(DoPutUpdateResult::decode(reply.app_metadata)?.record_count)
+        Ok(serde_json::from_slice(&reply.app_metadata)?)
     }
 }

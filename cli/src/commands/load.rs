@@ -5,18 +5,21 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use arrow::array::RecordBatch;
 use arrow_flight::encode::FlightDataEncoderBuilder;
 use dorsal_crds::model::sql_name;
-use dorsal_loader::Rows;
-use dorsal_node::protocol;
+use dorsal_loader::Reader;
+use dorsal_node::protocol::{self, LoadTerms};
 use dorsal_storage::Layout;
 use futures::{StreamExt, TryStreamExt};
+use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
+use super::reading::{self, ReadingArgs, STANDARD_INPUT};
 use crate::client::{ConnectionLost, TargetArgs};
 use crate::output;
 
@@ -24,25 +27,47 @@ use crate::output;
 pub struct LoadArgs {
     /// The table, by its resource name or its SQL name
     table: String,
-    /// Files named *.parquet, or *.csv with a header. Columns are matched by name
+    /// Files of CSV, JSON Lines or Parquet, or - for standard input. Columns are matched by name
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Swap the rows that match this SQL condition for the files' rows, which must all match it
+    #[arg(long, value_name = "PREDICATE")]
+    replace: Option<String>,
+    /// A name for this load. If the table has taken a load of that name, nothing is loaded
+    #[arg(long)]
+    id: Option<String>,
+    /// Leave out the files' columns that the table lacks
+    #[arg(long)]
+    skip_unknown_columns: bool,
     #[command(flatten)]
     target: TargetArgs,
+    #[command(flatten)]
+    reading: ReadingArgs,
 }
 
-pub async fn run(LoadArgs { table, files, target }: LoadArgs) -> Result<()> {
-    let table = sql_name(&table.to_ascii_lowercase());
-    let mut connection = target.connect().await?;
-    let layout = Arc::new(Layout::new(connection.describe(&table).await?)?);
-    check_files(&files, &layout).context("nothing was loaded")?;
+struct Files {
+    paths: Vec<PathBuf>,
+    reader: Reader,
+    layout: Arc<Layout>,
+}
+
+pub async fn run(args: LoadArgs) -> Result<()> {
+    let terms =
+        LoadTerms { table: sql_name(&args.table.to_ascii_lowercase()), id: args.id, replace: args.replace };
+    let reader = args.reading.reader(args.skip_unknown_columns)?.replacing(terms.replace.is_some());
+    let mut connection = args.target.connect().await?;
+    let layout = Arc::new(Layout::new(connection.describe(&terms.table).await?)?);
+    let files = Files { paths: args.files, reader, layout: layout.clone() };
+    files.check().context("nothing was loaded")?;
 
     let (batch_sender, batches) = mpsc::channel(2);
     let mut messages = FlightDataEncoderBuilder::new()
-        .with_flight_descriptor(Some(protocol::load(&table)))
+        .with_flight_descriptor(Some(protocol::load(&terms)))
         .with_schema(layout.schema().clone())
         .build(ReceiverStream::new(batches).map(Ok));
-    let reader = tokio::task::spawn_blocking(move || read(&files, &layout, &batch_sender));
+    let progress = progress()?;
+    let shown = progress.clone();
+    let reader = tokio::task::spawn_blocking(move || files.read(&batch_sender, &shown));
 
     let (wire, outgoing) = mpsc::channel(2);
     let mut may_commit = false;
@@ -54,47 +79,68 @@ pub async fn run(LoadArgs { table, files, target }: LoadArgs) -> Result<()> {
             }
         }
         let notes = reader.await??;
+        progress.set_message("committing");
         may_commit = wire.send(protocol::end_of_load()).await.is_ok();
         drop(wire);
         Ok(notes)
     };
-    match tokio::try_join!(biased; upload, connection.put(ReceiverStream::new(outgoing))) {
-        Ok((notes, rows)) => {
-            notes.iter().for_each(|note| output::note(format_args!("note: {note}")));
-            output::note(format_args!("loaded {} into {table}", output::count(rows, "row")));
+    let ended = tokio::try_join!(biased; upload, connection.put(ReceiverStream::new(outgoing)));
+    progress.finish_and_clear();
+    match ended {
+        Ok((notes, counts)) => {
+            notes.iter().filter(|_| !counts.repeated).for_each(|note| output::remark(note));
+            output::note(format_args!("{}: {counts}", terms.table));
             Ok(())
         }
         Err(error) if !may_commit => Err(error.context("nothing was loaded")),
-        Err(error) if error.is::<ConnectionLost>() => Err(anyhow!(
-            "{error}; the load may have been committed, so see system.commits before you repeat it"
-        )),
+        Err(error) if error.is::<ConnectionLost>() => Err(match terms.id {
+            Some(_) => anyhow!("{error}; repeat the command, which loads nothing if this load was committed"),
+            None => anyhow!(
+                "{error}; the load may have been committed, so see system.commits before you repeat it"
+            ),
+        }),
         Err(error) => Err(error),
     }
 }
 
-/// Finds what is wrong with the last file's name or header before the first is uploaded.
-fn check_files(files: &[PathBuf], layout: &Arc<Layout>) -> Result<()> {
-    let mut seen = HashSet::new();
-    for file in files {
-        // A named pipe can be read only once.
-        if file.is_file() || !file.exists() {
-            Rows::open(file, layout.clone())?;
-        }
-        let first = seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone()));
-        ensure!(first, "{} is named twice, which would load its rows twice", file.display());
-    }
-    Ok(())
+/// It shows only on a terminal.
+fn progress() -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{spinner} {human_pos} rows in {elapsed}, {msg}")?;
+    let progress = ProgressBar::new_spinner().with_style(style);
+    progress.enable_steady_tick(Duration::from_millis(200));
+    Ok(progress)
 }
 
-/// Succeeds, with the loader's notes, only if every row of every file went into `batches`.
-fn read(files: &[PathBuf], layout: &Arc<Layout>, batches: &mpsc::Sender<RecordBatch>) -> Result<Vec<String>> {
-    let mut notes = Vec::new();
-    for file in files {
-        let mut rows = Rows::open(file, layout.clone())?;
-        for batch in &mut rows {
-            batches.blocking_send(batch?)?;
+impl Files {
+    /// Finds what is wrong with the last file's name or header before the first is uploaded.
+    fn check(&self) -> Result<()> {
+        let (mut seen, names) =
+            (HashSet::new(), self.paths.iter().map(|path| reading::name(path)).collect::<Vec<_>>());
+        for (path, name) in self.paths.iter().zip(&names) {
+            // A pipe can be read only once.
+            if path != STANDARD_INPUT && (path.is_file() || path.is_dir() || !path.exists()) {
+                self.reader.rows(name, reading::open(path)?, self.layout.clone())?;
+            }
+            let is_first = seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone()));
+            ensure!(is_first, "{name} is named twice, which would load its rows twice");
         }
-        notes.extend(rows.notes());
+        Ok(self.reader.check_names(names.iter().map(String::as_str))?)
     }
-    Ok(notes)
+
+    /// Succeeds, with the loader's notes, only if every row of every file went into `batches`.
+    fn read(&self, batches: &mpsc::Sender<RecordBatch>, progress: &ProgressBar) -> Result<Vec<String>> {
+        let mut notes = Vec::new();
+        for (path, number) in self.paths.iter().zip(1..) {
+            progress.set_message(format!("file {number} of {}", self.paths.len()));
+            let mut rows =
+                self.reader.rows(&reading::name(path), reading::open(path)?, self.layout.clone())?;
+            for batch in &mut rows {
+                let batch = batch?;
+                progress.inc(batch.num_rows() as u64);
+                batches.blocking_send(batch)?;
+            }
+            notes.extend(rows.notes());
+        }
+        Ok(notes)
+    }
 }

@@ -3,7 +3,9 @@
 pub mod cancel;
 pub mod jobs;
 pub mod load;
+mod reading;
 pub mod result;
+pub mod schema;
 mod shell;
 pub mod sql;
 pub mod token;

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use dorsal_crds::model::{Checksum, JobId, JobResult};
+use dorsal_crds::model::{Checksum, JobId, JobResult, LoadCounts};
 use dorsal_crds::{CANCELLED, Job, Wait};
 use dorsal_node::{Ending, JobOrder, Node};
 use futures::StreamExt;
@@ -38,7 +38,7 @@ struct Planned {
 }
 
 /// A Job's result, or why it has none.
-type Ended = Result<JobResult, String>;
+type Ended = Result<(JobResult, Option<LoadCounts>), String>;
 
 impl Jobs {
     pub async fn plan(node: &Node, manifests: &Manifests) -> Result<Self> {
@@ -86,8 +86,12 @@ impl Jobs {
         let mut failed = 0;
         for (job, ended) in self.planned.iter().zip(self.run_all(node).await) {
             let JobOrder { id, name, .. } = &job.order;
-            let rows = match ended {
-                Ok(result) => output::count(result.rows, "row"),
+            let how = match ended {
+                Ok((result, None)) => format!("with {}", output::count(result.rows, "row")),
+                Ok((_, Some(load))) => {
+                    load.notes.iter().for_each(|note| output::remark(note));
+                    format!("and {load}")
+                }
                 Err(cause) => {
                     output::report(&anyhow::anyhow!("Job {name} failed: {cause}"));
                     failed += 1;
@@ -96,9 +100,9 @@ impl Jobs {
             };
             output::note(match job.committed_before {
                 true => format!(
-                    "Job {name} has committed to this folder before, with {rows}; rename it to run it again"
+                    "Job {name} has committed to this folder before, {how}; rename it to run it again"
                 ),
-                false => format!("Job {name} succeeded, with {rows}"),
+                false => format!("Job {name} succeeded, {how}"),
             });
             if only.is_none_or(|only| only == name) {
                 let rows = node.result(id, name).await?;
@@ -168,6 +172,9 @@ impl Planned {
                     return Err(format!("the manifests have no PartitionTable {}", tables.join(", ")));
                 }
                 Ok(Err(Wait::Workers(cause))) => return Err(cause),
+                Ok(Err(Wait::Source(cause))) => {
+                    return Err(format!("{cause}. --source NAME=DIR makes a folder a source"));
+                }
                 Err(_) => {
                     job.abort(
                         "DeadlineExceeded",
@@ -178,7 +185,7 @@ impl Planned {
             },
         };
         match &outcome.ending {
-            Ending::Succeeded { result, .. } => Ok(result.clone()),
+            Ending::Succeeded { result, load, .. } => Ok((result.clone(), load.clone())),
             Ending::Aborted { reason, message } => Err(format!("{reason}: {message}")),
             Ending::Deleted => Err("it has been deleted".into()),
         }
@@ -190,16 +197,11 @@ impl Planned {
 async fn order(node: &Node, job: &Job) -> (JobOrder, bool) {
     let (name, spec) = (job.name_any(), &job.spec);
     let content =
-        Checksum::of(serde_json::json!([spec.sql, spec.parameters]).to_string().as_bytes()).to_string();
+        Checksum::of(serde_json::json!([spec.work(), spec.parameters]).to_string().as_bytes()).to_string();
     let earlier = succeeded(node, &name).find(|id| id.0.starts_with(&content));
     let id = JobId(format!("{content}-{}", uuid::Uuid::new_v4().simple()));
-    let order = JobOrder {
-        id,
-        name,
-        sql: spec.sql.clone(),
-        parameters: spec.parameters.clone(),
-        share: spec.share(),
-    };
+    let order =
+        JobOrder { id, name, work: spec.work(), parameters: spec.parameters.clone(), share: spec.share() };
     match earlier {
         Some(id) if node.writes(order.clone()).await => (JobOrder { id, ..order }, true),
         _ => (order, false),

@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 use self::directory::LocalDirectory;
 use self::jobs::Jobs;
 use self::manifests::Manifests;
-use self::pool::Limits;
+use self::pool::Machine;
 use crate::output::{self, Format};
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "NAME")]
     job: Option<String>,
     #[command(flatten)]
-    limits: Limits,
+    machine: Machine,
 }
 
 #[derive(clap::Args)]
@@ -48,7 +48,7 @@ pub struct ServeArgs {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:50051")]
     listen: String,
     #[command(flatten)]
-    limits: Limits,
+    machine: Machine,
 }
 
 pub async fn run(args: RunArgs) -> Result<()> {
@@ -70,7 +70,7 @@ pub async fn run(args: RunArgs) -> Result<()> {
         }
     };
     let work = async {
-        let node = pool::start(data, &manifests, &args.limits).await?;
+        let node = pool::start(data, &manifests, &args.machine).await?;
         let ran = Jobs::plan(&node, &manifests).await?.run(&node, args.output, args.job.as_deref()).await;
         if let Err(cause) = node.collect_garbage().await {
             output::note(format_args!("cannot delete unused files: {cause}"));
@@ -87,7 +87,7 @@ pub async fn serve(args: ServeArgs) -> Result<()> {
     let manifests = Manifests::read(&args.files)?;
     let listener =
         TcpListener::bind(&args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
-    let node = Arc::new(pool::start(&args.data, &manifests, &args.limits).await?);
+    let node = Arc::new(pool::start(&args.data, &manifests, &args.machine).await?);
     let jobs = Jobs::plan(&node, &manifests).await?;
     let token = announce(listener.local_addr()?);
     let directory = Arc::new(LocalDirectory { token, jobs: jobs.ids(), node: node.clone() });

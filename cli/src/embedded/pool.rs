@@ -1,14 +1,15 @@
 //! Starts a pool of one on a folder. This plays the parts of the operator and the API server.
 
+use std::collections::BTreeMap;
 use std::num::NonZero;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use dorsal_crds::model::{Member, Placement, Table};
-use dorsal_node::{Config, LocalHead, Node, Volume};
+use dorsal_node::{Config, Keys, LocalHead, Node, Store, Volume};
 use kube::ResourceExt;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
@@ -18,13 +19,34 @@ use crate::output;
 const WORKER: &str = "local";
 
 #[derive(clap::Args)]
-pub struct Limits {
+pub struct Machine {
+    /// A folder for Jobs to load from, in place of any source of that name in the manifests
+    #[arg(long = "source", value_name = "NAME=DIR", value_parser = source)]
+    sources: Vec<(String, PathBuf)>,
     /// All the memory that it may use, such as 512MiB or 8GiB [default: half the machine's]
     #[arg(long, value_name = "SIZE", value_parser = memory)]
     memory: Option<u64>,
     /// How long a slice may run. It is for measuring what slicing costs
     #[arg(long, hide = true)]
     quantum_ms: Option<NonZero<u32>>,
+}
+
+fn source(text: &str) -> Result<(String, PathBuf), String> {
+    match text.split_once('=') {
+        Some((name, folder)) if Path::new(folder).is_dir() => Ok((name.into(), folder.into())),
+        Some(_) => Err("there is no such folder".into()),
+        None => Err("write it as NAME=DIR".into()),
+    }
+}
+
+/// Claims and ConfigMaps exist only in a cluster.
+fn sources(manifests: &Manifests, machine: &Machine) -> BTreeMap<String, Store> {
+    let listed = manifests.pools.iter().flat_map(|pool| pool.spec.sources.iter().flatten());
+    let buckets = listed
+        .filter_map(|source| Some((source.name.clone(), Store::S3(source.s3.clone()?, Keys::Environment))));
+    buckets
+        .chain(machine.sources.iter().map(|(name, folder)| (name.clone(), Store::Folder(folder.clone()))))
+        .collect()
 }
 
 fn memory(text: &str) -> Result<u64, String> {
@@ -35,7 +57,7 @@ fn memory(text: &str) -> Result<u64, String> {
 }
 
 /// The node has the manifests' tables, and all that were applied to this folder before.
-pub async fn start(data: &Path, manifests: &Manifests, limits: &Limits) -> Result<Node> {
+pub async fn start(data: &Path, manifests: &Manifests, machine: &Machine) -> Result<Node> {
     for pool in &manifests.pools {
         output::note(format_args!("WorkerPool {}: this machine is one worker with no pod", pool.name_any()));
     }
@@ -49,10 +71,11 @@ pub async fn start(data: &Path, manifests: &Manifests, limits: &Limits) -> Resul
             .scheduler()
             .and_then(|scheduler| scheduler.lend_idle_threads)
             .unwrap_or_default(),
-        quantum: limits
+        quantum: machine
             .quantum_ms
             .map_or(Config::QUANTUM, |quantum| Duration::from_millis(quantum.get().into())),
-        ..Config::new(WORKER.into(), threads, limits.memory.map_or_else(memory_bytes, Ok)?)
+        sources: sources(manifests, machine),
+        ..Config::new(WORKER.into(), threads, machine.memory.map_or_else(memory_bytes, Ok)?)
     };
     let member = Member::new(volume.id.clone(), WORKER.into(), String::new());
     let node = Node::start(config, volume.clone(), Arc::new(LocalHead::open(volume)?))?;
@@ -60,9 +83,14 @@ pub async fn start(data: &Path, manifests: &Manifests, limits: &Limits) -> Resul
 
     let tables = manifests.tables.iter().map(|table| table.table()).collect::<Result<Vec<_>, _>>()?;
     node.define_tables(&tables).await?;
-    let one_copy = |(name, definition)| Table::new(name, definition, 1);
+    let one_copy = |(name, definition)| {
+        let retention =
+            tables.iter().find(|table| table.name == name).and_then(|table| table.retention.clone());
+        Table { retention, ..Table::new(name, definition, 1) }
+    };
     node.set_tables(node.stored_tables().into_iter().map(one_copy));
     node.until_serving().await;
+    node.expire_rows().await.context("cannot delete the rows that are past their retention")?;
     Ok(node)
 }
 

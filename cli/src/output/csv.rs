@@ -1,6 +1,6 @@
-//! CSV that `dorsal load` reads back to the same values.
+//! CSV that `dorsal load` reads back to the same values, or that is safe to open in a spreadsheet.
 //!
-//! Quotes carry meaning here: they tell the empty string from NULL, and keep spaces at the ends of
+//! Quotes carry meaning here: they tell the empty string and the word NULL from NULL, and keep spaces at the ends of
 //! text. The `csv` crate cannot choose them cell by cell.
 
 use std::mem;
@@ -9,21 +9,42 @@ use anyhow::{Context, Result};
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use dorsal_loader::NULL_MARKERS;
 
 use super::Encoder;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    Programs,
+    Spreadsheets,
+}
+
 pub struct Csv {
     header: Vec<u8>,
+    audience: Audience,
 }
 
 impl Csv {
-    pub fn new(schema: &Schema) -> Self {
-        let mut header = Vec::new();
+    pub fn new(schema: &Schema, audience: Audience) -> Self {
+        // Without the mark, Excel does not read UTF-8.
+        let mut header = Vec::from(if audience == Audience::Spreadsheets { "\u{feff}" } else { "" });
         for (at, field) in schema.fields().iter().enumerate() {
-            push_cell(&mut header, field.name());
+            audience.push_text(&mut header, field.name());
             header.push(separator(at, schema.fields().len()));
         }
-        Self { header }
+        Self { header, audience }
+    }
+}
+
+impl Audience {
+    /// A spreadsheet may take whatever does not begin with a letter for a formula, a number or a date.
+    fn push_text(self, out: &mut Vec<u8>, text: &str) {
+        match self {
+            Self::Spreadsheets if text.starts_with(|first: char| !first.is_alphabetic()) => {
+                push_cell(out, &format!("'{text}"))
+            }
+            _ => push_cell(out, text),
+        }
     }
 }
 
@@ -44,7 +65,10 @@ impl Encoder for Csv {
                     formatter.value(row).write(&mut cell).with_context(|| {
                         format!("cannot write column {:?} as CSV", batch.schema_ref().field(at).name())
                     })?;
-                    push_cell(&mut out, &cell);
+                    match is_number_or_time(batch.column(at).data_type()) {
+                        true => push_cell(&mut out, &cell),
+                        false => self.audience.push_text(&mut out, &cell),
+                    }
                 }
                 out.push(separator(at, columns.len()));
             }
@@ -68,13 +92,22 @@ fn prefix(data_type: &DataType) -> &'static str {
     }
 }
 
+fn is_number_or_time(data_type: &DataType) -> bool {
+    data_type.is_numeric()
+        || (data_type.is_temporal() && !matches!(data_type, DataType::Interval(_) | DataType::Duration(_)))
+}
+
 fn separator(at: usize, columns: usize) -> u8 {
     if at + 1 == columns { b'\n' } else { b',' }
 }
 
 fn push_cell(out: &mut Vec<u8>, text: &str) {
-    let special = |byte| matches!(byte, b',' | b';' | b'\t' | b'"' | b'\r' | b'\n');
-    if text.is_empty() || text.trim().len() < text.len() || text.bytes().any(special) {
+    let special = |byte| matches!(byte, b',' | b';' | b'|' | b'\t' | b'"' | b'\r' | b'\n');
+    if text.is_empty()
+        || NULL_MARKERS.contains(&text)
+        || text.trim().len() < text.len()
+        || text.bytes().any(special)
+    {
         out.push(b'"');
         out.extend(text.replace('"', "\"\"").bytes());
         out.push(b'"');

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use arrow::array::{Array, RecordBatch};
-use arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::json::writer::{
     self, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder, WriterBuilder,
@@ -56,6 +56,10 @@ impl EncoderFactory for Exact {
             let floats = Floats { formatter: ArrayFormatter::try_new(array, &OPTIONS)?, text: String::new() };
             return Ok(Some(NullableEncoder::new(Box::new(floats), array.nulls().cloned())));
         }
+        if matches!(array.data_type(), DataType::Binary | DataType::LargeBinary | DataType::BinaryView) {
+            let bytes = Bytes(ArrayFormatter::try_new(array, &OPTIONS)?);
+            return Ok(Some(NullableEncoder::new(Box::new(bytes), array.nulls().cloned())));
+        }
         if array.data_type().is_temporal() {
             let (formatter, mut text) = (ArrayFormatter::try_new(array, &OPTIONS)?, String::new());
             for row in 0..array.len() {
@@ -64,6 +68,15 @@ impl EncoderFactory for Exact {
             }
         }
         Ok(None)
+    }
+}
+
+/// As in CSV, since bare hex digits could be text.
+struct Bytes<'a>(ArrayFormatter<'a>);
+
+impl writer::Encoder for Bytes<'_> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        out.extend(format!(r#""\\x{}""#, self.0.value(row)).bytes());
     }
 }
 

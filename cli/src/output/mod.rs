@@ -24,6 +24,8 @@ pub enum Format {
     Table,
     /// With a header. NULL is an empty cell, and the empty string is ""
     Csv,
+    /// CSV to open in a spreadsheet. Text that could pass for a formula or a number gets a ' first
+    Spreadsheet,
     /// One object a line
     Json,
     /// One file; redirect it
@@ -43,7 +45,8 @@ impl Format {
     fn encoder(self, schema: SchemaRef) -> Result<Box<dyn Encoder>> {
         Ok(match self {
             Self::Table => Box::new(table::Table::new(&schema)),
-            Self::Csv => Box::new(csv::Csv::new(&schema)),
+            Self::Csv => Box::new(csv::Csv::new(&schema, csv::Audience::Programs)),
+            Self::Spreadsheet => Box::new(csv::Csv::new(&schema, csv::Audience::Spreadsheets)),
             Self::Json => Box::new(json::Json::new(&schema)),
             Self::Parquet => Box::new(parquet::Parquet::new(&schema)?),
         })
@@ -88,6 +91,11 @@ pub fn write(bytes: &[u8]) -> Result<()> {
 /// Tells the user something on standard error. Failing to is no reason to stop the work.
 pub fn note(message: impl std::fmt::Display) {
     let _ = writeln!(io::stderr(), "{message}");
+}
+
+/// A note that may quote a file.
+pub fn remark(message: &str) {
+    note(format_args!("note: {}", table::escape(message, false)));
 }
 
 /// Numbers repeated names (`a`, `a_1`), for formats whose readers keep one column of each name.

@@ -35,7 +35,7 @@ fn read_parquet(file: Vec<u8>) -> RecordBatch {
 }
 
 #[test]
-fn csv_and_parquet_load_back_to_the_same_values() {
+fn every_format_for_programs_loads_back_to_the_same_values() {
     let instants = TimestampNanosecondArray::from(vec![Some(i64::MIN), Some(i64::MAX), Some(-1), None]);
     let decimals = Decimal128Array::from(vec![Some(10_i128.pow(38) - 1), Some(-1), Some(0), None]);
     let columns: [(&str, ArrayRef); 13] = [
@@ -61,12 +61,28 @@ fn csv_and_parquet_load_back_to_the_same_values() {
     let layout = Arc::new(Layout::new(definition.unwrap()).unwrap());
     let rows = batch(columns.into());
     let folder = tempfile::tempdir().unwrap();
-    for (format, name) in [(Format::Csv, "rows.csv"), (Format::Parquet, "rows.parquet")] {
+    let reader = dorsal_loader::Reader::new(&Default::default(), folder.path().into()).unwrap();
+    for (format, name) in
+        [(Format::Csv, "rows.csv"), (Format::Json, "rows.json"), (Format::Parquet, "rows.parquet")]
+    {
         let path = folder.path().join(name);
         std::fs::write(&path, bytes(format, &rows).unwrap()).unwrap();
-        let loaded = dorsal_loader::Rows::open(&path, layout.clone()).unwrap().next().unwrap().unwrap();
+        let loaded = reader
+            .rows(name, std::fs::File::open(path).unwrap(), layout.clone())
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap();
         assert_eq!(loaded.columns(), rows.columns(), "{name}");
     }
+}
+
+#[test]
+fn a_spreadsheet_gets_no_formula_and_keeps_its_numbers() {
+    let texts = StringArray::from(vec!["=1+1", "-2", "@a", "\t=b", "007", "a;=c", "Ärger"]);
+    let rows = batch(vec![("=x", Arc::new(texts)), ("n", Arc::new(Int32Array::from(vec![-2; 7])))]);
+    let expected = "\u{feff}'=x,n\n'=1+1,-2\n'-2,-2\n'@a,-2\n\"'\t=b\",-2\n'007,-2\n\"a;=c\",-2\nÄrger,-2\n";
+    assert_eq!(text(Format::Spreadsheet, &rows), expected);
 }
 
 #[test]

@@ -43,3 +43,14 @@ fn format_1_opens_with_its_checkpoint_and_without() {
         assert_eq!(home.csv("SELECT partition_key, row_count FROM system.replicas ORDER BY 1"), expected);
     }
 }
+
+#[test]
+fn format_1_keeps_the_ids_of_loads_and_the_order_of_segments() {
+    let mut home = Home::new();
+    copy(&Path::new(FORMAT_1).join("loaded/volume"), &home.path("data"));
+    let _server = home.serve(&[]);
+    home.write("again.csv", "k,n\n0,4\n");
+    home.text(&["load", "ties", "again.csv", "--id", "first"]);
+    assert_eq!(home.csv("SELECT n FROM ties"), "n\n2\n3\n");
+    assert_eq!(home.text(&["result", "fill", "-o", "csv"]), "files,bytes,rows,replaced_rows\n1,12,2,0\n");
+}

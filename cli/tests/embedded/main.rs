@@ -1,6 +1,7 @@
 //! The `dorsal` program as a user runs it, with no cluster.
 
 mod formats;
+mod loading;
 mod run;
 mod serve;
 mod stopping;

@@ -5,19 +5,25 @@
 mod column;
 mod ids;
 mod level;
+mod load;
 mod partition;
 mod placement;
 mod progress;
 mod report;
+mod retention;
 mod scalar;
+mod source;
 mod table;
 
 pub use column::{Column, ColumnType};
 pub use ids::{Checksum, Head, JobId, WorkerId};
 pub use level::{Level, LevelType, TimeUnit};
+pub use load::{Compression, CsvOptions, EpochUnit, FileFormat, Load, LoadCounts, MAX_LOAD_ID, ReadOptions};
 pub use partition::{PartitionKey, Partitioner};
 pub use placement::{Duty, MAX_REPLICATION_FACTOR, Member, Placement, Site, Slot};
-pub use progress::{CANCELLED, JobResult, Share, SubtaskCounts, Wait};
+pub use progress::{CANCELLED, JobResult, Share, SubtaskCounts, Wait, Work};
 pub use report::{Holdings, SlotReport, TableReport, WorkerReport, tls_fingerprint};
+pub use retention::Retention;
 pub use scalar::Scalar;
+pub use source::{ClaimSource, ConfigMapSource, S3Source, Source};
 pub use table::{InvalidTable, Table, TableDefinition, resource_name, sql_name};

@@ -63,6 +63,11 @@ impl Partitioner {
         Some(Scalar::Int(number))
     }
 
+    /// Whether some value fits no partition.
+    pub fn may_refuse(&self) -> bool {
+        self.levels.iter().any(|level| !matches!(level.rule, Rule::Value | Rule::Hash(_)))
+    }
+
     /// Whether the partition `key` can hold a row that has `value` in the column at `column`.
     pub fn may_hold(&self, key: &PartitionKey, column: usize, value: &Scalar<'_>) -> bool {
         let parts = self.levels.iter().zip(&key.0).enumerate();

@@ -1,10 +1,20 @@
-//! A job's claim on threads, its progress and its result. Doc comments become `kubectl explain`.
+//! A job's work, its claim on threads, its progress and its result. Doc comments become `kubectl explain`.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::Load;
+
+/// What a Job does.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(untagged)]
+pub enum Work {
+    Sql(String),
+    Load(Box<Load>),
+}
 
 /// A job's claim on each worker's threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,4 +63,6 @@ pub enum Wait {
     Tables(Vec<String>),
     /// Too few workers answer, or the head cannot be used, as the message explains.
     Workers(String),
+    /// The pool lacks a load's source, or it cannot be read, as the message explains.
+    Source(String),
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::partition::Divider;
-use crate::{Column, Level, LevelType, Partitioner};
+use crate::{Column, Level, LevelType, Partitioner, Retention};
 
 /// The SQL name of the PartitionTable named `resource`.
 pub fn sql_name(resource: &str) -> String {
@@ -28,6 +28,7 @@ pub struct Table {
     pub revision: String,
     pub definition: TableDefinition,
     pub replication_factor: usize,
+    pub retention: Option<Retention>,
     /// Whether the resource is being deleted, and its rows are to go with it.
     pub dropping: bool,
 }
@@ -35,8 +36,8 @@ pub struct Table {
 impl Table {
     /// A table that no resource stands behind.
     pub fn new(name: String, definition: TableDefinition, replication_factor: usize) -> Self {
-        let (uid, revision, dropping) = Default::default();
-        Self { name, uid, revision, definition, replication_factor, dropping }
+        let (uid, revision, retention, dropping) = Default::default();
+        Self { name, uid, revision, definition, replication_factor, retention, dropping }
     }
 }
 

@@ -24,6 +24,17 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
         "a Job cannot be after itself",
     );
     schema.rule("spec.sql", "self.trim() != ''", "the script is empty");
+    schema.rule_blaming(
+        "spec",
+        "sql",
+        "has(self.sql) != has(self.load)",
+        "a Job needs exactly one of sql and load",
+    );
+    schema.rule(
+        "spec.load.paths.[]",
+        "!self.matches('^/|(^|/)[.][.](/|$)')",
+        "must be within the source, with no / at its start and no ..",
+    );
 
     // A structural schema has no union of types, but no list or map can meet these limits.
     let scalar = json!({
@@ -38,6 +49,8 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
     for path in ["spec.after", "spec.backoffLimit", "spec.sql"] {
         schema.rule(path, "self == oldSelf", fixed);
     }
+    schema.rule("spec.load", "[self] == [oldSelf]", fixed);
+    schema.rule_blaming("spec", "load", "has(self.load) == has(oldSelf.load)", fixed);
     // A rule on the field itself would not run when the field is added or removed.
     schema.rule_blaming(
         "spec",

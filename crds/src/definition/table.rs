@@ -57,6 +57,13 @@ fn columns(schema: &mut Schema<'_>) {
         "self.sortBy.all(name, self.columns.exists(c, c.name == name))",
         "names a column that is not in spec.columns",
     );
+    schema.rule_blaming(
+        "spec",
+        "retention",
+        "!has(self.retention) || self.columns.exists(c, c.name == self.retention.column
+           && c.type.lowerAscii() in ['date', 'timestamp', 'timestamptz'])",
+        "must name a DATE, TIMESTAMP or TIMESTAMPTZ column",
+    );
 }
 
 fn levels(schema: &mut Schema<'_>) {

@@ -12,6 +12,17 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
     schema.set("", json!({"required": []}));
     schema.set("spec", json!({"default": {}}));
 
+    schema.set(
+        "spec.sources",
+        json!({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}),
+    );
+    schema.set("spec.sources.[].name", json!({"pattern": LABEL_PATTERN, "maxLength": 48}));
+    schema.rule(
+        "spec.sources.[]",
+        "[has(self.s3), has(self.persistentVolumeClaim), has(self.configMap)].exists_one(set, set)",
+        "needs exactly one of s3, persistentVolumeClaim and configMap",
+    );
+
     let quantity = json!({
         "x-kubernetes-int-or-string": true,
         "anyOf": [{"type": "integer"}, {"type": "string"}],

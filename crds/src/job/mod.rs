@@ -4,7 +4,7 @@ mod status;
 
 use std::collections::BTreeMap;
 
-use dorsal_model::Share;
+use dorsal_model::{Load, Share, Work};
 use jiff::{SignedDuration, Timestamp};
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -19,7 +19,7 @@ use crate::pool;
     group = "dorsal.dev",
     version = "v1alpha1",
     kind = "Job",
-    doc = "A SQL script that runs once, as one transaction, on a pool's workers. \
+    doc = "A SQL script or a load that runs once, as one transaction, on a pool's workers. \
            Call it djob in kubectl, where job means batch/v1.",
     namespaced,
     status = "JobStatus",
@@ -90,9 +90,13 @@ pub struct JobSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl_seconds_after_finished: Option<u64>,
     /// The script. Statements run in order, later ones see earlier writes, and the last one gives
-    /// the result. The Job waits for tables that do not exist yet.
+    /// the result. The Job waits for tables that do not exist yet. A Job has either sql or load.
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 262144))]
-    pub sql: String,
+    pub sql: Option<String>,
+    /// Files from one of the pool's sources to add to a table. Each file is a subtask.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load: Option<Load>,
 }
 
 fn default_priority() -> u8 {
@@ -108,6 +112,14 @@ fn default_backoff_limit() -> u32 {
 }
 
 impl JobSpec {
+    /// A spec of a kind that this version does not know gives an empty script, which fails.
+    pub fn work(&self) -> Work {
+        match &self.load {
+            Some(load) => Work::Load(Box::new(load.clone())),
+            None => Work::Sql(self.sql.clone().unwrap_or_default()),
+        }
+    }
+
     pub fn share(&self) -> Share {
         Share { priority: self.priority, parallelism: self.parallelism }
     }

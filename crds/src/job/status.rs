@@ -4,7 +4,7 @@
 //! resource's version. Only the commit chain knows whether an attempt committed, so the operator
 //! never ends a Job that [was ever bound](JobStatus::was_bound) and may write.
 
-use dorsal_model::{CANCELLED, JobResult, SubtaskCounts, Wait};
+use dorsal_model::{CANCELLED, JobResult, LoadCounts, SubtaskCounts, Wait};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
@@ -57,9 +57,13 @@ pub struct JobStatus {
     /// When the Job reached its final phase.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completion_time: Option<Time>,
-    /// The subtasks of the current attempt. There is one for each partition that a scan reads.
+    /// The subtasks of the current attempt. There is about one for each partition that a scan reads,
+    /// and one for each file of a load.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subtasks: Option<SubtaskCounts>,
+    /// What a load has read so far. None of it is in the table until the Job succeeds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load: Option<LoadCounts>,
     /// The completed subtasks and all so far, as in 12/20.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<String>,
@@ -134,7 +138,7 @@ impl JobStatus {
             self.stop_reason.get_or_insert(StopReason::BackoffLimitExceeded);
         } else {
             self.attempts += 1;
-            self.subtasks = None;
+            (self.subtasks, self.load) = (None, None);
         }
         self.coordinator = Some(worker.into());
         self.coordinator_instance = Some(instance.into());
@@ -177,9 +181,12 @@ impl JobStatus {
         self.observe(generation, now);
     }
 
+    /// A load's counts must have been set.
     pub fn succeed(&mut self, result: JobResult, subtasks: SubtaskCounts, generation: i64, now: Timestamp) {
-        let message =
-            format!("the result has {} row{}", result.rows, if result.rows == 1 { "" } else { "s" });
+        let message = match &self.load {
+            Some(load) => load.to_string(),
+            None => format!("the result has {} row{}", result.rows, if result.rows == 1 { "" } else { "s" }),
+        };
         self.result = Some(result);
         self.subtasks = Some(subtasks);
         self.enter(Phase::Succeeded, "Succeeded", &message, generation, now);
@@ -200,13 +207,14 @@ impl JobStatus {
                 ("WaitingForTables", format!("waiting for PartitionTable {}", tables.join(", ")), tables, 2)
             }
             Wait::Workers(message) => ("WaitingForWorkers", message, Vec::new(), 5),
+            Wait::Source(message) => ("WaitingForSource", message, Vec::new(), 10),
         };
         let retry_time = time(now + SignedDuration::from_secs(pause_seconds));
         self.waiting_for = Some(WaitingFor { tables, retry_time });
         self.attempts = self.attempts.saturating_sub(1);
         self.coordinator = None;
         self.coordinator_instance = None;
-        self.subtasks = None;
+        (self.subtasks, self.load) = (None, None);
         self.enter(Phase::Pending, reason, &message, generation, now);
     }
 

@@ -13,6 +13,7 @@ use crate::{Job, PartitionTable, WorkerPool, yaml};
 
 /// A valid resource, with its defaults filled in.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "there are only ever a few")]
 pub enum Manifest {
     Table(PartitionTable),
     Job(Job),

@@ -154,3 +154,26 @@ spec:
   scheduler: {threads: 2, maxRunningJobs: 1, lendIdleThreads: true}
   tolerations: [{key: a, operator: Exists}]
   podAnnotations: {a: b}
+  sources:
+    - {name: ticks, s3: {bucket: market, prefix: ticks/, endpoint: "http://s3:8333", region: us-east-1, secretName: s3}}
+    - {name: drop, persistentVolumeClaim: {claimName: drop}}
+    - {name: samples, configMap: {name: samples}}
+---
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: load}
+spec:
+  load:
+    table: trades
+    source: ticks
+    paths: ["2024-03-01/*.parquet", a..b.csv]
+    csv: {header: false, delimiter: ";", columns: [ts, price], timestampFormat: "%Y%m%d %H%M%S"}
+    compression: none
+    replace: trade_date = '2024-03-01'
+---
+apiVersion: dorsal.dev/v1alpha1
+kind: PartitionTable
+metadata: {name: kept}
+spec:
+  columns: [{name: day, type: date}]
+  retention: {column: day, days: 400}

@@ -753,3 +753,61 @@ kind: WorkerPool
 metadata: {name: p}
 spec:
   tolerations: [{key: a, efect: NoSchedule}]
+---
+# field: spec.sql
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec:
+  sql: SELECT 1
+  load: {table: t, source: s, paths: [a.csv]}
+---
+# field: spec.load.paths[0]
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec:
+  load: {table: t, source: s, paths: [a/../../b.csv]}
+---
+# field: spec.load.paths
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec:
+  load: {table: t, source: s, paths: []}
+---
+# field: spec.load.format
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec:
+  load: {table: t, source: s, paths: [a], format: xlsx}
+---
+# field: spec.load.csv.headers
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec:
+  load: {table: t, source: s, paths: [a], csv: {headers: false}}
+---
+# field: spec.sources[0]
+apiVersion: dorsal.dev/v1alpha1
+kind: WorkerPool
+metadata: {name: p}
+spec:
+  sources: [{name: a}]
+---
+# field: spec.sources[0].s3.endpoint
+apiVersion: dorsal.dev/v1alpha1
+kind: WorkerPool
+metadata: {name: p}
+spec:
+  sources: [{name: a, s3: {bucket: b, endpoint: "s3:8333"}}]
+---
+# field: spec.retention
+apiVersion: dorsal.dev/v1alpha1
+kind: PartitionTable
+metadata: {name: t}
+spec:
+  columns: [{name: a, type: BIGINT}]
+  retention: {column: a, days: 400}

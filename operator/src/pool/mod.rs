@@ -11,6 +11,7 @@ mod publish;
 mod retry;
 mod rotation;
 mod snapshot;
+mod sources;
 mod status;
 mod steps;
 mod support;

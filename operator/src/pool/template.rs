@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::sources;
 use crate::settings::Workers;
 use crate::view::CONTAINER;
 
@@ -24,6 +25,7 @@ pub const TLS_REVISION: &str = "dorsal.dev/tls";
 const REVISION: &str = "dorsal.dev/revision";
 
 const USER: u32 = 65532;
+const DATA_VOLUME: &str = "data";
 const DATA: &str = "/var/lib/dorsal";
 const TLS: &str = "/etc/dorsal/tls";
 
@@ -63,6 +65,7 @@ impl Template {
             .extend([(REVISION.into(), self.revision.clone()), (TLS_REVISION.into(), tls.into())]);
         let volumes = pod.spec.iter_mut().flat_map(|spec| spec.volumes.iter_mut().flatten());
         volumes
+            .filter(|volume| volume.name == DATA_VOLUME)
             .filter_map(|volume| volume.persistent_volume_claim.as_mut())
             .for_each(|data| data.claim_name = claim.into());
         pod
@@ -82,6 +85,11 @@ fn spec(pool: &WorkerPool, all: &Workers) -> Value {
             json!({"weight": 100, "podAffinityTerm": {"topologyKey": HOST_LABEL, "labelSelector": peers}});
         object(json!({"preferredDuringSchedulingIgnoredDuringExecution": [term]}))
     });
+    let mut volumes = vec![
+        json!({"name": DATA_VOLUME, "persistentVolumeClaim": {"claimName": ""}}),
+        json!({"name": "tls", "secret": {"secretName": super::tls::secret_name(&name), "defaultMode": 0o440}}),
+    ];
+    volumes.extend(sources::mounted(pool).map(|source| source.volume));
     json!({
         "serviceAccountName": account_name(&name),
         // A Service named dorsal would otherwise add variables that look like the worker's own.
@@ -95,10 +103,7 @@ fn spec(pool: &WorkerPool, all: &Workers) -> Value {
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         "containers": [container(pool, all)],
-        "volumes": [
-            {"name": "data", "persistentVolumeClaim": {"claimName": ""}},
-            {"name": "tls", "secret": {"secretName": super::tls::secret_name(&name), "defaultMode": 0o440}},
-        ],
+        "volumes": volumes,
         "affinity": affinity,
         "topologySpreadConstraints": spec.topology_spread_constraints.as_ref().map_or(json!(spread), |own| json!(own)),
         "nodeSelector": spec.node_selector,
@@ -130,6 +135,12 @@ fn container(pool: &WorkerPool, all: &Workers) -> Value {
     if scheduler.lend_idle_threads == Some(true) {
         env.push(json!({"name": "DORSAL_LEND_IDLE_THREADS", "value": "true"}));
     }
+    env.extend(sources::variable(pool));
+    let mut mounts = vec![
+        json!({"name": DATA_VOLUME, "mountPath": DATA}),
+        json!({"name": "tls", "mountPath": TLS, "readOnly": true}),
+    ];
+    mounts.extend(sources::mounted(pool).map(|source| source.mount));
     json!({
         "name": CONTAINER,
         "image": all.image,
@@ -149,7 +160,7 @@ fn container(pool: &WorkerPool, all: &Workers) -> Value {
             "readOnlyRootFilesystem": true,
         },
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": [{"name": "data", "mountPath": DATA}, {"name": "tls", "mountPath": TLS, "readOnly": true}],
+        "volumeMounts": mounts,
     })
 }
 
@@ -237,6 +248,18 @@ mod tests {
             [&pod["metadata"]["labels"]["team"], &pod["metadata"]["labels"][names::LABEL]],
             ["a", "p"]
         );
+    }
+
+    #[test]
+    fn sources_are_mounted_read_only_and_their_text_is_not_expanded() {
+        let pod = pod(json!({"sources": [
+            {"name": "open", "s3": {"bucket": "b", "prefix": "$(DORSAL_NAME)"}},
+            {"name": "drop", "persistentVolumeClaim": {"claimName": "files"}},
+        ]}));
+        let (volumes, container) = (&pod["spec"]["volumes"], &pod["spec"]["containers"][0]);
+        assert_eq!(volumes[2]["persistentVolumeClaim"], json!({"claimName": "files", "readOnly": true}));
+        assert_eq!(container["volumeMounts"][2]["mountPath"], "/etc/dorsal/sources/drop");
+        assert!(container["env"][6]["value"].as_str().unwrap().contains("$$(DORSAL_NAME)"));
     }
 
     #[test]

@@ -1,11 +1,13 @@
 //! Matches a file's columns with a table's, by name.
 //!
-//! Every column of the file must find its place. A column that the file lacks is NULL if it may be,
+//! Every column of the file must find its place, unless the user says otherwise.
+//! A column that the file lacks is NULL if it may be,
 //! so older files still load after a column is appended. A misspelt name is still caught, as unknown.
 
 use dorsal_model::{Column, TableDefinition};
 
 use crate::error::quoted;
+use crate::option::{COLUMNS, NO_HEADER, SKIP_LINES, SKIP_UNKNOWN};
 
 /// The table's columns that `name` could mean. An exact match hides the others.
 pub(crate) fn candidates(name: &str, columns: &[Column]) -> Vec<usize> {
@@ -21,19 +23,21 @@ pub(crate) fn needs_value(column: &Column, table: &TableDefinition) -> bool {
 }
 
 /// For each column of the table, its position among `names`.
-pub(crate) fn bind(names: &[String], table: &TableDefinition) -> Result<Vec<Option<usize>>, String> {
+pub(crate) fn bind(
+    names: &[String],
+    table: &TableDefinition,
+    skips_unknown: bool,
+) -> Result<Vec<Option<usize>>, String> {
+    if names.iter().all(|name| candidates(name, &table.columns).is_empty()) {
+        return Err(format!(
+            "it names none of the table's columns, but begins with {}. The table has {}. For CSV, see {NO_HEADER}, {COLUMNS} and {SKIP_LINES}",
+            quoted(names.first().map_or("", String::as_str)),
+            listed(&table.columns)
+        ));
+    }
     let mut sources = vec![None; table.columns.len()];
     for (source, name) in names.iter().enumerate() {
-        let at = match candidates(name, &table.columns)[..] {
-            [at] => at,
-            [] => return Err(unknown(name, names, table)),
-            _ => {
-                return Err(format!(
-                    "{} could be several columns of the table; write it in the table's letter case",
-                    quoted(name)
-                ));
-            }
-        };
+        let Some(at) = place_of(name, &table.columns, skips_unknown)? else { continue };
         if let Some(earlier) = sources[at].replace(source) {
             let (first, second, column) = (quoted(&names[earlier]), quoted(name), &table.columns[at].name);
             return Err(format!("{first} and {second} both name column {column}; remove one"));
@@ -48,12 +52,27 @@ pub(crate) fn bind(names: &[String], table: &TableDefinition) -> Result<Vec<Opti
     }
 }
 
-fn unknown(name: &str, names: &[String], table: &TableDefinition) -> String {
-    let known: Vec<_> = table.columns.iter().map(|column| column.name.as_str()).collect();
-    let fix = if names.iter().all(|name| candidates(name, &table.columns).is_empty()) {
-        "the file must begin by naming its columns, from"
-    } else {
-        "remove it from the file, or rename it to one of"
-    };
-    format!("the table has no column {}; {fix}: {}", quoted(name), known.join(", "))
+/// The position of the column that `name` means, or `None` if it is to be skipped.
+pub(crate) fn place_of(name: &str, columns: &[Column], skips_unknown: bool) -> Result<Option<usize>, String> {
+    match candidates(name, columns)[..] {
+        [at] => Ok(Some(at)),
+        [] if skips_unknown => Ok(None),
+        [] => Err(format!(
+            "the table has no column {}; give {SKIP_UNKNOWN}, or rename it to one of {}",
+            quoted(name),
+            listed(columns)
+        )),
+        _ => Err(format!(
+            "{} could be several columns of the table; write it in the table's letter case",
+            quoted(name)
+        )),
+    }
+}
+
+pub(crate) fn absent_note(column: &str) -> String {
+    format!("has no column {column}, so it is NULL")
+}
+
+fn listed(columns: &[Column]) -> String {
+    columns.iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ")
 }

@@ -1,13 +1,12 @@
 //! What went wrong with a file, and where.
 
 use std::fmt;
-use std::path::PathBuf;
 
 /// Its text names the file and, as far as they apply, the line or row, the column and the value.
 #[derive(Debug, thiserror::Error)]
-#[error("{}{fault}", .file.display())]
+#[error("{file}{fault}")]
 pub struct LoadError {
-    pub(crate) file: PathBuf,
+    pub(crate) file: String,
     pub(crate) fault: Fault,
 }
 

@@ -6,9 +6,20 @@
 mod binding;
 mod csv;
 mod error;
+mod infer;
+mod json;
+mod kind;
+mod option;
 mod parquet;
+mod reader;
 mod rows;
+mod store;
 mod value;
 
+pub use csv::NULL_MARKERS;
 pub use error::LoadError;
+pub use kind::STANDARD_INPUT;
+pub use option::BadOption;
+pub use reader::Reader;
 pub use rows::Rows;
+pub use store::{Found, Keys, OpenStore, Store, StoreError};

@@ -1,21 +1,21 @@
 //! Turns the columns of a file, in any format, into checked batches of a table.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
-use dorsal_model::ColumnType;
+use dorsal_model::{ColumnType, TableDefinition};
 use dorsal_storage::Layout;
 
-use crate::binding::{bind, needs_value};
-use crate::csv::CsvFile;
+use crate::binding::{absent_note, bind};
 use crate::error::{Fault, LoadError, Place, quoted};
-use crate::parquet::ParquetFile;
 use crate::value::BadValue;
 
 /// A chunk ends at whichever of these it reaches first.
 pub(crate) const CHUNK_ROWS: usize = 8192;
 pub(crate) const CHUNK_BYTES: usize = 8 << 20;
+
+/// This also keeps a stray quote from pulling the rest of a large file into memory.
+pub(crate) const MAX_ROW_BYTES: usize = 64 << 20;
 
 /// A file that is read a chunk at a time. Rows are numbered within the current chunk.
 pub(crate) trait Source: Send {
@@ -26,15 +26,17 @@ pub(crate) trait Source: Send {
     /// The value as the file has it, for messages.
     fn text(&self, at: usize, row: usize) -> Option<String>;
     fn place(&self, row: usize) -> Place;
-    /// How many of the lines passed over so far could have been rows of only NULLs.
-    fn empty_rows(&self) -> u64 {
-        0
+    /// The type that suits the column, if the file has types.
+    fn declared(&self, _at: usize) -> Option<ColumnType> {
+        None
     }
+    /// What the user should hear of the part read so far.
+    fn notes(&self, table: &TableDefinition) -> Vec<String>;
 }
 
 /// The rows of one file. Nothing follows an error.
 pub struct Rows {
-    file: PathBuf,
+    file: String,
     layout: Arc<Layout>,
     source: Box<dyn Source>,
     binding: Vec<Option<usize>>,
@@ -42,30 +44,22 @@ pub struct Rows {
 }
 
 impl Rows {
-    /// Opens a file in the format of its extension, and checks its column names.
-    pub fn open(file: &Path, layout: Arc<Layout>) -> Result<Self, LoadError> {
-        let located = |fault| LoadError { file: file.into(), fault };
-        let source = open_source(file, &layout).map_err(located)?;
-        let binding =
-            bind(source.names(), layout.definition()).map_err(|cause| located(Fault::new(cause)))?;
+    pub(crate) fn new(
+        file: &str,
+        source: Box<dyn Source>,
+        layout: Arc<Layout>,
+        skips_unknown: bool,
+    ) -> Result<Self, Fault> {
+        let binding = bind(source.names(), layout.definition(), skips_unknown).map_err(Fault::new)?;
         Ok(Self { file: file.into(), layout, source, binding, failed: false })
     }
 
     /// What the user should hear once the file is read, though it is no error.
     pub fn notes(&self) -> Vec<String> {
-        let (file, table) = (self.file.display(), self.layout.definition());
+        let table = self.layout.definition();
         let absent = table.columns.iter().zip(&self.binding).filter(|(_, source)| source.is_none());
-        let mut notes: Vec<_> = absent
-            .map(|(column, _)| format!("{file} has no column {}, so it is NULL", column.name))
-            .collect();
-        let empty = self.source.empty_rows();
-        if empty > 0 && !table.columns.iter().any(|column| needs_value(column, table)) {
-            let lines = if empty == 1 { "line" } else { "lines" };
-            notes.push(format!(
-                "{file}: skipped {empty} {lines} with no values; rows of only NULLs need Parquet"
-            ));
-        }
-        notes
+        let notes = absent.map(|(column, _)| absent_note(&column.name)).chain(self.source.notes(table));
+        notes.map(|note| format!("{} {note}", self.file)).collect()
     }
 
     fn next_batch(&mut self) -> Result<Option<RecordBatch>, Fault> {
@@ -108,18 +102,5 @@ impl Iterator for Rows {
         let batch = self.next_batch().map_err(|fault| LoadError { file: self.file.clone(), fault });
         self.failed = batch.is_err();
         batch.transpose()
-    }
-}
-
-fn open_source(file: &Path, layout: &Layout) -> Result<Box<dyn Source>, Fault> {
-    if file.is_dir() {
-        return Err(Fault::new("this is a folder; name the files in it"));
-    }
-    match file.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("csv") => Ok(Box::new(CsvFile::open(file, &layout.definition().columns)?)),
-        Some("parquet") => Ok(Box::new(ParquetFile::open(file)?)),
-        _ => {
-            Err(Fault::new("only files named *.csv or *.parquet can be loaded; unpack, convert or rename it"))
-        }
     }
 }

@@ -1,8 +1,10 @@
 //! How a node is set up.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use dorsal_loader::Store;
 use dorsal_model::Checksum;
 use tonic::transport::{Certificate, ClientTlsConfig, Identity, ServerTlsConfig};
 
@@ -23,6 +25,13 @@ pub struct Config {
     pub memory_bytes: u64,
     /// How long a job may keep its snapshot, and so keep deleted rows on the disks.
     pub max_snapshot_age: Duration,
+    /// The most that a Job's stored result may have.
+    pub max_result_bytes: u64,
+    /// The least time for which a partition must be left alone before a few segments are merged,
+    /// and the time between looks for expired rows.
+    pub settle: Duration,
+    /// All that load Jobs may read, by name.
+    pub sources: BTreeMap<String, Store>,
     /// The first certificate. `None` only for a pool of one, which has no peers.
     pub tls: Option<Tls>,
     pub platform: Arc<dyn Platform>,
@@ -39,6 +48,9 @@ impl Config {
             quantum: Self::QUANTUM,
             memory_bytes,
             max_snapshot_age: Duration::from_secs(24 * 3600),
+            max_result_bytes: 4 << 30,
+            settle: Duration::from_secs(15),
+            sources: BTreeMap::new(),
             tls: None,
             platform: Arc::new(Native),
         }

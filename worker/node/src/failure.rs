@@ -2,6 +2,8 @@
 
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
+use dorsal_loader::{LoadError, StoreError};
+use dorsal_model::Work;
 use dorsal_storage::StorageError;
 use serde::{Deserialize, Serialize};
 use tonic::{Code, Status};
@@ -42,8 +44,9 @@ impl FailureKind {
     }
 
     /// The reason in a failed Job's conditions.
-    pub(crate) fn reason(self) -> &'static str {
+    pub(crate) fn reason(self, work: &Work) -> &'static str {
         match self {
+            Self::Invalid | Self::NotFound if matches!(work, Work::Load(_)) => "LoadError",
             Self::Invalid | Self::NotFound => "SqlError",
             Self::OutOfMemory => "OutOfMemory",
             Self::Conflict => "Conflict",
@@ -63,6 +66,21 @@ impl From<StorageError> for Failure {
             _ => FailureKind::Unavailable,
         };
         kind.because(error)
+    }
+}
+
+impl From<LoadError> for Failure {
+    fn from(error: LoadError) -> Self {
+        FailureKind::Invalid.because(error)
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Invalid(cause) => FailureKind::Invalid.because(cause),
+            StoreError::Unreachable(cause) => FailureKind::Unavailable.because(cause),
+        }
     }
 }
 

@@ -38,6 +38,7 @@ mod worker;
 pub use clients::{Caller, Directory};
 pub use commit::{HeadStore, HeadVersion, LocalHead};
 pub use config::{Config, Tls};
+pub use dorsal_loader::{Keys, Store};
 pub use dorsal_planner::Parameters;
 pub use dorsal_storage::{Ending, Outcome, Volume};
 pub use failure::{Failure, FailureKind};

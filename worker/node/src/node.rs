@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use dorsal_model::{JobId, Placement, Share, Table, TableDefinition, WorkerReport};
+use dorsal_model::{JobId, Placement, Share, Table, TableDefinition, Work, WorkerReport};
 use dorsal_planner::{Engine, Script};
 use dorsal_scheduler::Kind;
 use dorsal_storage::{Outcome, Volume};
@@ -51,6 +51,7 @@ impl Node {
             tls: watch::Sender::new(config.tls.clone()),
             ledger: Ledger::new(head),
             jobs: Default::default(),
+            removals: Default::default(),
             tables: watch::Sender::new(None),
             serving: watch::Sender::new(false),
             load: Default::default(),
@@ -130,6 +131,11 @@ impl Node {
         }
     }
 
+    /// Deletes the rows that are past their table's retention now, for an embedder that cannot wait.
+    pub async fn expire_rows(&self) -> Result<()> {
+        upkeep::expire_rows(&self.worker).await
+    }
+
     /// Deletes the unused files now, for an embedder that will not stay until that happens by itself.
     pub async fn collect_garbage(&self) -> Result<()> {
         upkeep::collect_garbage(&self.worker).await
@@ -177,10 +183,11 @@ impl Node {
         job::delete_job(&self.worker, job, name).await;
     }
 
-    /// Whether the Job's script changes a table. One that cannot be parsed does not.
+    /// Whether the Job changes a table. A script that cannot be parsed does not.
     pub async fn writes(&self, order: JobOrder) -> bool {
+        let Work::Sql(sql) = order.work else { return true };
         let threads = self.worker.executor.join(&order.id, Share::DEFAULT, Kind::Background);
-        let parsed = threads.run(async move { Ok(Script::parse(&order.sql, &order.parameters)?.writes()) });
+        let parsed = threads.run(async move { Ok(Script::parse(&sql, &order.parameters)?.writes()) });
         parsed.await.unwrap_or(false)
     }
 

@@ -3,6 +3,7 @@
 use arrow_flight::sql::Any;
 use arrow_flight::{Action, FlightData, FlightDescriptor, Ticket};
 use prost::Message;
+use serde::{Deserialize, Serialize};
 
 pub const PRIORITY_HEADER: &str = "x-dorsal-priority";
 pub const PARALLELISM_HEADER: &str = "x-dorsal-parallelism";
@@ -42,10 +43,23 @@ pub fn result(job: &str) -> Ticket {
     Ticket::new(command(RESULT, job))
 }
 
+/// What a load is to do with its rows.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LoadTerms {
+    pub table: String,
+    /// If the table has taken a load with this id, the reply comes at once and nothing is loaded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The condition that the rows to take out match, and all the new ones must.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replace: Option<String>,
+}
+
 /// For `DoPut`: batches in the table's schema follow, then [`end_of_load`]. The one reply comes
-/// after the commit, and its metadata is a `DoPutUpdateResult`.
-pub fn load(table: &str) -> FlightDescriptor {
-    FlightDescriptor::new_cmd(command(LOAD, table))
+/// after the commit, and its metadata is `LoadCounts` as JSON.
+pub fn load(terms: &LoadTerms) -> FlightDescriptor {
+    FlightDescriptor::new_cmd(command(LOAD, &serde_json::json!(terms).to_string()))
 }
 
 /// The last message of a load. To a gRPC server a cancelled upload can look like a finished one,

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dorsal_model::{InvalidTable, JobId, Table};
+use dorsal_model::{InvalidTable, JobId, Retention, Table};
 use dorsal_storage::{Catalog, Layout};
 
 use crate::FailureKind;
@@ -20,6 +20,7 @@ pub(crate) struct KnownTable {
     pub revision: String,
     pub replication_factor: usize,
     pub layout: Arc<Layout>,
+    pub retention: Option<Retention>,
     /// The id of the commit that drops this resource's rows, if there ever is one.
     pub drop_id: JobId,
     pub dropping: bool,
@@ -27,9 +28,9 @@ pub(crate) struct KnownTable {
 
 impl KnownTable {
     pub fn new(table: Table) -> Result<Self, InvalidTable> {
-        let Table { name, uid, revision, replication_factor, definition, dropping } = table;
+        let Table { name, uid, revision, replication_factor, definition, retention, dropping } = table;
         let (layout, drop_id) = (Arc::new(Layout::new(definition)?), JobId(format!("drop-{name}-{uid}")));
-        Ok(Self { name, revision, replication_factor, layout, drop_id, dropping })
+        Ok(Self { name, revision, replication_factor, layout, retention, drop_id, dropping })
     }
 
     /// Why the rows stored under its name are not its own.

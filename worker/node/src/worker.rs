@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use crate::commit::{Ledger, Pending, Pins};
 use crate::executor::Executor;
 use crate::failure::Result;
-use crate::job::{Registry, Unwanted};
+use crate::job::{Registry, Removals, Unwanted};
 use crate::memory::Budget;
 use crate::metrics::Metrics;
 use crate::peers::Peers;
@@ -29,6 +29,7 @@ pub(crate) struct Worker {
     pub pins: Pins,
     pub upkeep: Upkeep,
     pub jobs: Registry,
+    pub removals: Removals,
     pub metrics: Metrics,
     /// `None` until the pool's tables have been listed once.
     pub tables: watch::Sender<Option<Tables>>,

@@ -32,6 +32,9 @@ pub trait Host: Debug + Send + Sync + 'static {
     /// Adds the rows to the job's writes, and counts them.
     async fn insert(&self, table: &str, rows: SendableRecordBatchStream) -> Result<u64>;
 
+    /// As [`Self::insert`], in place of all the table's rows.
+    async fn overwrite(&self, table: &str, rows: SendableRecordBatchStream) -> Result<u64>;
+
     /// Takes rows out of the job's view by their [numbers](crate::ROW_NUMBER), and counts them.
     async fn delete(&self, table: &str, rows: SendableRecordBatchStream, may_match: MayMatch) -> Result<u64>;
 }

@@ -5,20 +5,23 @@ use std::ops::ControlFlow;
 
 use datafusion::common::format::ExplainStatementOptions;
 use datafusion::common::{TableReference, plan_datafusion_err, plan_err};
-use datafusion::error::Result;
-use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::sql::parser::{DFParser, DFParserBuilder, Statement};
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::resolve::resolve_table_references;
 use datafusion::sql::sqlparser::ast::{
     self, ObjectType, SelectItem, SetExpr, SetQuantifier, Statement as Sql, TableFactor, TableObject, Visit,
     Visitor,
 };
+use datafusion::sql::sqlparser::parser::ParserError;
 
-use crate::delete;
 use crate::parameters::{Parameters, bind};
 use crate::session::is_public;
+use crate::{delete, inner_values};
 
 const MAX_SCRIPT_BYTES: usize = 1 << 20;
+/// In the parser's levels: one for a bracket or a call, and two for a subquery.
+const MAX_DEPTH: usize = 128;
 const TABLE_FUNCTIONS: [&str; 2] = ["generate_series", "range"];
 
 #[derive(Clone, Debug, Default)]
@@ -26,28 +29,34 @@ pub struct Script {
     pub(crate) statements: Vec<Statement>,
     temporary: BTreeSet<String>,
     tables: BTreeSet<String>,
+    removes_from: BTreeSet<String>,
     writes: bool,
 }
 
 impl Script {
     pub fn parse(sql: &str, parameters: &Parameters) -> Result<Self> {
-        if sql.len() > MAX_SCRIPT_BYTES {
-            return plan_err!("the SQL has {} bytes, and the limit is {MAX_SCRIPT_BYTES}", sql.len());
-        }
         let mut script = Self::default();
-        for mut statement in DFParser::parse_sql(sql)? {
+        for mut statement in read(sql, |parser| parser.parse_statements())? {
             script.admit(&mut statement, parameters)?;
-            let named = resolve_table_references(&statement, true)?.0.into_iter().filter_map(public_name);
-            let stored =
-                |name: &String| !script.temporary.contains(name) && !TABLE_FUNCTIONS.contains(&&**name);
-            let stored: Vec<_> = named.filter(stored).collect();
-            script.tables.extend(stored);
-            script.statements.push(statement);
+            for (name, view) in inner_values::take_out(&mut statement, script.statements.len())? {
+                script.temporary.insert(name);
+                script.push(view)?;
+            }
+            script.push(statement)?;
         }
         if script.statements.is_empty() {
             return plan_err!("the SQL has no statement");
         }
         Ok(script)
+    }
+
+    fn push(&mut self, statement: Statement) -> Result<()> {
+        let named = resolve_table_references(&statement, true)?.0.into_iter().filter_map(public_name);
+        let stored = |name: &String| !self.temporary.contains(name) && !TABLE_FUNCTIONS.contains(&&**name);
+        let stored: Vec<_> = named.filter(stored).collect();
+        self.tables.extend(stored);
+        self.statements.push(statement);
+        Ok(())
     }
 
     /// The pool's tables that it names.
@@ -58,6 +67,20 @@ impl Script {
     /// Whether it changes any of them.
     pub fn writes(&self) -> bool {
         self.writes
+    }
+
+    /// The tables from which it takes rows out.
+    pub fn removes_from(&self) -> &BTreeSet<String> {
+        &self.removes_from
+    }
+
+    fn remove_from(&mut self, table: String) -> Result<()> {
+        if self.temporary.contains(&table) {
+            return plan_err!("cannot take rows out of the temporary {table}; make another without them");
+        }
+        self.writes = true;
+        self.removes_from.insert(table);
+        Ok(())
     }
 
     /// The allow-list. Whatever is not named here is refused.
@@ -95,22 +118,25 @@ impl Script {
         };
         match sql {
             Sql::Query(_) => {}
-            Sql::Insert(insert) if insert.overwrite || insert.replace_into || insert.or.is_some() => {
-                return plan_err!("INSERT can only append rows; use INSERT INTO");
+            Sql::Insert(insert) if insert.replace_into || insert.or.is_some() => {
+                return plan_err!(
+                    "a table has no key by which to replace rows; use INSERT INTO or INSERT OVERWRITE"
+                );
             }
-            Sql::Insert(ast::Insert { table: TableObject::TableName(target), source, .. }) => {
+            Sql::Insert(insert) if insert.partitioned.is_some() => {
+                return plan_err!(
+                    "INSERT takes no PARTITION; to replace some rows, put a DELETE before an INSERT INTO"
+                );
+            }
+            Sql::Insert(ast::Insert { table: TableObject::TableName(target), source, overwrite, .. }) => {
                 source.iter_mut().for_each(|query| name_columns(&mut query.body));
-                self.writes |= !self.temporary.contains(&own_name(target)?);
-            }
-            Sql::Delete(delete) => {
-                let (table, _) = delete::as_query(delete)?;
-                if self.temporary.contains(&table) {
-                    return plan_err!(
-                        "cannot DELETE from the temporary {table}; make another without those rows"
-                    );
+                let table = own_name(target)?;
+                self.writes |= !self.temporary.contains(&table);
+                if *overwrite {
+                    self.remove_from(table)?;
                 }
-                self.writes = true;
             }
+            Sql::Delete(delete) => self.remove_from(delete::as_query(delete)?.0)?,
             Sql::CreateTable(ast::CreateTable { temporary, name, .. })
             | Sql::CreateView(ast::CreateView { temporary, name, .. }) => {
                 // DataFusion refuses the word, though all that it makes ends with the script.
@@ -134,6 +160,23 @@ impl Script {
         }
         prepare(sql, parameters)
     }
+}
+
+/// Parses a user's text within the limits.
+pub(crate) fn read<T>(sql: &str, parse: impl FnOnce(&mut DFParser<'_>) -> Result<T>) -> Result<T> {
+    if sql.len() > MAX_SCRIPT_BYTES {
+        return plan_err!("the SQL has {} bytes, and the limit is {MAX_SCRIPT_BYTES}", sql.len());
+    }
+    parse(&mut DFParserBuilder::new(sql).with_recursion_limit(MAX_DEPTH).build()?).map_err(
+        |error| match error.find_root() {
+            DataFusionError::SQL(cause, _) if **cause == ParserError::RecursionLimitExceeded => {
+                plan_datafusion_err!(
+                    "the SQL is nested more than {MAX_DEPTH} levels deep; move parts into WITH"
+                )
+            }
+            _ => error,
+        },
+    )
 }
 
 /// DataFusion wants a query's columns to have distinct names, and would refuse the source
@@ -168,7 +211,7 @@ fn is_by_name(quantifier: SetQuantifier) -> bool {
 fn refuse(statement: &impl ToString) -> Result<()> {
     let words: Vec<_> = statement.to_string().split_whitespace().take(2).map(str::to_owned).collect();
     plan_err!(
-        "`{}` is not supported; a script may have SELECT, EXPLAIN, INSERT INTO, DELETE, and CREATE TEMPORARY TABLE or VIEW",
+        "`{}` is not supported; a script may have SELECT, EXPLAIN, INSERT INTO, INSERT OVERWRITE, DELETE, and CREATE TEMPORARY TABLE or VIEW",
         words.join(" ")
     )
 }

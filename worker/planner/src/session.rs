@@ -106,14 +106,14 @@ impl Session {
             check_only_reads(&plan)?;
         }
         match &mut plan {
-            LogicalPlan::Dml(DmlStatement {
-                table_name,
-                op: WriteOp::Insert(InsertOp::Append),
-                input,
-                ..
-            }) if self.is_stored(table_name)? => {
-                let rows = self.query(LogicalPlan::clone(input)).await?;
-                return count(self.host.insert(table_name.table(), rows).await?);
+            LogicalPlan::Dml(DmlStatement { table_name, op: WriteOp::Insert(how), input, .. })
+                if self.is_stored(table_name)? =>
+            {
+                let (table, rows) = (table_name.table(), self.query(LogicalPlan::clone(input)).await?);
+                return count(match how {
+                    InsertOp::Overwrite => self.host.overwrite(table, rows).await?,
+                    _ => self.host.insert(table, rows).await?,
+                });
             }
             LogicalPlan::Dml(insert) => insert.input = self.hold(&insert.input).await?,
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) if !table.constraints.is_empty() => {

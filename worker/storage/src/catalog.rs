@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use dorsal_model::{Checksum, Head, JobId, PartitionKey, TableDefinition};
 use jiff::{SignedDuration, Timestamp};
-use rpds::{RedBlackTreeMapSync as Map, VectorSync};
+use rpds::{RedBlackTreeMapSync as Map, RedBlackTreeSetSync, VectorSync};
 use serde::{Deserialize, Serialize};
 
 use crate::{Ending, FileId, Outcome, Result, SealedRecord, Segment, TableChange, sealed};
@@ -15,7 +15,7 @@ const DELETION_REMEMBERED: SignedDuration = SignedDuration::from_hours(7 * 24);
 /// Looking for old deletions takes a walk over all Jobs, so it is done once in so many records.
 const FORGET_INTERVAL: u64 = 256;
 
-/// A partition's segments, oldest first.
+/// A partition's segments, in the order in which their rows arrived.
 pub type Partition = VectorSync<Arc<Segment>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,6 +34,8 @@ pub struct Catalog {
 pub struct StoredTable {
     pub definition: Arc<TableDefinition>,
     pub partitions: Map<PartitionKey, Partition>,
+    /// The ids of all the loads that had one.
+    pub loads: RedBlackTreeSetSync<String>,
 }
 
 /// A Job's outcome, and the record that holds it.
@@ -151,24 +153,31 @@ impl Catalog {
             return;
         }
         if let Some(definition) = &change.definition {
-            let partitions = self.tables.get(name).map(|table| table.partitions.clone()).unwrap_or_default();
-            self.tables.insert_mut(
-                name.into(),
-                StoredTable { definition: Arc::new(definition.clone()), partitions },
-            );
+            let (partitions, loads) = self
+                .table(name)
+                .map(|table| (table.partitions.clone(), table.loads.clone()))
+                .unwrap_or_default();
+            let definition = Arc::new(definition.clone());
+            self.tables.insert_mut(name.into(), StoredTable { definition, partitions, loads });
         }
         let table = self.tables.get_mut(name).expect("a table is defined before it has segments");
+        change.loads.iter().for_each(|id| table.loads.insert_mut(id.clone()));
+        let mut unplaced = change.added_by_id();
         for key in change.removed.values().collect::<BTreeSet<_>>() {
             let segments = table.partitions.get(key).into_iter().flatten();
-            let left: Partition =
-                segments.filter(|segment| !change.removed.contains_key(&segment.file.id)).cloned().collect();
+            let left: Partition = segments
+                .filter_map(|segment| match change.removed.contains_key(&segment.file.id) {
+                    true => unplaced.remove(change.successors.get(&segment.file.id)?),
+                    false => Some(segment.clone()),
+                })
+                .collect();
             if left.is_empty() {
                 table.partitions.remove_mut(key);
             } else {
                 table.partitions.insert_mut(key.clone(), left);
             }
         }
-        for segment in &change.added {
+        for segment in change.added.iter().filter(|segment| unplaced.contains_key(&segment.file.id)) {
             let segments = table.partitions.get(&segment.partition).cloned().unwrap_or_default();
             table.partitions.insert_mut(segment.partition.clone(), segments.push_back(segment.clone()));
         }
@@ -192,6 +201,7 @@ impl From<Catalog> for Checkpoint {
         let whole = |table: &StoredTable| TableChange {
             definition: Some(TableDefinition::clone(&table.definition)),
             added: table.segments().cloned().collect(),
+            loads: table.loads.iter().cloned().collect(),
             ..TableChange::default()
         };
         Self {

@@ -1,11 +1,11 @@
 //! A table's definition applied to Arrow rows: their schema, their validity and their partitions.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use dorsal_model::{ColumnType, InvalidTable, PartitionKey, Partitioner, Scalar, TableDefinition};
+use foldhash::HashMap;
 
 use crate::scalar_at;
 
@@ -68,30 +68,49 @@ impl Layout {
 
     /// Finds the first bad row in `columns`, which have the schema's types.
     pub fn check(&self, columns: &[ArrayRef]) -> Result<(), BadRow> {
-        self.split(columns).map(drop)
+        let has_null_key = self.partitioner.columns().any(|column| columns[column].null_count() > 0);
+        match has_null_key || self.partitioner.may_refuse() {
+            true => self.split(columns).map(drop),
+            false => self.first_forbidden_null(columns).map_or(Ok(()), Err),
+        }
     }
 
     /// The rows of each partition, in their order. Every row is in one, or this fails.
     pub fn split(&self, columns: &[ArrayRef]) -> Result<Vec<(PartitionKey, Vec<u32>)>, BadRow> {
-        let forbidden_null = self.first_forbidden_null(columns);
-        let all_rows = columns.first().map_or(0, |column| column.len());
-        let mut partitions: HashMap<Vec<Scalar<'_>>, Vec<u32>> = HashMap::new();
-        let mut key = Vec::new();
-        for row in 0..forbidden_null.as_ref().map_or(all_rows, |bad| bad.row) {
-            key.clear();
-            for (level, column) in self.partitioner.columns().enumerate() {
-                key.push(self.key_part(level, column, &columns[column], row)?);
-            }
-            match partitions.get_mut(&key) {
-                Some(rows) => rows.push(row as u32),
-                None => drop(partitions.insert(key.clone(), vec![row as u32])),
+        let rows = columns.first().map_or(0, |column| column.len());
+        let (mut partitions, mut bad) =
+            (vec![(PartitionKey(Vec::new()), (0..rows as u32).collect())], Vec::new());
+        bad.extend(self.first_forbidden_null(columns));
+        for (level, column) in self.partitioner.columns().enumerate() {
+            match self.parts(level, column, &columns[column]) {
+                Ok((parts, of_row)) => partitions = subdivide(partitions, &parts, &of_row),
+                Err(row) => bad.push(row),
             }
         }
-        let owned = |key: Vec<Scalar<'_>>| PartitionKey(key.into_iter().map(Scalar::into_owned).collect());
-        match forbidden_null {
-            Some(bad) => Err(bad),
-            None => Ok(partitions.into_iter().map(|(key, rows)| (owned(key), rows)).collect()),
+        partitions.retain(|(_, rows): &(_, Vec<_>)| !rows.is_empty());
+        bad.into_iter().min_by_key(|bad| bad.row).map_or(Ok(partitions), Err)
+    }
+
+    /// The distinct parts of the keys at one level, and each row's position among them.
+    fn parts<'a>(
+        &self,
+        level: usize,
+        column: usize,
+        values: &'a ArrayRef,
+    ) -> Result<(Vec<Scalar<'a>>, Vec<u32>), BadRow> {
+        let differs = dorsal_vector::changes(values).expect("the values of every column type compare");
+        let (mut parts, mut known, mut of_row) =
+            (Vec::new(), HashMap::default(), Vec::with_capacity(values.len()));
+        for row in 0..values.len() {
+            of_row.push(match row.checked_sub(1).filter(|&before| !differs.value(before)) {
+                Some(before) => of_row[before],
+                None => *known.entry(self.key_part(level, column, values, row)?).or_insert_with_key(|part| {
+                    parts.push(part.clone());
+                    parts.len() as u32 - 1
+                }),
+            });
         }
+        Ok((parts, of_row))
     }
 
     fn key_part<'a>(
@@ -121,6 +140,26 @@ impl Layout {
             })
             .min_by_key(|bad| bad.row)
     }
+}
+
+type Partitions = Vec<(PartitionKey, Vec<u32>)>;
+
+fn subdivide(partitions: Partitions, parts: &[Scalar<'_>], of_row: &[u32]) -> Partitions {
+    let (mut finer, mut places) = (Partitions::new(), vec![None; parts.len()]);
+    for (key, rows) in partitions {
+        let first = finer.len();
+        for row in rows {
+            let part = of_row[row as usize] as usize;
+            let place = places[part].filter(|&place| place >= first).unwrap_or_else(|| {
+                let longer = key.0.iter().cloned().chain([parts[part].clone().into_owned()]);
+                finer.push((PartitionKey(longer.collect()), Vec::new()));
+                finer.len() - 1
+            });
+            places[part] = Some(place);
+            finer[place].1.push(row);
+        }
+    }
+    finer
 }
 
 #[cfg(test)]

@@ -6,28 +6,33 @@
 mod cache;
 mod catalog;
 mod chain;
+mod change;
 mod disk;
 mod error;
 mod files;
 mod filesystem;
 mod layout;
 mod log;
+mod order;
 mod record;
 mod scalars;
 mod sealed;
 mod segment;
+mod statistics;
 mod volume;
 
 pub use cache::{CacheCounts, ColumnCache, column_bytes};
 pub use catalog::{Catalog, Ended, Partition, StoredTable};
 pub use chain::{Chain, History};
+pub use change::TableChange;
 pub use error::{Result, StorageError};
 pub use files::{FileId, FileKind, Files, Room, StoredFile};
 pub use filesystem::{FileSystem, Space};
 pub use layout::{BadRow, Layout, arrow_schema};
-pub use record::{Commit, Ending, Outcome, Record, SealedRecord, TableChange};
+pub use record::{Commit, Ending, Outcome, Record, SealedRecord};
 pub use scalars::scalar_at;
-pub use segment::{BATCH_ROWS, ColumnStats, DecodedColumn, Draft, Position, Segment, decode_column};
+pub use segment::{BATCH_ROWS, DecodedColumn, Draft, MAX_SEGMENT_ROWS, Position, Segment, decode_column};
+pub use statistics::ColumnStats;
 pub use volume::Volume;
 
 #[cfg(test)]

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use dorsal_model::{Head, JobId, JobResult, PartitionKey, SubtaskCounts, TableDefinition};
+use dorsal_model::{Head, JobId, JobResult, LoadCounts, SubtaskCounts};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{FileId, Result, Segment, StoredFile, sealed};
+use crate::{Result, StoredFile, TableChange, sealed};
 
 /// The commits that shared one swap of the head.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,21 +39,6 @@ impl Commit {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct TableChange {
-    /// Present when the table is new or its definition grows.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub definition: Option<TableDefinition>,
-    pub added: Vec<Arc<Segment>>,
-    /// Segments of the parent's, each with its partition.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub removed: BTreeMap<FileId, PartitionKey>,
-    /// Whether the whole table goes, with its definition.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub dropped: bool,
-}
-
 /// How a Job ended, with all that its status needs, since its coordinator may die before writing that.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -68,6 +53,8 @@ pub enum Ending {
     Succeeded {
         result: JobResult,
         subtasks: SubtaskCounts,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        load: Option<LoadCounts>,
         /// The whole result, in order. There is at least one file, so that the columns are known.
         files: Vec<StoredFile>,
     },

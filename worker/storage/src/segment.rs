@@ -5,25 +5,24 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch};
-use arrow::compute::{SortOptions, interleave, interleave_record_batch};
-use arrow::row::{RowConverter, Rows, SortField};
+use arrow::array::{Array, ArrayRef, MutableArrayData, RecordBatch, make_array};
+use arrow::compute::{interleave, interleave_record_batch};
+use arrow::datatypes::Schema;
 use bytes::Bytes;
-use dorsal_model::{PartitionKey, Scalar};
+use dorsal_model::PartitionKey;
 use dorsal_vector::{CHUNK_ROWS, Vector};
-use itertools::Itertools;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
+use parquet::basic::{Compression, Encoding};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::ColumnPath;
 use serde::{Deserialize, Serialize};
 
-use crate::{FileId, Layout, Result, StoredFile, scalar_at};
+use crate::order::order;
+use crate::{ColumnStats, FileId, Layout, Result, StoredFile};
 
 pub const BATCH_ROWS: usize = 8192;
-
-/// Longer values are left out of statistics, which every worker keeps in memory.
-const MAX_STATISTIC_BYTES: usize = 128;
+pub const MAX_SEGMENT_ROWS: usize = 1 << 20;
 
 /// One column of a segment, in pieces of [`CHUNK_ROWS`] but for the last.
 pub type DecodedColumn = Arc<[Vector]>;
@@ -37,17 +36,11 @@ pub struct Segment {
     pub file: StoredFile,
     pub partition: PartitionKey,
     pub rows: u64,
+    /// The size of its rows as plain Arrow arrays, or 0 if that is not known.
+    #[serde(default)]
+    pub plain_bytes: u64,
     /// One for each column that the table had at the time. Columns appended since are all NULL.
     pub columns: Vec<ColumnStats>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ColumnStats {
-    pub nulls: u64,
-    /// The least and the greatest value, if known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub range: Option<(Scalar<'static>, Scalar<'static>)>,
 }
 
 /// The rows of one segment, in their order of arrival and not yet copied out of their batches.
@@ -60,76 +53,66 @@ pub struct Draft {
 }
 
 impl Draft {
+    /// With every row of the batches.
+    pub fn of_all(layout: Arc<Layout>, partition: PartitionKey, batches: Vec<RecordBatch>) -> Self {
+        let rows = batches
+            .iter()
+            .enumerate()
+            .flat_map(|(at, batch)| (0..batch.num_rows()).map(move |row| (at, row)));
+        Self { layout, partition, rows: rows.collect(), batches: batches.into() }
+    }
+
     pub async fn encode<P: Future<Output = ()>>(
         self,
         id: FileId,
         pause: fn() -> P,
     ) -> Result<(Segment, Bytes)> {
-        let properties = WriterProperties::builder().set_compression(Compression::ZSTD(Default::default()));
-        let mut writer =
-            ArrowWriter::try_new(Vec::new(), self.layout.schema().clone(), Some(properties.build()))?;
-        let mut columns = vec![ColumnStats::default(); self.layout.schema().fields().len()];
+        let (schema, definition) = (self.layout.schema(), self.layout.definition());
+        let keys = definition.sort_by.iter().rev().filter_map(|name| definition.column_index(name));
+        let keys: Vec<_> = keys.collect();
+        let order = order(self.rows.len(), keys.into_iter().map(|key| self.gather(key)), pause).await?;
+
+        let mut writer = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties(schema)))?;
+        let (mut columns, mut plain_bytes) = (vec![ColumnStats::default(); schema.fields().len()], 0);
         let batches: Vec<_> = self.batches.iter().collect();
-        for positions in self.sorted(pause).await?.chunks(BATCH_ROWS) {
-            let rows = interleave_record_batch(&batches, positions)?;
-            columns
-                .iter_mut()
-                .zip(rows.columns())
-                .for_each(|(statistics, values)| statistics.include(values));
+        for places in order.chunks(BATCH_ROWS) {
+            let positions: Vec<_> = places.iter().map(|&place| self.rows[place as usize]).collect();
+            let rows = interleave_record_batch(&batches, &positions)?;
+            for (statistics, values) in columns.iter_mut().zip(rows.columns()) {
+                statistics.include(values);
+                plain_bytes += values.to_data().get_slice_memory_size()? as u64;
+            }
             writer.write(&rows)?;
             pause().await;
         }
         columns.iter_mut().for_each(ColumnStats::drop_long_range);
         let content = Bytes::from(writer.into_inner()?);
-        let file = StoredFile::new(id, &content);
-        Ok((Segment { file, partition: self.partition, rows: self.rows.len() as u64, columns }, content))
+        let (file, rows) = (StoredFile::new(id, &content), self.rows.len() as u64);
+        Ok((Segment { file, partition: self.partition, rows, plain_bytes, columns }, content))
     }
 
-    /// Ascending, with NULL last. Ties keep their order of arrival.
-    async fn sorted<P: Future<Output = ()>>(&self, pause: fn() -> P) -> Result<Vec<Position>> {
-        let definition = self.layout.definition();
-        let sort_by: Vec<_> =
-            definition.sort_by.iter().filter_map(|name| definition.column_index(name)).collect();
-        if sort_by.is_empty() {
-            return Ok(self.rows.clone());
-        }
-        let options = SortOptions { descending: false, nulls_first: false };
-        let field = |&column: &usize| {
-            SortField::new_with_options(self.layout.schema().field(column).data_type().clone(), options)
-        };
-        let converter = RowConverter::new(sort_by.iter().map(field).collect())?;
-
-        let mut runs: Vec<(Rows, Vec<usize>)> = Vec::new();
-        for positions in self.rows.chunks(BATCH_ROWS) {
-            let keys = converter.convert_columns(&self.gather(&sort_by, positions)?)?;
-            let order = (0..positions.len()).sorted_by_key(|&row| keys.row(row)).collect();
-            runs.push((keys, order));
-            pause().await;
-        }
-        let mut merged = merge(&runs);
-        let mut sorted = Vec::with_capacity(self.rows.len());
-        while sorted.len() < self.rows.len() {
-            sorted.extend(merged.by_ref().take(BATCH_ROWS).map(|arrival| self.rows[arrival]));
-            pause().await;
-        }
-        Ok(sorted)
-    }
-
-    fn gather(&self, columns: &[usize], positions: &[Position]) -> Result<Vec<ArrayRef>> {
-        let gather = |&column: &usize| {
-            let sources: Vec<_> = self.batches.iter().map(|batch| batch.column(column).as_ref()).collect();
-            Ok(interleave(&sources, positions)?)
-        };
-        columns.iter().map(gather).collect()
+    fn gather(&self, column: usize) -> Result<ArrayRef> {
+        let sources: Vec<_> = self.batches.iter().map(|batch| batch.column(column).as_ref()).collect();
+        Ok(interleave(&sources, &self.rows)?)
     }
 }
 
-/// Merges runs of [`BATCH_ROWS`] keys, each with its order. Gives each row's number across all runs.
-fn merge(runs: &[(Rows, Vec<usize>)]) -> impl Iterator<Item = usize> + Send {
-    let runs = runs.iter().enumerate();
-    let runs = runs
-        .map(|(run, (keys, order))| order.iter().map(move |&row| (keys.row(row), run * BATCH_ROWS + row)));
-    runs.kmerge().map(|(_, arrival)| arrival)
+/// Whole numbers and times are stored as differences, which is smaller and quicker than a dictionary.
+/// Parquet's own statistics would only repeat those in the chain.
+fn properties(schema: &Schema) -> WriterProperties {
+    let all = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(Default::default()))
+        .set_statistics_enabled(EnabledStatistics::None);
+    let counted = schema
+        .fields()
+        .iter()
+        .filter(|field| field.data_type().is_integer() || field.data_type().is_temporal());
+    let properties = counted.fold(all, |all, field| {
+        let path = ColumnPath::new(vec![field.name().clone()]);
+        all.set_column_dictionary_enabled(path.clone(), false)
+            .set_column_encoding(path, Encoding::DELTA_BINARY_PACKED)
+    });
+    properties.build()
 }
 
 /// Decodes one whole column of a segment's verified content.
@@ -142,36 +125,23 @@ pub async fn decode_column<P: Future<Output = ()>>(
     let only = ProjectionMask::roots(file.parquet_schema(), [column]);
     let mut pieces = Vec::new();
     for batch in file.with_projection(only).with_batch_size(CHUNK_ROWS).build()? {
-        let mut piece = batch?.into_parts().1.remove(0);
-        piece.shrink_to_fit();
-        pieces.push(Vector::encode(piece)?);
+        pieces.push(Vector::encode(exact_copy(batch?.column(0))?)?);
         pause().await;
     }
     Ok(pieces.into())
 }
 
-impl ColumnStats {
-    fn include(&mut self, column: &dyn Array) {
-        self.nulls += column.null_count() as u64;
-        let so_far: Option<(Scalar<'_>, Scalar<'_>)> = self.range.take();
-        let earlier = so_far.into_iter().flat_map(|(least, greatest)| [least, greatest]);
-        let values = (0..column.len()).filter_map(|row| scalar_at(column, row));
-        let range = values.chain(earlier).minmax().into_option();
-        self.range = range.map(|(least, greatest)| (least.into_owned(), greatest.into_owned()));
-    }
-
-    fn drop_long_range(&mut self) {
-        let is_long = |value: &Scalar<'_>| match value {
-            Scalar::Int(_) => false,
-            Scalar::Text(text) => text.len() > MAX_STATISTIC_BYTES,
-            Scalar::Bytes(bytes) => bytes.len() > MAX_STATISTIC_BYTES,
-        };
-        self.range.take_if(|(least, greatest)| is_long(least) || is_long(greatest));
-    }
+/// The reader's buffers grow by doubling, and the allocator takes nothing back from one that shrinks.
+fn exact_copy(values: &dyn Array) -> Result<ArrayRef> {
+    let data = values.to_data();
+    let mut copy = MutableArrayData::new(vec![&data], false, data.len());
+    copy.try_extend(0, 0, data.len())?;
+    Ok(make_array(copy.freeze()))
 }
 
 #[cfg(test)]
 mod tests {
+    use dorsal_model::Scalar;
     use futures::executor::block_on;
 
     use super::*;

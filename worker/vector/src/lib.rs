@@ -16,8 +16,9 @@ pub use joint::Joint;
 pub use ordinals::{has_ordinals, ordinals};
 pub use vector::{Index, Vector, run_ranges};
 
-/// Enough rows to spread the cost of a step, and few enough to stay in a core's own cache.
-pub const CHUNK_ROWS: usize = 16_384;
+/// Enough rows to spread the cost of a step, and few enough to stay in a core's own cache. It is
+/// just short of a power of two, since the allocator pads for alignment and then rounds up by a quarter.
+pub const CHUNK_ROWS: usize = 16_320;
 
 type Result<T> = std::result::Result<T, arrow::error::ArrowError>;
 

@@ -59,7 +59,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A SQL script that runs once, as one transaction, on a pool's workers. Call it djob in kubectl, where job means batch/v1.
+        description: A SQL script or a load that runs once, as one transaction, on a pool's workers. Call it djob in kubectl, where job means batch/v1.
         properties:
           metadata:
             properties:
@@ -105,6 +105,145 @@ spec:
                 x-kubernetes-validations:
                 - message: a cancelled Job cannot be resumed
                   rule: self || !oldSelf
+              load:
+                description: Files from one of the pool's sources to add to a table. Each file is a subtask.
+                properties:
+                  compression:
+                    description: gzip, zstd or none. By default each file's extension tells.
+                    enum:
+                    - none
+                    - gzip
+                    - zstd
+                    type: string
+                  csv:
+                    description: How to read the CSV files.
+                    properties:
+                      columns:
+                        description: The names of the cells, in order, in place of any header's.
+                        items:
+                          maxLength: 64
+                          type: string
+                        maxItems: 4096
+                        minItems: 1
+                        type: array
+                      decimalMark:
+                        description: A point or a comma.
+                        maxLength: 1
+                        minLength: 1
+                        type: string
+                      delimiter:
+                        description: The character between cells. By default it is the one of comma, semicolon, tab and | that fits.
+                        maxLength: 3
+                        minLength: 1
+                        type: string
+                      encoding:
+                        description: Such as windows-1252 or shift_jis. By default it is UTF-8, or what a byte-order mark says.
+                        maxLength: 32
+                        minLength: 1
+                        type: string
+                      header:
+                        description: Whether a line names the columns. If not, they are in the order of columns, or else the table's. Defaults to true.
+                        type: boolean
+                      keepEmptyRows:
+                        description: Whether a line with only empty cells is a row of NULLs. By default it is no row.
+                        type: boolean
+                      nulls:
+                        description: What stands for NULL beside an empty cell, in place of the usual markers.
+                        items:
+                          maxLength: 64
+                          type: string
+                        maxItems: 64
+                        type: array
+                      skipLines:
+                        description: The number of lines before the header or the first row. By default a title above a header is found.
+                        format: int64
+                        maximum: 1000000
+                        minimum: 0
+                        type: integer
+                      thousandsSeparator:
+                        description: A comma, point, space, apostrophe or underscore. With a point, the decimal mark is a comma.
+                        maxLength: 1
+                        minLength: 1
+                        type: string
+                      timestampFormat:
+                        description: Takes the place of the load's timestampFormat in CSV files.
+                        maxLength: 128
+                        minLength: 1
+                        type: string
+                    type: object
+                  dateFormat:
+                    description: How the values of DATE columns are written, such as %m/%d/%Y.
+                    maxLength: 128
+                    minLength: 1
+                    type: string
+                  epochUnit:
+                    description: 's, ms, us or ns: a number in a timestamp column counts these since 1970 in UTC.'
+                    enum:
+                    - s
+                    - ms
+                    - us
+                    - ns
+                    type: string
+                  format:
+                    description: csv, json for JSON Lines, or parquet. By default each file's extension tells.
+                    enum:
+                    - csv
+                    - json
+                    - parquet
+                    type: string
+                  id:
+                    description: A name for this load. If the table has taken a load of that name, nothing is loaded.
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                  paths:
+                    description: Files within the source. A * or ? stays within one folder, and ** stands for any number of folders. Each path must match a file, and a file that several match is loaded once.
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be within the source, with no / at its start and no ..
+                        rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                    maxItems: 256
+                    minItems: 1
+                    type: array
+                  replace:
+                    description: A SQL condition. The rows that match it are swapped for those of the files, which must all match it. It may use the Job's parameters.
+                    maxLength: 65536
+                    minLength: 1
+                    type: string
+                  skipUnknownColumns:
+                    description: Whether to leave out the files' columns that the table lacks. By default they are an error.
+                    type: boolean
+                  source:
+                    description: One of the pool's sources. The Job waits until the pool has it.
+                    maxLength: 48
+                    minLength: 1
+                    type: string
+                  table:
+                    description: The PartitionTable, by its resource name or its SQL name. The Job waits until it exists.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  timeZone:
+                    description: The IANA zone of timestamps that have no offset. With it, all are stored in UTC, also in a TIMESTAMP column.
+                    maxLength: 64
+                    minLength: 1
+                    type: string
+                  timestampFormat:
+                    description: How timestamps are written, for strptime, such as %d/%m/%Y %H:%M. If it has no time of day, it is for dates too. By default the year must come first.
+                    maxLength: 128
+                    minLength: 1
+                    type: string
+                required:
+                - paths
+                - source
+                - table
+                type: object
+                x-kubernetes-validations:
+                - message: cannot change; delete the Job and apply it again, or give it a new name
+                  rule: '[self] == [oldSelf]'
               parallelism:
                 default: 2
                 description: The most threads that the Job uses on each worker, from 1 to 1024. It may be changed while the Job runs. Defaults to 2.
@@ -140,7 +279,7 @@ spec:
                 minimum: 0
                 type: integer
               sql:
-                description: The script. Statements run in order, later ones see earlier writes, and the last one gives the result. The Job waits for tables that do not exist yet.
+                description: The script. Statements run in order, later ones see earlier writes, and the last one gives the result. The Job waits for tables that do not exist yet. A Job has either sql or load.
                 maxLength: 262144
                 type: string
                 x-kubernetes-validations:
@@ -153,13 +292,17 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
-            required:
-            - sql
             type: object
             x-kubernetes-validations:
+            - fieldPath: .sql
+              message: a Job needs exactly one of sql and load
+              rule: has(self.sql) != has(self.load)
             - fieldPath: .parameters
               message: YAML reads a plain name such as n, y, on or off as true or false; quote it
               rule: '!dyn(self).parameters[?''true''].hasValue() && !dyn(self).parameters[?''false''].hasValue()'
+            - fieldPath: .load
+              message: cannot change; delete the Job and apply it again, or give it a new name
+              rule: has(self.load) == has(oldSelf.load)
             - fieldPath: .activeDeadlineSeconds
               message: cannot change; delete the Job and apply it again, or give it a new name
               rule: has(self.activeDeadlineSeconds) == has(oldSelf.activeDeadlineSeconds) && (!has(self.activeDeadlineSeconds) || self.activeDeadlineSeconds == oldSelf.activeDeadlineSeconds)
@@ -226,6 +369,44 @@ spec:
               duration:
                 description: The time from startTime to completionTime, as in 1m 5s.
                 type: string
+              load:
+                description: What a load has read so far. None of it is in the table until the Job succeeds.
+                properties:
+                  bytes:
+                    description: The size of those files, in bytes.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  files:
+                    description: The files that have been read to their end.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  notes:
+                    description: The first few things to know that are no errors, such as a column that a file lacks.
+                    items:
+                      type: string
+                    type: array
+                  repeated:
+                    description: Whether the table had taken a load with this id already, so that nothing was loaded.
+                    type: boolean
+                  replacedRows:
+                    description: The rows that replace took out.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  rows:
+                    description: The rows read, also from files that are still being read.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                required:
+                - bytes
+                - files
+                - repeated
+                - replacedRows
+                - rows
+                type: object
               message:
                 description: What the Job is waiting for or doing, or why it failed.
                 type: string
@@ -272,7 +453,7 @@ spec:
                 - DeadlineExceeded
                 type: string
               subtasks:
-                description: The subtasks of the current attempt. There is one for each partition that a scan reads.
+                description: The subtasks of the current attempt. There is about one for each partition that a scan reads, and one for each file of a load.
                 properties:
                   byWorker:
                     additionalProperties:

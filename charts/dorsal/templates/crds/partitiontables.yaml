@@ -69,7 +69,7 @@ spec:
                 type: string
             type: object
           spec:
-            description: The table's columns and layout. Nullable columns, bounds and lists may be appended, and replicationFactor and deletionPolicy may change. Everything else is fixed.
+            description: The table's columns and layout. Nullable columns, bounds and lists may be appended, and replicationFactor, deletionPolicy and retention may change. Everything else is fixed.
             properties:
               columns:
                 description: The columns, in order. Nullable ones may be appended; earlier rows hold NULL there.
@@ -219,6 +219,24 @@ spec:
                 maximum: 5
                 minimum: 1
                 type: integer
+              retention:
+                description: Deletes old rows, soon after midnight in UTC and whenever such rows are written. By default all rows are kept.
+                properties:
+                  column:
+                    description: A DATE, TIMESTAMP or TIMESTAMPTZ column. A row with NULL there is kept.
+                    maxLength: 64
+                    minLength: 1
+                    type: string
+                  days:
+                    description: The whole days before today, in UTC, whose rows are kept. Older rows are deleted for good.
+                    format: int64
+                    maximum: 36500
+                    minimum: 1
+                    type: integer
+                required:
+                - column
+                - days
+                type: object
               sortBy:
                 default: []
                 description: The columns by which each file of a partition is sorted. Ties keep their order of arrival.
@@ -238,6 +256,9 @@ spec:
             - fieldPath: .sortBy
               message: names a column that is not in spec.columns
               rule: self.sortBy.all(name, self.columns.exists(c, c.name == name))
+            - fieldPath: .retention
+              message: must name a DATE, TIMESTAMP or TIMESTAMPTZ column
+              rule: '!has(self.retention) || self.columns.exists(c, c.name == self.retention.column && c.type.lowerAscii() in [''date'', ''timestamp'', ''timestamptz''])'
             - fieldPath: .partitionBy
               message: a level's column is not in spec.columns
               rule: self.partitionBy.all(l, self.columns.exists(c, c.name == l.column))

@@ -8,9 +8,8 @@ use std::io::{self, BufRead};
 use csv_core::ReadFieldResult;
 
 use crate::error::{Fault, Place, quoted};
-
-/// Keeps a stray quote from pulling the rest of a large file into memory.
-const MAX_RECORD_BYTES: usize = 64 << 20;
+use crate::option::{COMPRESSION, ENCODING};
+use crate::rows::MAX_ROW_BYTES;
 
 const QUOTING: &str = "put quotes around the whole cell, and double each quote inside it";
 
@@ -20,6 +19,7 @@ pub(super) struct Record {
     pub line: u64,
     text: String,
     cells: Vec<Option<(usize, usize)>>,
+    pub quoted: Vec<bool>,
 }
 
 impl Record {
@@ -27,11 +27,17 @@ impl Record {
         self.cells.iter().map(|cell| cell.map(|(start, end)| &self.text[start..end]))
     }
 
-    pub fn bytes(&self) -> usize {
-        self.text.len() + self.cells.len()
+    /// The cells that hold more than spaces.
+    pub fn filled(&self) -> impl Iterator<Item = &str> {
+        self.cells().flatten().filter(|text| !text.trim().is_empty())
     }
 
-    fn push(&mut self, cell: Option<&str>) {
+    pub fn bytes(&self) -> usize {
+        self.text.len() + self.cells.len() * size_of::<usize>()
+    }
+
+    fn push(&mut self, cell: Option<&str>, is_quoted: bool) {
+        self.quoted.push(is_quoted);
         let start = self.text.len();
         self.text.push_str(cell.unwrap_or_default());
         self.cells.push(cell.map(|_| (start, self.text.len())));
@@ -49,9 +55,10 @@ pub(super) struct Records<R> {
     scratch: [u8; 1024],
     pub blank_lines: u64,
     pub separator_lines: u64,
+    keeps_blank_lines: bool,
+    keeps_separator_lines: bool,
 }
 
-#[derive(Default)]
 struct LineCount {
     ended: u64,
     after_return: bool,
@@ -67,37 +74,58 @@ impl LineCount {
 }
 
 impl<R: BufRead> Records<R> {
-    pub fn new(input: R, delimiter: u8) -> Self {
+    /// The input comes after `lines_before` lines of the file.
+    pub fn new(input: R, delimiter: u8, lines_before: u64) -> Self {
         Self {
             input,
             parser: csv_core::ReaderBuilder::new().delimiter(delimiter).build(),
             delimiter,
-            lines: LineCount::default(),
+            lines: LineCount { ended: lines_before, after_return: false },
             raw: Vec::new(),
             cell: Vec::new(),
             scratch: [0; 1024],
             blank_lines: 0,
             separator_lines: 0,
+            keeps_blank_lines: false,
+            keeps_separator_lines: false,
         }
     }
 
-    /// Reads the next record that holds anything. Returns false at the end.
+    /// Only where there is one column can a blank line be a row.
+    pub fn keep_empty_rows(&mut self, keeps: bool, columns: usize) {
+        (self.keeps_separator_lines, self.keeps_blank_lines) = (keeps, keeps && columns == 1);
+    }
+
+    /// Reads the next record that holds anything, or is to be kept. Returns false at the end.
     pub fn read(&mut self, record: &mut Record) -> Result<bool, Fault> {
         loop {
-            let ended = self.lines.ended;
-            let next = self.skip(b" \t\r\n")?;
-            self.blank_lines += self.lines.ended - ended;
-            if next.is_none() {
-                return Ok(false);
-            }
             record.line = self.lines.ended + 1;
             record.text.clear();
             record.cells.clear();
-            while !self.read_cell(record)? {}
-            if record.cells.iter().any(Option::is_some) {
-                return Ok(true);
+            record.quoted.clear();
+            match self.skip(b" \t")? {
+                None => return Ok(false),
+                Some(end @ (b'\r' | b'\n')) => {
+                    self.lines.pass(&[end]);
+                    self.input.consume(1);
+                    // The second half of a CRLF ends no line.
+                    if self.lines.ended < record.line {
+                        continue;
+                    }
+                    if self.keeps_blank_lines {
+                        record.push(None, false);
+                        return Ok(true);
+                    }
+                    self.blank_lines += 1;
+                }
+                Some(_) => {
+                    while !self.read_cell(record)? {}
+                    if self.keeps_separator_lines || record.cells.iter().any(Option::is_some) {
+                        return Ok(true);
+                    }
+                    self.separator_lines += 1;
+                }
             }
-            self.separator_lines += 1;
         }
     }
 
@@ -130,8 +158,8 @@ impl<R: BufRead> Records<R> {
                 self.raw.extend_from_slice(&input[..read - separator]);
             }
             self.input.consume(read);
-            if record.bytes() + self.cell.len() > MAX_RECORD_BYTES {
-                let cause = format!("the row is over {} MiB; is a quote left open?", MAX_RECORD_BYTES >> 20);
+            if record.bytes() + self.cell.len() > MAX_ROW_BYTES {
+                let cause = format!("the row is over {} MiB; is a quote left open?", MAX_ROW_BYTES >> 20);
                 return Err(Fault::at(place, cause));
             }
             match result {
@@ -147,18 +175,22 @@ impl<R: BufRead> Records<R> {
                 format!("cell {number}, {}, {cause}; {fix}", quoted(&String::from_utf8_lossy(bytes))),
             )
         };
-        let text = str::from_utf8(&self.cell)
-            .map_err(|_| refuse(&self.cell, "is not UTF-8", super::SAVE_AS_UTF8))?;
-        record.push(if is_quoted {
+        let text = str::from_utf8(&self.cell).map_err(|_| refuse(&self.cell, "is not UTF-8", &not_utf8()))?;
+        let cell = if is_quoted {
             Some(
                 between_quotes(&self.raw, text)
                     .ok_or_else(|| refuse(&self.raw, "has a stray quote", QUOTING))?,
             )
         } else {
             Some(text.trim()).filter(|text| !text.is_empty())
-        });
+        };
+        record.push(cell, is_quoted);
         Ok(last)
     }
+}
+
+pub(super) fn not_utf8() -> String {
+    format!("give {ENCODING}, such as windows-1252 or utf-16le, or {COMPRESSION} if it is packed")
 }
 
 /// What is inside the quotes of `raw`, if only spaces follow them. The parser copies whatever does

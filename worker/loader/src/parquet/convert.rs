@@ -10,12 +10,12 @@ use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, TimeUni
 use dorsal_model::ColumnType::{self, *};
 
 use crate::value::number::{self, NOT_WHOLE, OUT_OF_RANGE, ROUNDED};
-use crate::value::time::{DAY, Moment, SECOND};
-use crate::value::{self, BadValue, Cause, each, integers, shared};
+use crate::value::time::{DAY, Moment, SECOND, Zone};
+use crate::value::{self, BadValue, Cause, Forms, each, integers, shared};
 
 type Converted = Result<ArrayRef, BadValue>;
 
-pub(super) fn convert(array: &ArrayRef, to: ColumnType) -> Converted {
+pub(super) fn convert(array: &ArrayRef, to: ColumnType, forms: &Forms) -> Converted {
     use DataType as From;
     match (array.data_type(), to) {
         (From::Boolean, Boolean)
@@ -24,19 +24,24 @@ pub(super) fn convert(array: &ArrayRef, to: ColumnType) -> Converted {
         | (From::Int64, BigInt)
         | (From::Float32, Real)
         | (From::Float64, Double) => Ok(array.clone()),
-        (From::Dictionary(_, values), _) => convert(&widen(array, values)?, to),
+        (From::Timestamp(TimeUnit::Nanosecond, None), Timestamp) if !forms.has_zone() => Ok(array.clone()),
+        (From::Dictionary(_, values), _) => convert(&widen(array, values)?, to, forms),
         (from, Bytea) if from.is_string() || is_bytes(from) => widen(array, &From::Binary),
-        (from, _) if from.is_string() => value::parse(widen(array, &From::Utf8)?.as_string(), to),
+        (from, _) if from.is_string() => value::parse(widen(array, &From::Utf8)?.as_string(), to, forms),
         (from, Varchar) if is_bytes(from) => {
             let text = |bytes| str::from_utf8(bytes).map_err(|_| "its bytes are not UTF-8".into());
             each(widen(array, &From::Binary)?.as_binary::<i32>(), text).map(shared::<StringArray>)
         }
+        // Epochs, and dates such as 20240301.
+        (from, Date | Timestamp | TimestampTz) if from.is_numeric() => {
+            value::parse(widen(array, &From::Utf8)?.as_string(), to, forms)
+        }
         (from, _) if from.is_integer() => from_integers(array, to),
         (from, _) if from.is_floating() => from_floats(array, to),
         (from, _) if from.is_decimal() => from_decimals(array, to),
-        (From::Date32, _) => moments(array, nanos(array, DAY)?, to),
-        (From::Date64, _) => moments(array, nanos(array, length(TimeUnit::Millisecond))?, to),
-        (From::Timestamp(unit, _), _) => moments(array, nanos(array, length(*unit))?, to),
+        (From::Date32, _) => moments(array, nanos(array, DAY)?, to, forms),
+        (From::Date64, _) => moments(array, nanos(array, length(TimeUnit::Millisecond))?, to, forms),
+        (From::Timestamp(unit, _), _) => moments(array, nanos(array, length(*unit))?, to, forms),
         (From::Time32(unit) | From::Time64(unit), Time) => {
             let in_day =
                 |nanos| if (0..DAY).contains(&nanos) { Ok(nanos as i64) } else { Err(OUT_OF_RANGE.into()) };
@@ -65,7 +70,7 @@ fn only_nulls(array: &ArrayRef, to: ColumnType) -> Converted {
                 format!("the file's column is {}; convert it where the file is written", array.data_type());
             Err(BadValue { row, cause: cause.into() })
         }
-        None => value::parse(&StringArray::new_null(array.len()), to),
+        None => value::parse(&StringArray::new_null(array.len()), to, &Forms::default()),
     }
 }
 
@@ -137,7 +142,7 @@ fn same_digits<F: std::str::FromStr + ToString>(text: &str) -> Result<F, Cause> 
 }
 
 fn through_text(array: &ArrayRef, to: ColumnType) -> Converted {
-    value::parse(widen(array, &DataType::Utf8)?.as_string(), to)
+    value::parse(widen(array, &DataType::Utf8)?.as_string(), to, &Forms::default())
 }
 
 fn length(unit: TimeUnit) -> i128 {
@@ -160,11 +165,43 @@ pub(super) fn moments(
     array: &ArrayRef,
     nanos: impl IntoIterator<Item = Option<i128>>,
     to: ColumnType,
+    forms: &Forms,
 ) -> Converted {
     let utc = ["UTC", "Etc/UTC", "GMT", "Z", "+00:00", "+0000", "+00"];
-    let zoned = matches!(array.data_type(), DataType::Timestamp(_, Some(zone)) if !utc.contains(&&**zone));
+    let zone = match array.data_type() {
+        DataType::Timestamp(_, Some(zone)) if utc.contains(&&**zone) => Zone::Utc,
+        DataType::Timestamp(_, Some(_)) => Zone::Other,
+        _ => Zone::None,
+    };
     match to {
-        Date | Timestamp | TimestampTz => value::moments(nanos, to, |nanos| Ok(Moment { nanos, zoned })),
+        Date | Timestamp | TimestampTz => {
+            value::moments(nanos, to, forms, |nanos| Ok(Moment { nanos, zone }))
+        }
         _ => only_nulls(array, to),
     }
+}
+
+/// The type that takes every value of `from`, if any does.
+pub(super) fn suiting(from: &DataType) -> Option<ColumnType> {
+    use DataType as From;
+    Some(match *from {
+        From::Boolean => Boolean,
+        From::Int8 | From::Int16 | From::UInt8 => SmallInt,
+        From::Int32 | From::UInt16 => Integer,
+        From::Int64 | From::UInt32 => BigInt,
+        From::UInt64 => Decimal { precision: 20, scale: 0 },
+        From::Float16 | From::Float32 => Real,
+        From::Float64 => Double,
+        From::Decimal32(digits, scale) | From::Decimal64(digits, scale) | From::Decimal128(digits, scale) => {
+            Decimal { precision: digits, scale: scale.try_into().ok()? }
+        }
+        From::Date32 | From::Date64 => Date,
+        From::Time32(_) | From::Time64(_) => Time,
+        From::Timestamp(_, None) => Timestamp,
+        From::Timestamp(_, Some(_)) => TimestampTz,
+        From::Dictionary(_, ref values) => return suiting(values),
+        _ if from.is_string() => Varchar,
+        _ if is_bytes(from) => Bytea,
+        _ => return None,
+    })
 }

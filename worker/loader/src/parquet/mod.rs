@@ -4,13 +4,12 @@ mod convert;
 
 use std::fmt::Display;
 use std::fs::File;
-use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Schema, TimeUnit, TimestampNanosecondType, TimestampSecondType};
 use arrow::util::display::array_value_to_string;
-use dorsal_model::ColumnType;
+use dorsal_model::{ColumnType, TableDefinition};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
@@ -20,8 +19,8 @@ use parquet::file::metadata::ParquetMetaData;
 
 use crate::error::{Fault, Place};
 use crate::rows::{CHUNK_BYTES, CHUNK_ROWS, Source};
-use crate::value::BadValue;
 use crate::value::time::SECOND;
+use crate::value::{BadValue, Forms};
 
 pub(crate) struct ParquetFile {
     names: Vec<String>,
@@ -32,6 +31,7 @@ pub(crate) struct ParquetFile {
     chunk: RecordBatch,
     seconds: Option<RecordBatch>,
     rows_before: u64,
+    forms: Forms,
 }
 
 fn unreadable(error: impl Display) -> Fault {
@@ -39,8 +39,8 @@ fn unreadable(error: impl Display) -> Fault {
 }
 
 impl ParquetFile {
-    pub fn open(path: &Path) -> Result<Self, Fault> {
-        let builder = ParquetRecordBatchReaderBuilder::try_new(File::open(path)?).map_err(unreadable)?;
+    pub fn open(file: File, forms: Forms) -> Result<Self, Fault> {
+        let builder = ParquetRecordBatchReaderBuilder::try_new(file.try_clone()?).map_err(unreadable)?;
         let (schema, rows) = (builder.schema().clone(), chunk_rows(builder.metadata()));
         if schema.fields().is_empty() {
             return Err(Fault::new("the file has no columns"));
@@ -61,7 +61,7 @@ impl ParquetFile {
         let mut seconds_reader = None;
         if !int96.is_empty() {
             let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
-            let again = ParquetRecordBatchReaderBuilder::try_new_with_options(File::open(path)?, options);
+            let again = ParquetRecordBatchReaderBuilder::try_new_with_options(file, options);
             let again = again
                 .map_err(unreadable)?
                 .with_projection(ProjectionMask::roots(builder.parquet_schema(), int96));
@@ -74,6 +74,7 @@ impl ParquetFile {
             chunk: RecordBatch::new_empty(schema),
             seconds: None,
             rows_before: 0,
+            forms,
         })
     }
 
@@ -111,7 +112,9 @@ impl Source for ParquetFile {
 
     fn column(&mut self, at: usize, column_type: ColumnType) -> Result<ArrayRef, BadValue> {
         let array = self.chunk.column(at);
-        let Some(seconds) = self.seconds(at) else { return convert::convert(array, column_type) };
+        let Some(seconds) = self.seconds(at) else {
+            return convert::convert(array, column_type, &self.forms);
+        };
         let pairs = seconds
             .as_primitive::<TimestampSecondType>()
             .iter()
@@ -120,7 +123,7 @@ impl Source for ParquetFile {
             let whole = i128::from(seconds?) * SECOND;
             Some(whole + i128::from(wrapped?.wrapping_sub(whole as i64)))
         });
-        convert::moments(array, nanos, column_type)
+        convert::moments(array, nanos, column_type, &self.forms)
     }
 
     fn text(&self, at: usize, row: usize) -> Option<String> {
@@ -129,5 +132,13 @@ impl Source for ParquetFile {
 
     fn place(&self, row: usize) -> Place {
         Place::Row(self.rows_before + row as u64 + 1)
+    }
+
+    fn declared(&self, at: usize) -> Option<ColumnType> {
+        convert::suiting(self.chunk.column(at).data_type())
+    }
+
+    fn notes(&self, _: &TableDefinition) -> Vec<String> {
+        Vec::new()
     }
 }

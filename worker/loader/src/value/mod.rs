@@ -1,5 +1,6 @@
 //! Reads text as values of a column's type. Arrow's parsers round and cut without a word.
 
+mod forms;
 pub(crate) mod number;
 pub(crate) mod time;
 
@@ -13,6 +14,7 @@ use arrow::array::{
 use arrow::datatypes::DataType;
 use dorsal_model::ColumnType;
 
+pub(crate) use self::forms::Forms;
 pub(crate) use self::number::could_group_thousands;
 
 /// Why a value does not fit, to follow "cannot load VALUE as TYPE: ".
@@ -35,15 +37,19 @@ pub(crate) fn each<V, T, A: FromIterator<Option<T>>>(
     values.into_iter().enumerate().map(convert).collect()
 }
 
-pub(crate) fn parse(cells: &StringArray, column_type: ColumnType) -> Result<ArrayRef, BadValue> {
+pub(crate) fn parse(
+    cells: &StringArray,
+    column_type: ColumnType,
+    forms: &Forms,
+) -> Result<ArrayRef, BadValue> {
     // Only in text do spaces count, or does an empty value differ from none.
     let words = cells.iter().map(|cell| cell.map(str::trim).filter(|word| !word.is_empty()));
-    let parsed = match column_type {
+    match column_type {
         ColumnType::Varchar => Ok(Arc::new(cells.clone()) as _),
         ColumnType::Boolean => each(words, boolean).map(shared::<BooleanArray>),
         ColumnType::Bytea => each(words, bytes).map(shared::<BinaryArray>),
         ColumnType::SmallInt | ColumnType::Integer | ColumnType::BigInt => {
-            integers(words, column_type, number::integer)
+            integers(words, column_type, |word| number::integer(word, forms.is_point_decimal))
         }
         ColumnType::Real => each(words, number::float::<f32>).map(shared::<Float32Array>),
         ColumnType::Double => each(words, number::float::<f64>).map(shared::<Float64Array>),
@@ -53,18 +59,9 @@ pub(crate) fn parse(cells: &StringArray, column_type: ColumnType) -> Result<Arra
         }
         ColumnType::Time => each(words, time::time_of_day).map(shared::<Time64NanosecondArray>),
         ColumnType::Date | ColumnType::Timestamp | ColumnType::TimestampTz => {
-            moments(words, column_type, time::moment)
+            moments(words, column_type, forms, |word| forms.moment(word, column_type))
         }
-    };
-    parsed.map_err(|bad| {
-        let word = cells.value(bad.row).trim();
-        let means_null = ["null", "none", "na", "n/a", "#n/a", "nan", "nat", r"\n", "-"];
-        if means_null.iter().any(|marker| word.eq_ignore_ascii_case(marker)) {
-            BadValue { cause: "if it stands for NULL, leave the cell empty".into(), ..bad }
-        } else {
-            bad
-        }
-    })
+    }
 }
 
 pub(crate) fn shared<A: arrow::array::Array + 'static>(array: A) -> ArrayRef {
@@ -91,14 +88,14 @@ pub(crate) fn integers<V>(
 pub(crate) fn moments<V>(
     values: impl IntoIterator<Item = Option<V>>,
     column_type: ColumnType,
+    forms: &Forms,
     read: impl Fn(V) -> Result<time::Moment, Cause>,
 ) -> Result<ArrayRef, BadValue> {
     match column_type {
         ColumnType::Date => each(values, |value| read(value)?.date()).map(shared::<Date32Array>),
-        ColumnType::Timestamp => {
-            each(values, |value| read(value)?.timestamp()).map(shared::<TimestampNanosecondArray>)
-        }
-        _ => each(values, |value| read(value)?.instant())
+        ColumnType::Timestamp => each(values, |value| forms.in_utc(read(value)?)?.timestamp())
+            .map(shared::<TimestampNanosecondArray>),
+        _ => each(values, |value| forms.in_utc(read(value)?)?.instant())
             .map(|instants: TimestampNanosecondArray| shared(instants.with_timezone("UTC"))),
     }
 }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use super::Cause;
+use crate::option::{DECIMAL_MARK, THOUSANDS_SEPARATOR};
 
 pub(crate) const OUT_OF_RANGE: &str = "it is outside the type's range";
 pub(crate) const NOT_WHOLE: &str = "it is not a whole number";
@@ -23,22 +24,25 @@ pub(crate) fn is_digits(text: &str) -> bool {
 
 fn not_a_number(text: &str) -> Cause {
     if text.contains(',') {
-        "a comma can mark thousands or decimals; write numbers like 1234.5".into()
+        format!(
+            "a comma can mark thousands or decimals; in CSV, give {THOUSANDS_SEPARATOR} or {DECIMAL_MARK}"
+        )
+        .into()
     } else {
         "write numbers like -1234.5, in ASCII and with no unit or thousands separator".into()
     }
 }
 
 /// Takes `100.0` and `1e3` too, which is how tools write whole numbers that they held as floats.
-pub(crate) fn integer(text: &str) -> Result<i128, Cause> {
+pub(crate) fn integer(text: &str, is_point_decimal: bool) -> Result<i128, Cause> {
     if let Ok(plain) = text.parse::<i64>() {
         return Ok(plain.into());
     }
-    let whole = unscaled(text, 0)?.ok_or(NOT_WHOLE)?;
-    if could_group_thousands(text, '.') {
-        return Err("the point can mark thousands or decimals; write the number without it".into());
+    if !is_point_decimal && could_group_thousands(text, '.') {
+        let fix = format!("in CSV, give {THOUSANDS_SEPARATOR} or {DECIMAL_MARK}");
+        return Err(format!("the point can mark thousands or decimals; {fix}").into());
     }
-    Ok(whole)
+    Ok(unscaled(text, 0)?.ok_or(NOT_WHOLE)?)
 }
 
 pub(crate) fn decimal(text: &str, precision: u8, scale: u8) -> Result<i128, Cause> {

@@ -8,6 +8,7 @@ use chrono::NaiveDate;
 
 use super::Cause;
 use super::number::is_digits;
+use crate::option::TIME_ZONE;
 
 pub(crate) const SECOND: i128 = 1_000_000_000;
 pub(crate) const DAY: i128 = 86_400 * SECOND;
@@ -15,34 +16,46 @@ pub(crate) const DAY: i128 = 86_400 * SECOND;
 /// From 0000-01-01 to 9999-12-31: the dates that can be written and read as text.
 const DAYS: RangeInclusive<i128> = -719_528..=2_932_896;
 
-const DATE_FORM: &str =
-    "write the year first, like 2024-03-01 or 2024-03-01 09:30:00.5; other forms are ambiguous";
+pub(super) const LEAP_SECOND: &str = "a leap second cannot be stored";
 const TIME_FORM: &str = "write a time of day from 00:00:00 to 23:59:59.999999999";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Moment {
     /// Since the epoch. A time with no zone counts as UTC.
     pub nanos: i128,
-    /// Whether it came in a zone other than UTC, so that its clock time is not `nanos`.
-    pub zoned: bool,
+    pub zone: Zone,
+}
+
+/// The zone in which a moment came.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Zone {
+    None,
+    Utc,
+    /// So its clock time is not its `nanos`.
+    Other,
 }
 
 impl Moment {
+    /// From the clock's time, and the offset from UTC in seconds.
+    pub fn new(clock: i128, offset: Option<i128>) -> Self {
+        let zone = offset.map_or(Zone::None, |offset| if offset == 0 { Zone::Utc } else { Zone::Other });
+        Self { nanos: clock - offset.unwrap_or_default() * SECOND, zone }
+    }
+
     pub fn instant(self) -> Result<i64, Cause> {
         self.nanos.try_into().map_err(|_| "timestamps reach from 1677-09-22 to 2262-04-11".into())
     }
 
     pub fn timestamp(self) -> Result<i64, Cause> {
-        if self.zoned {
-            return Err(
-                "it could mean its local time or UTC; convert it to UTC, or use a TIMESTAMPTZ column".into(),
-            );
+        if self.zone == Zone::Other {
+            let fix = format!("give {TIME_ZONE} to store it in UTC, or use a TIMESTAMPTZ column");
+            return Err(format!("it could mean its local time or UTC; {fix}").into());
         }
         self.instant()
     }
 
     pub fn date(self) -> Result<i32, Cause> {
-        if self.zoned || self.nanos % DAY != 0 {
+        if self.zone == Zone::Other || self.nanos % DAY != 0 {
             return Err("it has a time of day or a zone; remove that, or use a timestamp column".into());
         }
         let days = self.nanos / DAY;
@@ -50,36 +63,39 @@ impl Moment {
     }
 }
 
-/// Reads a date, then perhaps a time of day, then perhaps `Z`, `UTC` or an offset.
-pub(crate) fn moment(text: &str) -> Result<Moment, Cause> {
+/// Reads a date, then perhaps a time of day, then perhaps `Z`, `UTC` or an offset. `None` if it
+/// does not begin with a year.
+pub(crate) fn moment(text: &str) -> Option<Result<Moment, Cause>> {
     let (day, rest) = text.split_once(['T', 't', ' ']).unwrap_or((text, "00:00"));
-    let day = date(day)?;
-    let (clock, zone) = match ["Z", "z", "UTC", "GMT"].iter().find_map(|utc| rest.strip_suffix(utc)) {
-        Some(clock) => (clock, ""),
-        None => rest.split_at(rest.find(['+', '-']).unwrap_or(rest.len())),
+    let (year, month, day) = date_parts(day)?;
+    let read = || {
+        let date = NaiveDate::from_ymd_opt(year.into(), month.into(), day.into());
+        let days =
+            Date32Type::from_naive_date(date.ok_or("read as year, month and day, there is no such date")?);
+        let (clock, zone) = match ["Z", "z", "UTC", "GMT"].iter().find_map(|utc| rest.strip_suffix(utc)) {
+            Some(clock) => (clock, "+00"),
+            None => rest.split_at(rest.find(['+', '-']).unwrap_or(rest.len())),
+        };
+        let offset = Some(zone).filter(|zone| !zone.is_empty()).map(offset_seconds);
+        let offset = offset
+            .map(|offset| offset.ok_or("write the offset from UTC like Z, +01:00 or -0500"))
+            .transpose()?;
+        Ok(Moment::new(i128::from(days) * DAY + i128::from(time_of_day(clock.trim())?), offset))
     };
-    let offset = offset_seconds(zone).ok_or("write the offset from UTC like Z, +01:00 or -0500")?;
-    let nanos = day * DAY + i128::from(time_of_day(clock.trim())?) - offset * SECOND;
-    Ok(Moment { nanos, zoned: offset != 0 })
+    Some(read())
 }
 
-/// Days since the epoch.
-fn date(text: &str) -> Result<i128, Cause> {
-    let parts = || {
-        let (year, rest) = text.split_at_checked(4)?;
-        let (month, day) = match rest.strip_prefix(['-', '/', '.']) {
-            Some(rest) => rest.split_once(['-', '/', '.'])?,
-            None => rest.split_at_checked(2).filter(|_| rest.len() == 4)?,
-        };
-        Some((number(year, 4..=4)?, number(month, 1..=2)?, number(day, 1..=2)?))
+fn date_parts(text: &str) -> Option<(u16, u16, u16)> {
+    let (year, rest) = text.split_at_checked(4)?;
+    let (month, day) = match rest.strip_prefix(['-', '/', '.']) {
+        Some(rest) => rest.split_once(['-', '/', '.'])?,
+        None => rest.split_at_checked(2).filter(|_| rest.len() == 4)?,
     };
-    let (year, month, day) = parts().ok_or(DATE_FORM)?;
-    let date = NaiveDate::from_ymd_opt(year.into(), month.into(), day.into());
-    Ok(Date32Type::from_naive_date(date.ok_or("read as year, month and day, there is no such date")?).into())
+    Some((number(year, 4..=4)?, number(month, 1..=2).filter(|&month| month <= 12)?, number(day, 1..=2)?))
 }
 
 fn offset_seconds(zone: &str) -> Option<i128> {
-    let Some((sign, rest)) = zone.split_at_checked(1) else { return Some(0) };
+    let (sign, rest) = zone.split_at_checked(1)?;
     let (hours, minutes) = match rest.split_at_checked(2)? {
         (hours, "") => (hours, "00"),
         (hours, minutes) => (hours, minutes.strip_prefix(':').unwrap_or(minutes)),
@@ -94,6 +110,12 @@ fn number(text: &str, digits: RangeInclusive<usize>) -> Option<u16> {
 
 /// Nanoseconds since midnight.
 pub(crate) fn time_of_day(text: &str) -> Result<i64, Cause> {
+    if let Some((digits, fraction)) = text.split_at_checked(6)
+        && is_digits(digits)
+        && (fraction.is_empty() || fraction.starts_with('.'))
+    {
+        return time_of_day(&format!("{}:{}:{}{fraction}", &digits[..2], &digits[2..4], &digits[4..]));
+    }
     let nanos = string_to_time_nanoseconds(text).map_err(|_| TIME_FORM)?;
     // Arrow drops digits after the ninth, and moves a leap second into the next minute.
     let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
@@ -101,7 +123,7 @@ pub(crate) fn time_of_day(text: &str) -> Result<i64, Cause> {
         return Err("it has more than nine digits after the second".into());
     }
     if text.contains(":60") {
-        return Err("a leap second cannot be stored".into());
+        return Err(LEAP_SECOND.into());
     }
     Ok(nanos)
 }

@@ -20,6 +20,11 @@ fn saved_forms_give_the_same_rows() {
         "price;name\n1.5;a b\n;c\n",
         "name;price\na b;1,5\nc;\n",
         "price\tname\n1.5\ta b\n\t\n\tc\n",
+        "name|price\na b|1.5\nc|NULL\n",
+        "name,price\na b,1.5\nc,#N/A\n",
+        "\"Daily\" prices; all\n\nname,price\na b,1.5\nc,NA\n",
+        "Price,\r\nname,price\r\na b,1.5\r\nc,\\N\r\n",
+        "sep=;\nname;price\na b;1,5\nc;None\n",
         ",name,price,,\n,a b,1.5,,\n,c,\n",
     ] {
         assert_eq!(prices(content).unwrap().rows, ["a b|1.5", "c|<null>"], "{content:?}");
@@ -36,8 +41,8 @@ fn quotes_keep_text_as_it_is() {
 fn malformed_files_name_the_line() {
     for (content, expected) in [
         (&b""[..], "f.csv: the file is empty"),
-        (b"name,price\na,1,234", "line 2: the row has 3 cells but the header has 2"),
-        (b"name,price\r\n\"a\r\nb\",1\r\n\r\nc", "line 5: the row has only 1 of the header's 2 cells"),
+        (b"name,price\na,1,234", "line 2: the row has 3 cells but there are 2 columns"),
+        (b"name,price\r\n\"a\r\nb\",1\r\n\r\nc", "line 5: the row has cells for only 1 of 2 columns"),
         (b"name,price\ra,1\rb,x", "line 3, column price: cannot load \"x\" as DOUBLE"),
         (b"price,name\n1,\"a\n2,b\n", "line 2: cell 2, \"\\\"a\\n2,b\\n\", has a stray quote"),
         (b"price,name\n1,\"a\"\"", "has a stray quote"),
@@ -45,7 +50,8 @@ fn malformed_files_name_the_line() {
         (b"name,price\n\"a\"b,1", "has a stray quote"),
         (b",name,price\n0,a,1", "line 2: \"0\" is in a column with no name"),
         (b"name,price\ncaf\xe9,1", "line 2: cell 1, \"caf\u{fffd}\", is not UTF-8"),
-        (b"\xff\xfen\0a\0m\0e\0", "is not UTF-8"),
+        (b"a,1\nname,price\nb,2", "it names none of the table's columns"),
+        (b"name,price\na,-", "if it stands for NULL, give it to --null"),
         (b"n\0a\0m\0e\0", "is not UTF-8"),
     ] {
         assert_refused(prices(content), expected);
@@ -64,10 +70,18 @@ fn a_comma_is_decimal_only_where_the_column_shows_it() {
 #[test]
 fn skipped_lines_that_could_be_rows_are_reported() {
     let notes = |columns: &[&str], content| load(&table(columns), "f.csv", content).unwrap().notes;
-    assert!(notes(&["a DATE", "b DATE"], "a,b\n,\n\n")[0].contains("skipped 1 line with no values"));
-    assert!(notes(&["a INTEGER"], "a\r\n\r\n1\r\n\r\n")[0].contains("skipped 2 lines"));
+    assert!(notes(&["a DATE", "b DATE"], "a,b\n,\n\n")[0].contains("has 1 line with no values"));
+    assert!(notes(&["a INTEGER"], "a\r\n\r\n1\r\n\r\n")[0].contains("has 2 lines"));
     assert!(notes(&["a INTEGER"], "a\r\n1\r\n2\r\n").is_empty());
     assert!(notes(&["a DATE!", "b DATE"], "a,b\n,\n").is_empty());
+}
+
+#[test]
+fn in_text_a_word_for_null_is_read_by_a_rule_and_reported() {
+    let loaded = prices("name,price\nNULL,1\n\"NULL\",2\nNA,3").unwrap();
+    assert_eq!(loaded.rows, ["<null>|1.0", "NULL|2.0", "NA|3.0"]);
+    assert!(loaded.notes[0].contains("NULL in column name, which was read as NULL"));
+    assert!(loaded.notes[1].contains("NA in column name, which was kept as text"));
 }
 
 #[test]

@@ -1,13 +1,20 @@
 //! Real files go in, and a table's values or an error come out.
 
 mod csv;
+mod folders;
+mod fuzz;
+mod inference;
+mod json;
+mod options;
 mod parquet;
 mod values;
 
+use std::fs::File;
+use std::io::{Seek, Write};
 use std::sync::Arc;
 
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use dorsal_loader::Rows;
+use dorsal_loader::Reader;
 use dorsal_storage::Layout;
 use serde_json::{Value, json};
 
@@ -33,15 +40,35 @@ struct Loaded {
     notes: Vec<String>,
 }
 
+fn file(content: impl AsRef<[u8]>) -> File {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(content.as_ref()).unwrap();
+    file.rewind().unwrap();
+    file
+}
+
+/// `options` are as a Job has them.
+fn reader(options: Value) -> Result<Reader, String> {
+    Reader::new(&serde_json::from_value(options).unwrap(), std::env::temp_dir())
+        .map_err(|error| error.to_string())
+}
+
 fn load(table: &Arc<Layout>, name: &str, content: impl AsRef<[u8]>) -> Result<Loaded, String> {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join(name);
-    std::fs::write(&path, content).unwrap();
-    let shorten = |text: String| text.replace(path.to_str().unwrap(), name);
-    let mut rows = Rows::open(&path, table.clone()).map_err(|error| shorten(error.to_string()))?;
+    load_with(json!({}), table, name, content)
+}
+
+fn load_with(
+    options: Value,
+    table: &Arc<Layout>,
+    name: &str,
+    content: impl AsRef<[u8]>,
+) -> Result<Loaded, String> {
+    let reader = reader(options)?;
+    reader.check_names([name]).map_err(|error| error.to_string())?;
+    let mut rows = reader.rows(name, file(content), table.clone()).map_err(|error| error.to_string())?;
     let (mut loaded, options) = (Loaded::default(), FormatOptions::new().with_null("<null>"));
     for batch in &mut rows {
-        let batch = batch.map_err(|error| shorten(error.to_string()))?;
+        let batch = batch.map_err(|error| error.to_string())?;
         assert_eq!(batch.schema_ref(), table.schema());
         let columns: Vec<_> =
             batch.columns().iter().map(|array| ArrayFormatter::try_new(array, &options).unwrap()).collect();
@@ -50,7 +77,7 @@ fn load(table: &Arc<Layout>, name: &str, content: impl AsRef<[u8]>) -> Result<Lo
         }));
         loaded.batches += 1;
     }
-    loaded.notes = rows.notes().into_iter().map(shorten).collect();
+    loaded.notes = rows.notes();
     Ok(loaded)
 }
 
@@ -64,7 +91,9 @@ fn assert_refused(result: Result<Loaded, String>, expected: &str) {
 fn the_extension_tells_the_format() {
     let table = table(&["a INTEGER"]);
     assert_eq!(load(&table, "A.CSV", "a\n1").unwrap().rows, ["1"]);
-    assert_refused(load(&table, "a.csv.gz", "a\n1"), "a.csv.gz: only files named *.csv or *.parquet");
+    assert_refused(load(&table, "a.dat", "a\n1"), "a.dat: its name does not tell its format; give --format");
+    assert_eq!(load_with(json!({"format": "json"}), &table, "a.csv", r#"{"a": 1}"#).unwrap().rows, ["1"]);
+    assert_refused(load_with(json!({"csv": {"header": false}}), &table, "a.json", ""), "no file is CSV");
     assert_refused(
         load(&table, "a.parquet", "a\n1"),
         "a.parquet: the file is damaged, incomplete or not Parquet",
@@ -72,12 +101,37 @@ fn the_extension_tells_the_format() {
 }
 
 #[test]
+fn packed_files_load_whole_or_not_at_all() {
+    let gzip = |text: &str| {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+        encoder.write_all(text.as_bytes()).unwrap();
+        encoder.finish().unwrap()
+    };
+    let zstd = |text: &str| zstd::encode_all(text.as_bytes(), 0).unwrap();
+    let table = table(&["a INTEGER"]);
+    for (name, packed) in
+        [("f.csv.gz", [gzip("a\n1\n"), gzip("2\n")]), ("f.csv.zst", [zstd("a\n1\n"), zstd("2\n")])]
+    {
+        let packed = packed.concat();
+        assert_eq!(load(&table, name, &packed).unwrap().rows, ["1", "2"]);
+        assert_refused(load(&table, name, &packed[..packed.len() - 2]), "cannot read the file");
+    }
+    assert_refused(load(&table, "f.csv", gzip("a\n1\n")), "--compression");
+}
+
+#[test]
 fn columns_bind_by_name() {
     let table = table(&["id INTEGER!", "x INTEGER", "X INTEGER", "Größe INTEGER"]);
     assert_eq!(load(&table, "f.csv", "X,größe,ID,x\n3,4,1,2").unwrap().rows, ["1|2|3|4"]);
-    assert_refused(load(&table, "f.csv", "id,y\n"), "f.csv: the table has no column \"y\"; remove it");
+    assert_refused(
+        load(&table, "f.csv", "id,y\n"),
+        "f.csv: the table has no column \"y\"; give --skip-unknown",
+    );
+    let skipping = |content| load_with(json!({"skipUnknownColumns": true}), &table, "f.csv", content);
+    assert_eq!(skipping(",y,id\n0,?,1").unwrap().rows, ["1|<null>|<null>|<null>"]);
+    assert_refused(skipping("y,z\n1,2"), "it names none of the table's columns");
     assert_refused(load(&table, "f.csv", "id,ID\n"), "\"id\" and \"ID\" both name column id");
-    assert_refused(load(&table, "f.csv", "1,2\n"), "must begin by naming its columns");
+    assert_refused(load(&table, "f.csv", "1,2\n"), "see --no-header");
     assert_refused(load(&self::table(&["ab DATE", "AB DATE"]), "f.csv", "Ab\n"), "could be several columns");
 }
 

@@ -14,8 +14,7 @@ use arrow_flight::error::FlightError;
 use arrow_flight::flight_service_server::FlightService;
 use arrow_flight::sql::server::{FlightSqlService, PeekableFlightDataStream};
 use arrow_flight::sql::{
-    Any, CommandStatementQuery, CommandStatementUpdate, DoPutUpdateResult, ProstMessageExt, SqlInfo,
-    TicketStatementQuery,
+    Any, CommandStatementQuery, CommandStatementUpdate, ProstMessageExt, SqlInfo, TicketStatementQuery,
 };
 use arrow_flight::{Action, FlightDescriptor, FlightEndpoint, FlightInfo, PutResult, Ticket};
 use dorsal_model::Share;
@@ -142,8 +141,13 @@ impl FlightSqlService for FlightSql {
             return Err(unknown(&command.type_url));
         }
         let job = self.job(&request)?;
-        let rows = job.load(text(&command.value)?.into(), upload::batches(request.into_inner())).await?;
-        let app_metadata = DoPutUpdateResult { record_count: rows as i64 }.encode_to_vec().into();
+        let terms = serde_json::from_slice(&command.value).map_err(|cause| {
+            Status::invalid_argument(format!(
+                "cannot read the load's terms; is dorsal newer than the pool? ({cause})"
+            ))
+        })?;
+        let counts = job.load(terms, upload::batches(request.into_inner())).await?;
+        let app_metadata = serde_json::json!(counts).to_string().into();
         Ok(Response::new(stream::iter([Ok(PutResult { app_metadata })]).boxed()))
     }
 

@@ -22,7 +22,7 @@ pub(crate) struct Terms {
     pub guards: Vec<Guard>,
 }
 
-/// The segments from which a `DELETE` chose its rows.
+/// The segments from which a job chose what to take out.
 pub(crate) struct Guard {
     table: String,
     may_match: MayMatch,
@@ -79,6 +79,7 @@ impl<'a> Batch<'a> {
         }
         new_files(commit).try_for_each(|file| self.check_is_kept(file))?;
         self.check_terms(terms)?;
+        self.check_loads(commit)?;
         let commit = self.with_new_definitions_only(commit.clone())?;
 
         commit.tables.iter().for_each(|(table, change)| self.view.change(table, change));
@@ -107,10 +108,23 @@ impl<'a> Batch<'a> {
         }
         match terms.guards.iter().find(|guard| !guard.holds_in(&self.view)) {
             Some(Guard { table, .. }) => Err(FailureKind::Conflict.because(format!(
-                "other jobs changed rows of table {table} that the DELETE may match; compare a column with \
-                 constants that rule their rows out, or pause them"
+                "other jobs changed rows of table {table} that this one may take out; give it a condition that \
+                 rules their rows out by comparing a column with constants, or pause them"
             ))),
             None => Ok(()),
+        }
+    }
+
+    /// The loser finds on its next try that it is a repeat.
+    fn check_loads(&self, commit: &Commit) -> Result<()> {
+        let is_taken = |name: &str, id| self.view.table(name).is_some_and(|table| table.loads.contains(id));
+        match commit
+            .tables
+            .iter()
+            .any(|(name, change)| change.loads.iter().any(|id: &String| is_taken(name, id)))
+        {
+            true => Err(FailureKind::Conflict.because("another load with its id was committed meanwhile")),
+            false => Ok(()),
         }
     }
 

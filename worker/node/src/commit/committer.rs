@@ -115,7 +115,7 @@ async fn try_record(worker: &Arc<Worker>, waiting: &mut Vec<Pending>) -> Result<
         worker.metrics.conflict(Conflict::Head);
         return Ok(());
     }
-    waiting.iter_mut().for_each(|pending| pending.staged.keep());
+    waiting.iter().for_each(|pending| pending.staged.keep());
     if swap(worker, &version, &record).await? {
         tell(worker, &pool, record.head()).await;
         worker.metrics.commits.inc_by(record.record().commits.len() as u64);

@@ -6,16 +6,16 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use dorsal_model::{CANCELLED, JobId, Share, SubtaskCounts, Wait, resource_name};
+use dorsal_model::{CANCELLED, JobId, LoadCounts, Share, SubtaskCounts, Wait, Work, resource_name};
 use dorsal_planner::{Parameters, Script};
 use dorsal_storage::{Commit, Ending, Outcome};
 use tokio::time::sleep;
 
-use super::Staged;
 use super::conflicts::until_no_conflict;
 use super::registry::{Origin, Running, State};
 use super::results::store_result;
 use super::transaction::Transaction;
+use super::{Staged, load};
 use crate::commit::Terms;
 use crate::failure::Result;
 use crate::peers::Request;
@@ -29,7 +29,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 pub struct JobOrder {
     pub id: JobId,
     pub name: String,
-    pub sql: String,
+    pub work: Work,
     pub parameters: Parameters,
     pub share: Share,
 }
@@ -48,6 +48,10 @@ impl BackgroundJob {
 
     pub fn subtasks(&self) -> SubtaskCounts {
         self.job.progress().subtasks.clone()
+    }
+
+    pub fn load_counts(&self) -> Option<LoadCounts> {
+        self.job.progress().load.clone()
     }
 
     /// Whether its script changes a table, once that has been parsed.
@@ -74,7 +78,9 @@ impl BackgroundJob {
                     may_have_committed |= failure.kind == FailureKind::Unknown;
                     Wait::Workers(failure.brief())
                 }
-                Err(failure) => return Ok(self.abort(failure.kind.reason(), &failure.brief()).await),
+                Err(failure) => {
+                    return Ok(self.abort(failure.kind.reason(&self.order.work), &failure.brief()).await);
+                }
             };
             if !may_have_committed {
                 return Err(wait);
@@ -138,19 +144,32 @@ async fn execute(
     order: JobOrder,
     writes: Arc<OnceLock<bool>>,
 ) -> Result<Result<Ending, Wait>> {
-    let script = Script::parse(&order.sql, &order.parameters)?;
+    let script = match order.work {
+        Work::Sql(sql) => Script::parse(&sql, &order.parameters)?,
+        Work::Load(load) => {
+            writes.get_or_init(|| true);
+            return load::from_source(transaction, *load, order.parameters).await;
+        }
+    };
     writes.get_or_init(|| script.writes());
+    match missing_tables(&transaction, script.tables())? {
+        Some(wait) => Ok(Err(wait)),
+        None => store_result(&transaction, transaction.execute(script).await?, None).await.map(Ok),
+    }
+}
+
+pub(super) fn missing_tables<'a>(
+    transaction: &Transaction,
+    names: impl IntoIterator<Item = &'a String>,
+) -> Result<Option<Wait>> {
     let mut awaited = Vec::new();
-    for name in script.tables() {
+    for name in names {
         if let Err(failure) = transaction.table(name) {
             // No resource could ever have some names, so waiting for one would never end.
             awaited.push(resource_name(name).ok_or(failure)?);
         }
     }
-    if !awaited.is_empty() {
-        return Ok(Err(Wait::Tables(awaited)));
-    }
-    store_result(&transaction, transaction.execute(script).await?).await.map(Ok)
+    Ok((!awaited.is_empty()).then_some(Wait::Tables(awaited)))
 }
 
 fn expect_outcome(outcome: Option<Arc<Outcome>>) -> Result<Arc<Outcome>> {

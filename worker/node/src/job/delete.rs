@@ -1,21 +1,17 @@
 //! `DELETE`: takes out each segment that has a matching row, and writes its other rows anew.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch};
+use arrow::array::{AsArray, BooleanBufferBuilder};
 use arrow::datatypes::UInt64Type;
 use datafusion::execution::SendableRecordBatchStream;
-use dorsal_operators::{Source, pace};
-use dorsal_planner::{MayMatch, Piece};
-use dorsal_storage::{Draft, Room, Segment, TableChange};
+use dorsal_planner::MayMatch;
+use dorsal_storage::TableChange;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::transaction::Transaction;
+use crate::FailureKind;
 use crate::failure::Result;
-use crate::scan::{Input, Scan};
-use crate::tables::KnownTable;
-use crate::{FailureKind, ipc};
 
 /// Each holds a whole segment in memory.
 const REWRITES_AT_ONCE: usize = 2;
@@ -48,56 +44,22 @@ impl Transaction {
                 mask.set_bit(row, false);
             }
         }
-        let kept: Vec<_> = kept
-            .into_iter()
-            .map(|(at, mut mask)| (segments[at].clone(), BooleanArray::from(mask.finish())))
-            .collect();
-        let deleted = kept.iter().map(|(_, mask)| mask.false_count() as u64).sum();
-        let removed = kept.iter().map(|(segment, _)| (segment.file.id, segment.partition.clone())).collect();
-        let partly_kept: Vec<_> = kept.into_iter().filter(|(_, mask)| mask.true_count() > 0).collect();
-        let rewrites = stream::iter(partly_kept).map(|(segment, mask)| self.rewrite(table, segment, mask));
-        let added = rewrites.buffered(REWRITES_AT_ONCE).try_collect().await?;
-        self.guard(name, may_match);
-        self.change(table, TableChange { added, removed, ..TableChange::default() });
-        Ok(deleted)
-    }
-
-    async fn rewrite(
-        &self,
-        table: &KnownTable,
-        segment: Arc<Segment>,
-        kept: BooleanArray,
-    ) -> Result<Arc<Segment>> {
-        let schema = table.layout.schema().clone();
-        let (worker, job) = (self.job.worker.clone(), self.job.threads.clone());
-        let whole = Piece { scan: 0, segment: segment.clone(), rows: 0..segment.rows as usize, era: 0 };
-        let scan = Scan::new(
-            worker,
-            job,
-            vec![(0..schema.fields().len()).collect()],
-            vec![Input::of(&whole, 0, true)],
-        );
-        let mut rows = scan.read(0, &schema, None);
-        let (mut batches, mut read, memory) =
-            (Vec::<RecordBatch>::new(), 0, self.job.threads.reserve("a rewritten segment"));
-        while let Some(chunk) = rows.try_next().await? {
-            let left = chunk.filter(&kept.values().slice(read, chunk.rows))?.to_batch(&schema)?;
-            read += chunk.rows;
-            memory.try_grow(ipc::size(&left)?)?;
-            batches.push(left);
-            pace::checkpoint().await;
+        let kept: Vec<_> =
+            kept.into_iter().map(|(at, mut mask)| (segments[at].clone(), mask.finish())).collect();
+        let deleted = kept.iter().map(|(_, mask)| (mask.len() - mask.count_set_bits()) as u64).sum();
+        let mut change = TableChange::default();
+        change.remove(kept.iter().map(|(segment, _)| segment));
+        let partly_kept: Vec<_> = kept.into_iter().filter(|(_, mask)| mask.count_set_bits() > 0).collect();
+        let rewrites = stream::iter(partly_kept).map(|(old, mask)| async move {
+            let new = self.rewrite(table, std::slice::from_ref(&old), Some(&mask)).await;
+            new.map(|new| (old, new))
+        });
+        let mut rewrites = rewrites.buffered(REWRITES_AT_ONCE);
+        while let Some((old, new)) = rewrites.try_next().await? {
+            change.replace(&old, new);
         }
-        let rows = batches
-            .iter()
-            .enumerate()
-            .flat_map(|(at, batch)| (0..batch.num_rows()).map(move |row| (at, row)))
-            .collect();
-        let draft = Draft {
-            layout: table.layout.clone(),
-            partition: segment.partition.clone(),
-            batches: batches.into(),
-            rows,
-        };
-        self.store_one(table, draft, Room::Reserve).await
+        self.guard(name, may_match);
+        self.change(table, change);
+        Ok(deleted)
     }
 }

@@ -4,20 +4,21 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::execution::SendableRecordBatchStream;
-use dorsal_model::{JobId, Share, Table};
+use dorsal_model::{LoadCounts, Share, Table};
 use dorsal_planner::{Parameters, Script};
 use dorsal_storage::{Commit, TableChange};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
 use super::conflicts::until_no_conflict;
-use super::registry::{Origin, Running};
+use super::registry::{Origin, Running, new_id};
 use super::relay::relay;
 use super::transaction::Transaction;
-use super::{Rows, Staged, results};
+use super::{Rows, Staged, load, results};
 use crate::commit::Terms;
 use crate::failure::Result;
 use crate::peers::Request;
+use crate::protocol::LoadTerms;
 use crate::worker::Worker;
 use crate::{Caller, FailureKind};
 
@@ -26,10 +27,6 @@ pub(crate) struct Interactive {
     pub worker: Arc<Worker>,
     pub caller: Caller,
     pub share: Share,
-}
-
-fn new_id(worker: &Worker) -> JobId {
-    JobId(worker.config.platform.unique().to_string())
 }
 
 impl Interactive {
@@ -55,16 +52,15 @@ impl Interactive {
         until_no_conflict(&self.worker, transact).await.or_else(|failure| job.end_with(Err(failure)))
     }
 
-    /// Appends the rows as one commit, and counts them.
-    pub async fn load(self, table: String, rows: BoxStream<'static, Result<RecordBatch>>) -> Result<u64> {
+    /// Adds the rows as one commit.
+    pub async fn load(
+        self,
+        terms: LoadTerms,
+        rows: BoxStream<'static, Result<RecordBatch>>,
+    ) -> Result<LoadCounts> {
         self.caller.check_may_write()?;
         let job = self.start(Origin::Load);
-        let load = async {
-            let transaction = Transaction::begin(job.clone(), job.worker.fresh_snapshot().await?);
-            let count = job.run(append(transaction.clone(), table, rows)).await?;
-            transaction.commit(None).await.map(|_| count)
-        };
-        job.end_with(load.await)
+        job.end_with(load::upload(&job, terms, rows).await)
     }
 
     /// Stops a running job of any kind, wherever it is coordinated.
@@ -114,27 +110,6 @@ fn on_demand(transaction: Arc<Transaction>, mut rows: SendableRecordBatchStream)
         transaction.job.end_with(transaction.job.run(send).await)
     });
     Rows { schema, batches: batches.boxed() }
-}
-
-async fn append(
-    transaction: Arc<Transaction>,
-    table: String,
-    rows: BoxStream<'static, Result<RecordBatch>>,
-) -> Result<u64> {
-    let schema = transaction.table(&table)?.layout.schema().clone();
-    // Rows bind by position and are never cast here, so anything but an exact match is refused.
-    let checked =
-        rows.map(|batch| {
-            let batch = batch?;
-            let (sent, wanted) = (batch.schema_ref().fields(), schema.fields());
-            let same = sent.iter().map(|field| (field.name(), field.data_type()));
-            match same.eq(wanted.iter().map(|field| (field.name(), field.data_type()))) {
-                true => Ok(batch),
-                false => Err(FailureKind::Invalid
-                    .because(format!("the rows do not have the columns of table {table}"))),
-            }
-        });
-    transaction.append(&table, checked).await
 }
 
 /// Records definitions that the chain lacks, without waiting for a first write.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use dorsal_model::{JobId, Share, SubtaskCounts};
+use dorsal_model::{JobId, LoadCounts, Share, SubtaskCounts};
 use dorsal_scheduler::Kind;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -27,10 +27,13 @@ pub(crate) enum Origin {
     /// A client, with its user's name.
     Query(String),
     Load(String),
+    /// The worker itself.
+    Compaction,
+    Retention,
 }
 
 impl Origin {
-    pub const KINDS: [&str; 3] = ["Job", "Query", "Load"];
+    pub const KINDS: [&str; 5] = ["Job", "Query", "Load", "Compaction", "Retention"];
     pub const INTERACTIVE_KINDS: [&str; 2] = ["Query", "Load"];
 
     pub fn kind(&self) -> &'static str {
@@ -38,7 +41,13 @@ impl Origin {
             Self::Job(_) => "Job",
             Self::Query(_) => "Query",
             Self::Load(_) => "Load",
+            Self::Compaction => "Compaction",
+            Self::Retention => "Retention",
         }
+    }
+
+    pub fn is_chore(&self) -> bool {
+        matches!(self, Self::Compaction | Self::Retention)
     }
 
     pub fn job_name(&self) -> Option<&str> {
@@ -62,6 +71,8 @@ pub(crate) enum State {
 pub(crate) struct Progress {
     pub share: Share,
     pub subtasks: SubtaskCounts,
+    #[serde(skip)]
+    pub load: Option<LoadCounts>,
     pub end: Option<(State, Timestamp)>,
 }
 
@@ -107,8 +118,9 @@ struct Entries {
 }
 
 impl Registry {
+    /// Chores do not count, as another worker takes them up.
     pub fn is_idle(&self) -> bool {
-        self.0.lock().running.is_empty()
+        self.0.lock().running.iter().all(|entry| entry.origin.is_chore())
     }
 
     /// The kind and priority of each running query and load.
@@ -137,6 +149,10 @@ impl Registry {
     }
 }
 
+pub(super) fn new_id(worker: &Worker) -> JobId {
+    JobId(worker.config.platform.unique().to_string())
+}
+
 /// A job on its coordinator. It is listed as running until it ends or is dropped.
 pub(super) struct Running {
     pub worker: Arc<Worker>,
@@ -147,13 +163,19 @@ pub(super) struct Running {
 
 impl Running {
     pub fn start(worker: Arc<Worker>, id: JobId, origin: Origin, share: Share) -> Arc<Self> {
-        let kind = if matches!(origin, Origin::Job(_)) { Kind::Background } else { Kind::Interactive };
+        let kind = if origin.user().is_some() { Kind::Interactive } else { Kind::Background };
         let threads = worker.executor.join(&id, share, kind);
-        let progress = Mutex::new(Progress { share, subtasks: SubtaskCounts::default(), end: None });
+        let progress =
+            Mutex::new(Progress { share, subtasks: SubtaskCounts::default(), load: None, end: None });
         let (start_time, meter, stop) = (Timestamp::now(), threads.meter.clone(), CancellationToken::new());
         let entry = Arc::new(Entry { id, origin, start_time, meter, progress, stop });
         worker.jobs.0.lock().running.push(entry.clone());
         Arc::new(Self { expires: Instant::now() + worker.config.max_snapshot_age, worker, threads, entry })
+    }
+
+    /// One of the worker's own, which takes the least share.
+    pub fn chore(worker: &Arc<Worker>, origin: Origin) -> Arc<Self> {
+        Self::start(worker.clone(), new_id(worker), origin, Share { priority: 0, parallelism: 1 })
     }
 
     pub fn id(&self) -> &JobId {
@@ -161,7 +183,7 @@ impl Running {
     }
 
     pub fn is_interactive(&self) -> bool {
-        !matches!(self.entry.origin, Origin::Job(_))
+        self.entry.origin.user().is_some()
     }
 
     pub fn progress(&self) -> parking_lot::MutexGuard<'_, Progress> {
@@ -203,7 +225,7 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         // A Job that has not ended goes on in another attempt.
-        let is_over = self.is_interactive() || self.progress().end.is_some();
+        let is_over = self.entry.origin.job_name().is_none() || self.progress().end.is_some();
         self.end(State::Cancelled);
         if is_over {
             self.threads.refresh_meter();

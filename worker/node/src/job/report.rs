@@ -14,11 +14,11 @@ pub(super) fn report_end(metrics: &Metrics, job: &Coordinated) {
     metrics.job_seconds.with_label_values(&[kind]).observe(seconds);
     metrics.thread_wait_seconds.with_label_values(&[kind]).observe(usage.waited.as_secs_f64());
     // The operator counts Jobs, since some end without reaching a worker.
-    if origin.job_name().is_none() {
+    if origin.user().is_some() {
         metrics.jobs_ended.with_label_values(&[kind, &phase, &priority.to_string()]).inc();
     }
     info_or_debug!(
-        origin.job_name().is_some() || state != State::Succeeded || seconds >= NOTABLE_SECONDS,
+        origin.job_name().is_some() || (state != State::Succeeded && !origin.is_chore()) || seconds >= NOTABLE_SECONDS,
         job = %id,
         kind,
         job_name = origin.job_name(),

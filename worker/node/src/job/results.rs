@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::SendableRecordBatchStream;
-use dorsal_model::{JobId, JobResult};
+use dorsal_model::{JobId, JobResult, LoadCounts};
 use dorsal_storage::{Ending, FileKind, Room, StoredFile};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -34,6 +34,7 @@ pub struct Rows {
 pub(super) async fn store_result(
     transaction: &Transaction,
     mut rows: SendableRecordBatchStream,
+    load: Option<LoadCounts>,
 ) -> Result<Ending> {
     let schema = rows.schema();
     let (mut files, mut first, mut total) = (Vec::new(), Vec::new(), 0);
@@ -48,6 +49,7 @@ pub(super) async fn store_result(
         if memory.size() >= FILE_BYTES {
             files.push(store_file(transaction, &schema, std::mem::take(&mut batches)).await?);
             memory.free();
+            check_size(&files, transaction.job.worker.config.max_result_bytes)?;
         }
     }
     if files.is_empty() || !batches.is_empty() {
@@ -55,7 +57,17 @@ pub(super) async fn store_result(
     }
     let result =
         JobResult { rows: total as u64, preview: preview(&concat_batches(&schema, &first)?, total as u64)? };
-    Ok(Ending::Succeeded { result, subtasks: transaction.job.progress().subtasks.clone(), files })
+    Ok(Ending::Succeeded { result, subtasks: transaction.job.progress().subtasks.clone(), load, files })
+}
+
+fn check_size(files: &[StoredFile], most: u64) -> Result<()> {
+    match files.iter().map(|file| file.bytes).sum::<u64>() <= most {
+        true => Ok(()),
+        false => Err(FailureKind::Invalid.because(format!(
+            "a Job's result may have {} MiB at most; insert the rows into a table, or stream them with dorsal sql",
+            most >> 20
+        ))),
+    }
 }
 
 async fn store_file(
@@ -65,10 +77,10 @@ async fn store_file(
 ) -> Result<StoredFile> {
     let (worker, content) = (&transaction.job.worker, ipc::encode(schema, &batches)?);
     let (mut file, pool) =
-        (StoredFile::new(transaction.new_file(FileKind::Result), &content), worker.peers.pool()?);
+        (StoredFile::new(transaction.writer.new_file(FileKind::Result), &content), worker.peers.pool()?);
     let room = if content.len() <= SMALL_BYTES { Room::Reserve } else { Room::Ordinary };
     let slot = result_slot(transaction.job.id(), &pool.placement);
-    transaction.staged.store(worker, &mut file, content, slot, pool.least_copies(), room).await?;
+    transaction.writer.staged.store(worker, &mut file, content, slot, pool.least_copies(), room).await?;
     Ok(file)
 }
 

@@ -30,8 +30,13 @@ impl Staged {
     }
 
     /// Must come before any swap that could commit the files.
-    pub fn keep(&mut self) {
-        self.files.get_mut().clear();
+    pub fn keep(&self) {
+        self.files.lock().clear();
+    }
+
+    /// Takes on files that another worker has sent out for the job.
+    pub(super) fn adopt(&self, files: impl IntoIterator<Item = FileId>) {
+        self.files.lock().extend(files);
     }
 
     pub(super) fn take(&self) -> Self {

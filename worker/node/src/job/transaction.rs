@@ -10,32 +10,25 @@ use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use datafusion::error::Result as SqlResult;
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::execution::memory_pool::MemoryConsumer;
-use dorsal_operators::pace;
 use dorsal_planner::{Capacity, Host, MayMatch, ROW_NUMBER, Script, Stage, SystemTable};
-use dorsal_storage::{
-    BATCH_ROWS, Catalog, Commit, Draft, FileId, FileKind, Layout, Outcome, Room, Segment, StoredTable,
-    TableChange,
-};
+use dorsal_storage::{Catalog, Commit, Layout, Outcome, Segment, StoredTable, TableChange};
 use futures::stream::BoxStream;
-use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
+use super::dispatch;
 use super::registry::Running;
-use super::writer::WriteBuffer;
-use super::{Staged, dispatch};
+use super::removals::Claim;
+use super::writer::{Writer, count_rows};
 use crate::commit::{Guard, Snapshot, Terms};
 use crate::failure::Result;
 use crate::system;
 use crate::tables::{KnownTable, Tables, not_found};
 
-/// A write that is short of memory makes smaller segments, down to this much for all of them.
-const LEAST_BUFFER_BYTES: usize = 4 << 20;
-
 pub(super) struct Transaction {
     pub job: Arc<Running>,
-    pub staged: Staged,
-    snapshot: Snapshot,
+    pub writer: Writer,
+    snapshot: Arc<Snapshot>,
     tables: Tables,
     state: Mutex<State>,
 }
@@ -45,16 +38,28 @@ struct State {
     view: Catalog,
     changes: BTreeMap<String, TableChange>,
     guards: Vec<Guard>,
+    claims: Vec<Claim>,
 }
 
 impl Transaction {
     pub fn begin(job: Arc<Running>, snapshot: Snapshot) -> Arc<Self> {
-        let state = Mutex::new(State {
-            view: snapshot.catalog.clone(),
-            changes: BTreeMap::new(),
-            guards: Vec::new(),
-        });
-        Arc::new(Self { staged: Staged::new(&job.worker), tables: job.worker.tables(), snapshot, job, state })
+        Self::new(job.worker.tables(), job, Arc::new(snapshot))
+    }
+
+    fn new(tables: Tables, job: Arc<Running>, snapshot: Arc<Snapshot>) -> Arc<Self> {
+        let (changes, guards, claims) = Default::default();
+        let state = Mutex::new(State { view: snapshot.catalog.clone(), changes, guards, claims });
+        let writer = Writer::new(job.worker.clone(), job.threads.clone(), snapshot.catalog.head().sequence);
+        Arc::new(Self { job, writer, snapshot, tables, state })
+    }
+
+    /// A new one with the same tables and no changes, on a newer snapshot or else on the same.
+    pub fn again(&self, newer: Option<Snapshot>) -> Arc<Self> {
+        Self::new(
+            self.tables.clone(),
+            self.job.clone(),
+            newer.map_or_else(|| self.snapshot.clone(), Arc::new),
+        )
     }
 
     /// The table, if it exists and fits its stored rows.
@@ -68,79 +73,36 @@ impl Transaction {
         self.stored(table).iter().flat_map(StoredTable::segments).cloned().collect()
     }
 
-    pub fn new_file(&self, kind: FileKind) -> FileId {
-        FileId {
-            base: self.snapshot.catalog.head().sequence,
-            unique: self.job.worker.config.platform.unique(),
-            kind,
-        }
-    }
-
     /// Runs all statements but the last, whose rows it gives. This and the rows must be polled on
     /// the job's threads.
     pub async fn execute(self: &Arc<Self>, script: Script) -> Result<SendableRecordBatchStream> {
         script.tables().iter().try_for_each(|name| self.table(name).map(drop))?;
+        script.removes_from().iter().for_each(|name| self.claim(name));
         Ok(self.job.worker.engine.run_script(script, self.clone(), self.job.threads.memory.clone()).await?)
     }
 
-    /// Stores the rows as segments, and counts them.
-    pub async fn append(
-        &self,
-        name: &str,
-        mut rows: impl Stream<Item = Result<RecordBatch>> + Unpin,
-    ) -> Result<u64> {
-        let table = self.table(name)?;
-        let (mut buffer, mut added) = (WriteBuffer::new(name, table.layout.clone()), Vec::new());
-        let memory =
-            MemoryConsumer::new("write buffer").with_can_spill(true).register(&self.job.threads.memory);
-        while let Some(batch) = rows.try_next().await? {
-            for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
-                buffer.push(&batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start)))?;
-                pace::checkpoint().await;
-            }
-            // As much again is needed to sort and encode it.
-            let is_short = memory.try_resize(buffer.bytes * 2).is_err() && buffer.bytes >= LEAST_BUFFER_BYTES;
-            if is_short || buffer.bytes >= self.job.worker.config.write_buffer_bytes() {
-                added.extend(self.store(table, buffer.drain()).await?);
-            }
-        }
-        added.extend(self.store(table, buffer.drain()).await?);
-
-        // Only now, so that a statement never reads its own output.
-        self.change(table, TableChange { added, ..TableChange::default() });
-        Ok(buffer.rows)
+    /// Keeps compaction off the table until the transaction ends.
+    pub fn claim(&self, table: &str) {
+        self.state.lock().claims.push(self.job.worker.removals.claim(table));
     }
 
     pub fn change(&self, table: &KnownTable, mut change: TableChange) {
         change.definition = Some(table.layout.definition().clone());
         let mut state = self.state.lock();
         state.view.change(&table.name, &change);
-        let all = state.changes.entry(table.name.clone()).or_default();
-        // A segment that this job both wrote and deleted is never named, and so is collected.
-        all.added.retain(|segment| change.removed.remove(&segment.file.id).is_none());
-        all.definition = change.definition;
-        all.added.append(&mut change.added);
-        all.removed.append(&mut change.removed);
+        state.changes.entry(table.name.clone()).or_default().then(change);
+    }
+
+    /// Takes out all of the table's segments, and puts in these.
+    pub fn replace_all(&self, table: &KnownTable, added: Vec<Arc<Segment>>) {
+        let mut change = TableChange { added, ..TableChange::default() };
+        change.remove(&self.segments(&table.name));
+        self.change(table, change);
     }
 
     /// The commit is to fail if another has added or removed a segment that `may_match`.
     pub fn guard(&self, table: &str, may_match: MayMatch) {
         self.state.lock().guards.push(Guard::new(&self.snapshot.catalog, table, may_match));
-    }
-
-    async fn store(&self, table: &KnownTable, drafts: Vec<Draft>) -> Result<Vec<Arc<Segment>>> {
-        let stored = stream::iter(drafts).map(|draft| self.store_one(table, draft, Room::Ordinary));
-        stored.buffered(self.job.threads.at_once() * 2).try_collect().await
-    }
-
-    pub async fn store_one(&self, table: &KnownTable, draft: Draft, room: Room) -> Result<Arc<Segment>> {
-        let (worker, encode) =
-            (&self.job.worker, draft.encode(self.new_file(FileKind::Segment), pace::checkpoint));
-        let (mut segment, content) = self.job.threads.run(encode.err_into()).await?;
-        let slot =
-            table.layout.partitioner().slot(&segment.partition, worker.peers.pool()?.placement.slots.len());
-        self.staged.store(worker, &mut segment.file, content, slot, table.replication_factor, room).await?;
-        Ok(Arc::new(segment))
     }
 
     /// For a Job, gives the outcome that the chain holds, which may be another attempt's.
@@ -156,7 +118,7 @@ impl Transaction {
             guards,
         };
         let commit = Commit::new(self.job.id().clone(), tables, outcome);
-        self.job.worker.commit(commit, terms, self.staged.take()).await
+        self.job.worker.commit(commit, terms, self.writer.staged.take()).await
     }
 }
 
@@ -202,7 +164,21 @@ impl Host for Transaction {
     }
 
     async fn insert(&self, table: &str, rows: SendableRecordBatchStream) -> SqlResult<u64> {
-        Ok(self.append(table, rows.err_into()).await?)
+        let table = self.table(table)?;
+        let added = self.writer.write(table, rows.err_into()).await?;
+        let count = count_rows(&added);
+        // Only now, so that a statement never reads its own output.
+        self.change(table, TableChange { added, ..TableChange::default() });
+        Ok(count)
+    }
+
+    async fn overwrite(&self, table: &str, rows: SendableRecordBatchStream) -> SqlResult<u64> {
+        let table = self.table(table)?;
+        let added = self.writer.write(table, rows.err_into()).await?;
+        let count = count_rows(&added);
+        self.guard(&table.name, Arc::new(|_| true));
+        self.replace_all(table, added);
+        Ok(count)
     }
 
     async fn delete(

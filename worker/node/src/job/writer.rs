@@ -1,100 +1,88 @@
-//! Gathers the rows of one write by partition, in bounded memory.
+//! Turns a job's rows into segments on the workers that are to hold them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::compute::{CastOptions, cast_with_options};
-use arrow::util::display::{ArrayFormatter, FormatOptions};
+use arrow::array::RecordBatch;
+use datafusion::execution::memory_pool::MemoryConsumer;
+use dorsal_operators::pace;
+use dorsal_storage::{BATCH_ROWS, Draft, FileId, FileKind, Room, Segment};
+use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
 
-use dorsal_model::PartitionKey;
-use dorsal_storage::{BadRow, Draft, Layout, Position};
-
+use super::Staged;
+use super::buffer::WriteBuffer;
+use crate::executor::JobThreads;
 use crate::failure::Result;
-use crate::{Failure, FailureKind, ipc};
+use crate::tables::KnownTable;
+use crate::worker::Worker;
 
-const MAX_SEGMENT_ROWS: usize = 1 << 20;
-/// More than this almost always means a mistake, such as a Value level on a timestamp with no unit.
-const MAX_PARTITIONS: usize = 50_000;
+/// A write that is short of memory makes smaller segments, down to this much for all of them.
+const LEAST_BUFFER_BYTES: usize = 4 << 20;
 
-pub(super) struct WriteBuffer {
-    table: String,
-    layout: Arc<Layout>,
-    batches: Vec<RecordBatch>,
-    /// Every partition that the write has touched, with its rows now in the buffer.
-    partitions: BTreeMap<PartitionKey, Vec<Position>>,
-    pub bytes: usize,
-    /// All rows taken, also those drained since.
-    pub rows: u64,
+pub(super) struct Writer {
+    worker: Arc<Worker>,
+    threads: Arc<JobThreads>,
+    /// The snapshot that the job's coordinator has pinned, which keeps the files from being collected.
+    pub base: u64,
+    pub staged: Staged,
 }
 
-impl WriteBuffer {
-    pub fn new(table: &str, layout: Arc<Layout>) -> Self {
-        Self {
-            table: table.into(),
-            layout,
-            batches: Vec::new(),
-            partitions: BTreeMap::new(),
-            bytes: 0,
-            rows: 0,
-        }
+pub(super) fn count_rows(segments: &[Arc<Segment>]) -> u64 {
+    segments.iter().map(|segment| segment.rows).sum()
+}
+
+impl Writer {
+    pub fn new(worker: Arc<Worker>, threads: Arc<JobThreads>, base: u64) -> Self {
+        Self { staged: Staged::new(&worker), worker, threads, base }
     }
 
-    /// The batch has the table's columns in their order. A row that the table cannot take is an error.
-    pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
-        let columns = self.conform(batch)?;
-        let partitions = self.layout.split(&columns).map_err(|bad| self.name_row(bad, &columns))?;
-        for (key, rows) in partitions {
-            let positions = rows.into_iter().map(|row| (self.batches.len(), row as usize));
-            self.partitions.entry(key).or_default().extend(positions);
-        }
-        if self.partitions.len() > MAX_PARTITIONS {
-            return Err(self.refuse(format!(
-                "one write may touch {MAX_PARTITIONS} partitions at most; write less at once, or partition more coarsely"
-            )));
-        }
-        let batch = RecordBatch::try_new(self.layout.schema().clone(), columns)?;
-        self.bytes += ipc::size(&batch)? + batch.num_rows() * size_of::<Position>();
-        self.rows += batch.num_rows() as u64;
-        self.batches.push(batch);
-        Ok(())
+    pub fn new_file(&self, kind: FileKind) -> FileId {
+        FileId { base: self.base, unique: self.worker.config.platform.unique(), kind }
     }
 
-    /// Empties the buffer. The drafts of one partition are in their rows' order.
-    pub fn drain(&mut self) -> Vec<Draft> {
-        let batches: Arc<[RecordBatch]> = std::mem::take(&mut self.batches).into();
-        self.bytes = 0;
-        let mut drafts = Vec::new();
-        for (partition, positions) in &mut self.partitions {
-            while !positions.is_empty() {
-                let later = positions.split_off(positions.len().min(MAX_SEGMENT_ROWS));
-                let (layout, rows) = (self.layout.clone(), std::mem::replace(positions, later));
-                drafts.push(Draft { layout, partition: partition.clone(), batches: batches.clone(), rows });
+    /// It must be polled on the job's threads.
+    pub async fn write(
+        &self,
+        table: &KnownTable,
+        mut rows: impl Stream<Item = Result<RecordBatch>> + Unpin,
+    ) -> Result<Vec<Arc<Segment>>> {
+        let (mut buffer, mut segments) = (WriteBuffer::new(&table.name, table.layout.clone()), Vec::new());
+        let memory = MemoryConsumer::new("write buffer").with_can_spill(true).register(&self.threads.memory);
+        while let Some(batch) = rows.try_next().await? {
+            for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
+                buffer.push(&batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start)))?;
+                pace::checkpoint().await;
+            }
+            // As much again is needed to sort and encode it.
+            let is_short = memory.try_resize(buffer.bytes * 2).is_err() && buffer.bytes >= LEAST_BUFFER_BYTES;
+            if is_short || buffer.bytes >= self.worker.config.write_buffer_bytes() {
+                segments.extend(self.store_all(table, buffer.drain()).await?);
             }
         }
-        drafts
+        segments.extend(self.store_all(table, buffer.drain()).await?);
+        Ok(segments)
     }
 
-    /// The planner has cast each value, but its later rewrites can widen a type again.
-    fn conform(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        let strict = CastOptions { safe: false, ..CastOptions::default() };
-        let columns = batch.columns().iter().zip(self.layout.schema().fields()).map(|(column, field)| {
-            cast_with_options(column, field.data_type(), &strict)
-                .map_err(|cause| self.refuse(format!("column {}: {cause}", field.name())))
-        });
-        columns.collect()
+    async fn store_all(&self, table: &KnownTable, drafts: Vec<Draft>) -> Result<Vec<Arc<Segment>>> {
+        // Small segments only wait for the disks, which sync many files almost as quickly as one.
+        let are_small = drafts.iter().all(|draft| draft.rows.len() <= BATCH_ROWS);
+        let at_once = self.threads.at_once() * if are_small { 4 } else { 2 };
+        stream::iter(drafts)
+            .map(|draft| self.store(table, draft, Room::Ordinary))
+            .buffered(at_once)
+            .try_collect()
+            .await
     }
 
-    fn name_row(&self, bad: BadRow, columns: &[ArrayRef]) -> Failure {
-        let options = FormatOptions::new().with_null("NULL");
-        let values = columns.iter().filter_map(|column| {
-            Some(ArrayFormatter::try_new(column, &options).ok()?.value(bad.row).to_string())
-        });
-        let (number, values) = (self.rows + bad.row as u64 + 1, values.collect::<Vec<_>>().join(", "));
-        self.refuse(format!("row {number}, column {}: {}. The row is ({values})", bad.column, bad.cause))
-    }
-
-    fn refuse(&self, cause: String) -> Failure {
-        FailureKind::Invalid.because(format!("cannot write to table {}: {cause}", self.table))
+    pub async fn store(&self, table: &KnownTable, draft: Draft, room: Room) -> Result<Arc<Segment>> {
+        let encode = draft.encode(self.new_file(FileKind::Segment), pace::checkpoint);
+        let (mut segment, content) = self.threads.run(encode.err_into()).await?;
+        let slot = table
+            .layout
+            .partitioner()
+            .slot(&segment.partition, self.worker.peers.pool()?.placement.slots.len());
+        self.staged
+            .store(&self.worker, &mut segment.file, content, slot, table.replication_factor, room)
+            .await?;
+        Ok(Arc::new(segment))
     }
 }

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Result;
+use crate::job::FileTask;
 use crate::subtask::Subtasks;
 use crate::{Caller, FailureKind};
 
@@ -77,6 +78,12 @@ pub(crate) enum Request {
     Discard(Vec<FileId>),
     /// Runs the fragment in the payload. Gives `Reply` frames.
     Subtasks(Subtasks),
+    /// Turns a file into segments. Gives the frames of a load's subtask.
+    LoadFile(Box<FileTask>),
+    /// Gives whether one of its jobs is taking rows out of the table.
+    IsClaimed(String),
+    /// Gives the table's `Limit` by its own clock and its own copy of the spec, if there is one.
+    Retention(String),
     SetShare(JobId, Share),
     /// Stops a job by id or name, if it coordinates that. Gives whether it does, and any refusal.
     Cancel(String, Caller),
@@ -92,7 +99,7 @@ impl Request {
     /// What its bytes count as.
     pub(super) fn purpose(&self) -> &'static str {
         match self {
-            Self::Subtasks(_) => "Subtasks",
+            Self::Subtasks(_) | Self::LoadFile(_) => "Subtasks",
             Self::Put(..) => "Writes",
             Self::Get(_) => "Fetches",
             Self::Propose

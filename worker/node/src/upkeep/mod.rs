@@ -1,9 +1,13 @@
 //! Brings this worker's volume into line with the chain and the placement.
 //!
 //! A survey finds what is lacking, surplus or unused. Repair fetches the first, and tidying removes
-//! the other two. A scrub turns damage that nobody has met into a lack.
+//! the other two. A scrub turns damage that nobody has met into a lack. Compaction and expiry
+//! change the tables themselves, as jobs of the lowest priority.
 
+mod compactor;
+mod expiry;
 mod garbage;
+mod merges;
 mod repair;
 mod scrub;
 mod surplus;
@@ -17,6 +21,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
+pub(crate) use self::expiry::{Limit, expire_rows};
 pub(crate) use self::surplus::vouch;
 pub(crate) use self::survey::{Survey, result_slot};
 use crate::Failure;
@@ -48,6 +53,8 @@ pub(crate) fn start(worker: &Arc<Worker>, tasks: &mut JoinSet<()>) {
     tasks.spawn(keep_surveying(worker.clone()));
     tasks.spawn(repair::fetch_what_is_lacking(worker.clone()));
     tasks.spawn(keep_tidying(worker.clone()));
+    tasks.spawn(compactor::keep_compacting(worker.clone()));
+    tasks.spawn(expiry::keep_expiring(worker.clone()));
     tasks.spawn(scrub::read_everything_slowly(worker.clone()));
 }
 

@@ -81,3 +81,13 @@ async fn endless_jobs_on_every_thread_do_not_keep_a_query_waiting() {
     drop((first, second));
     client.until(jobs, &["first|4|2|Cancelled", "second|7|1|Cancelled"]).await;
 }
+
+#[tokio::test]
+async fn a_result_past_the_limit_fails_its_job() {
+    let pool = Pool::configured(1, Vec::new(), |config| config.max_result_bytes = 8 << 20).await;
+    let outcome = pool.job(0, "large", "SELECT * FROM range(0, 9000000000000)").run().await.unwrap();
+    assert!(
+        matches!(&outcome.ending, Ending::Aborted { message, .. } if message.contains("8 MiB at most")),
+        "{outcome:?}"
+    );
+}

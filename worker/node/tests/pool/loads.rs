@@ -1,26 +1,55 @@
-//! An upload commits whole or not at all.
+//! An upload commits whole or not at all, at most once for an id, and replaces exactly what it says.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch};
 use arrow_flight::encode::FlightDataEncoderBuilder;
-use arrow_flight::sql::DoPutUpdateResult;
-use dorsal_node::protocol;
+use dorsal_model::{LoadCounts, Table};
+use dorsal_node::protocol::{self, LoadTerms};
 use futures::{StreamExt, TryStreamExt, stream};
-use prost::Message;
 use serde_json::json;
 use tonic::{Code, Status};
 
 use crate::support::{Client, Pool, table};
 
-async fn load(client: &mut Client, values: ArrayRef, finish: bool) -> Result<i64, Status> {
+async fn upload(
+    client: &mut Client,
+    terms: LoadTerms,
+    values: ArrayRef,
+    finish: bool,
+) -> Result<LoadCounts, Status> {
     let batch = RecordBatch::try_from_iter([("n", values)]).unwrap();
-    let encoder = FlightDataEncoderBuilder::new().with_flight_descriptor(Some(protocol::load("t")));
-    let batches = encoder.build(stream::iter([Ok(batch.clone()), Ok(batch)]));
+    let descriptor = protocol::load(&LoadTerms { table: "t".into(), ..terms });
+    let batches = FlightDataEncoderBuilder::new()
+        .with_flight_descriptor(Some(descriptor))
+        .build(stream::iter([Ok(batch)]));
     let mut replies =
         client.0.do_put(batches.chain(stream::iter(finish.then(protocol::end_of_load).map(Ok)))).await?;
-    Ok(DoPutUpdateResult::decode(replies.try_next().await?.unwrap().app_metadata).unwrap().record_count)
+    Ok(serde_json::from_slice(&replies.try_next().await?.unwrap().app_metadata).unwrap())
 }
+
+async fn load(client: &mut Client, values: ArrayRef, finish: bool) -> Result<u64, Status> {
+    Ok(upload(client, LoadTerms::default(), values, finish).await?.rows)
+}
+
+/// Gives what the command line would say.
+async fn correct(
+    client: &mut Client,
+    id: Option<&str>,
+    replace: Option<&str>,
+    values: &[Option<i64>],
+) -> String {
+    let terms =
+        LoadTerms { id: id.map(String::from), replace: replace.map(String::from), ..LoadTerms::default() };
+    let ended = upload(client, terms, Arc::new(Int64Array::from(values.to_vec())), true).await;
+    ended.map_or_else(|error| error.message().into(), |counts| counts.to_string())
+}
+
+fn numbers() -> Table {
+    table("t", "n BIGINT", json!([]), &[])
+}
+
+const ALL: &str = "SELECT n FROM t ORDER BY n";
 
 #[tokio::test]
 async fn only_a_finished_upload_of_the_right_columns_by_a_writer_commits() {
@@ -40,6 +69,73 @@ async fn only_a_finished_upload_of_the_right_columns_by_a_writer_commits() {
     assert_eq!(load(&mut reader, good.clone(), true).await.unwrap_err().code(), Code::PermissionDenied);
     assert_eq!(reader.rows("SELECT count(*) FROM t").await, ["0"]);
 
-    assert_eq!(load(&mut writer, good, true).await.unwrap(), 6);
-    assert_eq!(reader.rows("SELECT count(*), sum(n) FROM t").await, ["6|12"]);
+    assert_eq!(load(&mut writer, good, true).await.unwrap(), 3);
+    assert_eq!(reader.rows("SELECT count(*), sum(n) FROM t").await, ["3|6"]);
+}
+
+#[tokio::test]
+async fn of_two_loads_with_one_id_only_the_first_to_commit_counts() {
+    let mut pool = Pool::start(3, vec![numbers()]).await;
+    let (mut slow, mut quick, held) =
+        (pool.client(0).await, pool.client(1).await, pool.head.hold_next_swap());
+    let overtake = async {
+        pool.head.until_faults_are_used().await;
+        assert_eq!(correct(&mut quick, Some("monday"), None, &[Some(2)]).await, "loaded 1 row");
+        drop(held);
+    };
+    let (said, ()) = tokio::join!(correct(&mut slow, Some("monday"), None, &[Some(1)]), overtake);
+    assert!(said.starts_with("loaded nothing"), "{said}");
+
+    (0..3).for_each(|at| pool.kill(at));
+    for at in 0..3 {
+        pool.boot(at).await;
+    }
+    pool.until_all_answer().await;
+    let mut client = pool.client(2).await;
+    assert!(
+        correct(&mut client, Some("monday"), Some("true"), &[Some(3)]).await.starts_with("loaded nothing")
+    );
+    assert_eq!(correct(&mut client, Some("tuesday"), None, &[Some(4)]).await, "loaded 1 row");
+    assert_eq!(client.rows(ALL).await, ["2", "4"]);
+}
+
+#[tokio::test]
+async fn a_replace_swaps_exactly_the_matches_and_refuses_other_rows() {
+    let pool = Pool::start(2, vec![numbers()]).await;
+    let mut client = pool.client(0).await;
+    client.rows("INSERT INTO t VALUES (1), (10), (11), (NULL)").await;
+    for (condition, value, cause) in [
+        ("n >= 10", Some(9), "does not match 1 of the new rows, such as (9)"),
+        ("n >= 10", None, "such as (NULL)"),
+        ("m = 1", Some(1), "the condition to replace is wrong"),
+        ("n = 1) OR (true", Some(1), "the condition to replace is wrong"),
+    ] {
+        let said = correct(&mut client, None, Some(condition), &[Some(12), value]).await;
+        assert!(said.contains(cause), "{said}");
+    }
+    assert_eq!(correct(&mut client, None, Some("n >= 10"), &[Some(12)]).await, "loaded 1 row in place of 2");
+    assert_eq!(client.rows(ALL).await, ["1", "12", "NULL"]);
+}
+
+#[tokio::test]
+async fn a_replace_and_an_overwrite_take_out_a_row_that_was_committed_just_before_them() {
+    let pool = Pool::start(2, vec![numbers()]).await;
+    let (mut slow, mut quick) = (pool.client(0).await, pool.client(1).await);
+    let mut overtake = async |held, expected: &[&str]| {
+        pool.head.until_faults_are_used().await;
+        quick.rows("INSERT INTO t VALUES (1), (10)").await;
+        assert_eq!(quick.rows(ALL).await, expected);
+        drop(held);
+    };
+    let held = pool.head.hold_next_swap();
+    let (said, ()) =
+        tokio::join!(correct(&mut slow, None, Some("n >= 10"), &[Some(12)]), overtake(held, &["1", "10"]));
+    assert_eq!((&*said, slow.rows(ALL).await.join(" ")), ("loaded 1 row in place of 1", "1 12".into()));
+
+    let held = pool.head.hold_next_swap();
+    let (count, ()) = tokio::join!(
+        slow.rows("INSERT OVERWRITE t SELECT sum(n) FROM t"),
+        overtake(held, &["1", "1", "10", "12"])
+    );
+    assert_eq!([count, slow.rows(ALL).await], [["1"], ["24"]]);
 }

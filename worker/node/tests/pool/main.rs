@@ -2,15 +2,18 @@
 
 mod access;
 mod commits;
+mod compaction;
 mod deletes;
 mod failover;
 mod generated;
 mod jobs;
+mod load_jobs;
 mod loads;
 mod memory;
 mod metrics;
 mod plans;
 mod queries;
+mod retention;
 mod scripts;
 mod slt;
 mod stopping;

@@ -122,7 +122,7 @@ async fn analyze_tells_what_each_worker_did() {
 #[tokio::test]
 async fn a_large_segment_is_shared_among_subtasks_and_each_row_counts_once() {
     let noise = table("noise", "id BIGINT, a DOUBLE, b DOUBLE, c DOUBLE, d DOUBLE, e DOUBLE", json!([]), &[]);
-    let pool = Pool::configured(1, vec![noise], |config| config.memory_bytes = 8 << 30).await;
+    let pool = Pool::configured(2, vec![noise], |config| config.memory_bytes = 8 << 30).await;
     let mut client = pool.client(0).await;
     let noise = ["random()"; 5].join(", ");
     client.rows(&format!("INSERT INTO noise SELECT value, {noise} FROM range(0, 500000)")).await;

@@ -86,17 +86,16 @@ mod tests {
 
     #[test]
     fn small_segments_share_a_subtask_and_a_large_one_makes_several() {
-        let (rows, half) = (MOST_ROWS, MOST_ROWS / 2);
+        let (rows, half) = (MOST_ROWS, (MOST_ROWS / 2).next_multiple_of(CHUNK_ROWS));
         let expected = [
             vec![(0, 0..1), (1, 0..rows - 1)],
             vec![(2, 0..rows)],
-            vec![(2, rows..2 * rows)],
             vec![(3, 0..half)],
             vec![(3, half..rows)],
             vec![(4, 0..1), (5, 0..1)],
         ];
         assert_eq!(
-            split([(1, 1), (rows - 1, 1), (2 * rows, 1), (rows, 2 * MOST_BYTES), (1, 1), (1, 1)]),
+            split([(1, 1), (rows - 1, 1), (rows, 1), (rows, 2 * MOST_BYTES), (1, 1), (1, 1)]),
             expected
         );
     }

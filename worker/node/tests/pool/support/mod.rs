@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use dorsal_model::{JobId, Member, Placement, Share, Table};
+use dorsal_model::{JobId, Member, Placement, Share, Table, Work};
 use dorsal_node::{
     BackgroundJob, Caller, Config, Directory, Failure, FailureKind, JobOrder, Node, Tls, Volume,
 };
@@ -33,7 +33,7 @@ pub struct Pool {
     pub tls: Tls,
     pub workers: Vec<Worker>,
     pub placement: Placement,
-    configure: fn(&mut Config),
+    configure: Box<dyn Fn(&mut Config) + Send + Sync>,
     tables: Vec<Table>,
 }
 
@@ -62,7 +62,11 @@ impl Pool {
         Self::configured(size, tables, |_| {}).await
     }
 
-    pub async fn configured(size: usize, tables: Vec<Table>, configure: fn(&mut Config)) -> Self {
+    pub async fn configured(
+        size: usize,
+        tables: Vec<Table>,
+        configure: impl Fn(&mut Config) + Send + Sync + 'static,
+    ) -> Self {
         let slots = (0..12).map(|slot| (0..size).map(|rank| (slot + rank) % size).collect()).collect();
         let placement = Placement { generation: 1, members: Vec::new(), slots };
         let mut pool = Self {
@@ -70,7 +74,7 @@ impl Pool {
             tls: certificate(),
             workers: Vec::new(),
             placement,
-            configure,
+            configure: Box::new(configure),
             tables,
         };
         for at in 0..size {
@@ -101,6 +105,8 @@ impl Pool {
         self.placement.members[at].id = volume.id.clone();
         let name = self.placement.members[at].name.clone();
         let mut config = Config { tls: Some(self.tls.clone()), ..Config::new(name, 2, 1 << 30) };
+        // Only the tests of compaction want their segments merged meanwhile.
+        config.settle = Duration::from_secs(3600);
         (self.configure)(&mut config);
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
@@ -184,7 +190,7 @@ impl Pool {
 
 pub fn order(name: &str, sql: &str) -> JobOrder {
     let (id, parameters) = (JobId(name.into()), Default::default());
-    JobOrder { id, name: name.into(), sql: sql.into(), parameters, share: Share::DEFAULT }
+    JobOrder { id, name: name.into(), work: Work::Sql(sql.into()), parameters, share: Share::DEFAULT }
 }
 
 /// Waits for `probe` to give a value.

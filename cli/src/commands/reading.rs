@@ -1,0 +1,121 @@
+//! The flags that say how to read files.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use dorsal_crds::model::{Compression, CsvOptions, EpochUnit, FileFormat, ReadOptions};
+use dorsal_loader::Reader;
+use serde::de::DeserializeOwned;
+
+pub const STANDARD_INPUT: &str = "-";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reading files")]
+pub struct ReadingArgs {
+    /// json is JSON Lines [default: by each file's extension, and csv for standard input]
+    #[arg(long, value_parser = one_of::<FileFormat>(["csv", "json", "parquet"]))]
+    format: Option<FileFormat>,
+    /// [default: by each file's extension]
+    #[arg(long, value_parser = one_of::<Compression>(["gzip", "zstd", "none"]))]
+    compression: Option<Compression>,
+    /// How timestamps are written: strptime's codes, such as "%d/%m/%Y %H:%M", or %s for epoch seconds
+    #[arg(long, value_name = "FORMAT")]
+    timestamp_format: Option<String>,
+    /// How dates are written, such as %m/%d/%Y
+    #[arg(long, value_name = "FORMAT")]
+    date_format: Option<String>,
+    /// A number in a timestamp column counts these since 1970
+    #[arg(long, value_name = "UNIT", value_parser = one_of::<EpochUnit>(["s", "ms", "us", "ns"]))]
+    epoch_unit: Option<EpochUnit>,
+    /// The IANA zone of timestamps that have no offset. With it, all are stored in UTC
+    #[arg(long, value_name = "ZONE", alias = "timezone")]
+    time_zone: Option<String>,
+    #[command(flatten)]
+    csv: CsvArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reading CSV")]
+struct CsvArgs {
+    /// The first line is a row. Its cells are in the order of --columns, or else the table's
+    #[arg(long)]
+    no_header: bool,
+    /// The names of the cells, in order, in place of any header's
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    columns: Option<Vec<String>>,
+    /// The character between cells, or tab [default: the one of , ; tab and | that fits]
+    #[arg(long, value_name = "CHARACTER")]
+    delimiter: Option<String>,
+    /// The lines before the header or the first row [default: a title above a header]
+    #[arg(long, value_name = "N")]
+    skip_lines: Option<u32>,
+    /// A word for NULL, in place of the usual ones. Repeat it for several, or give "" for none
+    #[arg(long = "null", value_name = "TEXT", allow_hyphen_values = true)]
+    nulls: Option<Vec<String>>,
+    /// A line with only empty cells is a row of NULLs
+    #[arg(long)]
+    keep_empty_rows: bool,
+    /// A point or a comma
+    #[arg(long, value_name = "CHARACTER")]
+    decimal_mark: Option<String>,
+    /// A comma, point, space, apostrophe or underscore
+    #[arg(long, value_name = "CHARACTER")]
+    thousands_separator: Option<String>,
+    /// Such as windows-1252 or shift_jis [default: UTF-8, or what a byte-order mark says]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+}
+
+/// By the names that a Job has for them.
+fn one_of<T>(names: impl Into<PossibleValuesParser>) -> impl TypedValueParser<Value = T>
+where
+    T: DeserializeOwned + Clone + Send + Sync + 'static,
+{
+    names.into().try_map(|name| serde_json::from_value(name.into()))
+}
+
+impl ReadingArgs {
+    pub fn reader(self, skips_unknown_columns: bool) -> Result<Reader> {
+        let Self { format, compression, timestamp_format, date_format, epoch_unit, time_zone, csv } = self;
+        let csv = Some(CsvOptions {
+            header: csv.no_header.then_some(false),
+            delimiter: csv.delimiter,
+            columns: csv.columns,
+            skip_lines: csv.skip_lines,
+            nulls: csv.nulls,
+            keep_empty_rows: csv.keep_empty_rows.then_some(true),
+            decimal_mark: csv.decimal_mark,
+            thousands_separator: csv.thousands_separator,
+            encoding: csv.encoding,
+            timestamp_format: None,
+        });
+        let skip_unknown_columns = Some(skips_unknown_columns);
+        let options = ReadOptions {
+            format,
+            compression,
+            skip_unknown_columns,
+            timestamp_format,
+            date_format,
+            epoch_unit,
+            time_zone,
+            csv,
+        };
+        Ok(Reader::new(&options, std::env::temp_dir())?)
+    }
+}
+
+/// For messages, and to tell the format.
+pub fn name(path: &Path) -> String {
+    if path == STANDARD_INPUT { dorsal_loader::STANDARD_INPUT.into() } else { path.display().to_string() }
+}
+
+pub fn open(path: &Path) -> Result<File> {
+    let file = match path == STANDARD_INPUT {
+        true => std::io::stdin().as_fd().try_clone_to_owned().map(File::from),
+        false => File::open(path),
+    };
+    file.with_context(|| format!("cannot read {}", name(path)))
+}

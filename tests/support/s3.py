@@ -1,0 +1,101 @@
+"""A real S3 server on the cluster's network, behind a cable that a test can cut."""
+
+import json
+import secrets
+import socket
+import subprocess
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
+from pathlib import Path
+from socketserver import BaseRequestHandler, ThreadingTCPServer
+
+from support.waiting import DEADLINE_SECONDS, until
+
+# The cluster's network is the tests' own, so these are free.
+HUB, S3_PORT, FILER_PORT = "10.77.0.1", 8333, 8888
+BUCKET = "market"
+
+
+class Cable(ThreadingTCPServer):
+    daemon_threads = True
+
+    def __init__(self) -> None:
+        super().__init__((HUB, 0), _Carrier)
+        self.requests: list[bytes] = []
+        self.cuts_left = 0
+
+
+class _Carrier(BaseRequestHandler):
+    """Breaks a connection once it has carried over 100 kB of a download, while cuts are left."""
+
+    def handle(self) -> None:
+        self.downloaded = None
+        with socket.create_connection(("127.0.0.1", S3_PORT)) as server, suppress(OSError):
+            threading.Thread(target=self._carry_requests, args=[server], daemon=True).start()
+            while part := server.recv(1 << 14):
+                self.request.sendall(part)
+                if self.downloaded is not None:
+                    self.downloaded += len(part)
+                    if self.downloaded > 100_000 and self.server.cuts_left > 0:
+                        self.server.cuts_left -= 1
+                        return
+
+    def _carry_requests(self, server: socket.socket) -> None:
+        with suppress(OSError):
+            while part := self.request.recv(1 << 14):
+                self.server.requests.append(part)
+                self.downloaded = None if b"list-type" in part else 0
+                server.sendall(part)
+            server.shutdown(socket.SHUT_RDWR)
+
+
+class S3:
+    def __init__(self, cable: Cable, keys: dict[str, str]) -> None:
+        self.cable, self.keys = cable, keys
+        self.endpoint = f"http://{HUB}:{cable.server_address[1]}"
+
+    def put(self, key: str, content: bytes) -> bool:
+        """Store an object through the server's own interface, which takes no signature."""
+        with closing(HTTPConnection("127.0.0.1", FILER_PORT, timeout=DEADLINE_SECONDS)) as http:
+            http.request("PUT", f"/buckets/{BUCKET}/{key}", content)
+            return http.getresponse().status == 201
+
+
+@contextmanager
+def serving_s3(folder: Path) -> Iterator[S3]:
+    key, secret = secrets.token_hex(8), secrets.token_hex(16)
+    reader = {
+        "name": "r",
+        "credentials": [{"accessKey": key, "secretKey": secret}],
+        "actions": ["Read", "List"],
+    }
+    (folder / "s3.json").write_text(json.dumps({"identities": [reader]}))
+    options = [
+        "-dir=.",
+        "-ip=127.0.0.1",
+        "-master.telemetry=false",
+        "-master.volumeSizeLimitMB=64",
+        "-volume.max=32",
+    ]
+    with (folder / "log").open("wb") as log:
+        command = ["weed", "server", *options, "-s3", "-s3.config=s3.json"]
+        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+
+    def is_up() -> bool:
+        assert process.poll() is None, (folder / "log").read_text()
+        with suppress(OSError), socket.create_connection(("127.0.0.1", S3_PORT)):
+            return s3.put("ready", b"yes")
+        return False
+
+    try:
+        with Cable() as cable:
+            threading.Thread(target=cable.serve_forever, daemon=True).start()
+            s3 = S3(cable, {"AWS_ACCESS_KEY_ID": key, "AWS_SECRET_ACCESS_KEY": secret})
+            until("SeaweedFS to start", is_up)
+            yield s3
+            cable.shutdown()
+    finally:
+        process.kill()
+        process.wait()

@@ -1,0 +1,108 @@
+"""Jobs load from S3, a claim and a ConfigMap, and from nowhere else."""
+
+import gzip
+
+import pytest
+
+from support import WORKERS, lab
+from support.commands import CommandFailed
+from support.manifests import numbers, resource, summary, summary_of
+from support.s3 import BUCKET, serving_s3
+from support.waiting import until
+
+FILE_ROWS = 40_000
+
+
+def csv(values: range) -> bytes:
+    return "\n".join(["n", *map(str, values)]).encode()
+
+
+def load(name: str, into: str, source: str, *paths: str, **options: object) -> dict:
+    return resource("Job", name, load={"table": into, "source": source, "paths": paths, **options})
+
+
+def core(kind: str, name: str, **fields: object) -> dict:
+    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, **fields}
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    with serving_s3(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def pool(namespace, s3):
+    bucket = {"bucket": BUCKET, "prefix": "ticks", "endpoint": s3.endpoint}
+    shared = {"accessModes": ["ReadOnlyMany"], "storageClassName": ""}
+    claim = shared | {"volumeName": namespace.name, "resources": {"requests": {"storage": "1Gi"}}}
+    # The nodes are on one machine, so its folder stands in for a network file system.
+    folder = lab.state() / "volumes" / namespace.name
+    folder.mkdir(parents=True)
+    (folder / "c.csv").write_bytes(csv(range(4, 9)))
+    volume = shared | {"capacity": {"storage": "1Gi"}, "hostPath": {"path": str(folder)}}
+    sources = [
+        {"name": "ticks", "s3": bucket | {"secretName": "s3"}},
+        {"name": "anonymous", "s3": bucket},
+        {"name": "drop", "persistentVolumeClaim": {"claimName": "drop"}},
+        {"name": "samples", "configMap": {"name": "samples"}},
+    ]
+    namespace.apply(
+        core("Secret", "s3", stringData=s3.keys),
+        core("ConfigMap", "samples", data={"a.csv": "n\n1\n2\n", "b.jsonl": '{"n": 3}'}),
+        core("PersistentVolume", namespace.name, spec=volume),
+        core("PersistentVolumeClaim", "drop", spec=claim),
+        resource("WorkerPool", "default", sources=sources),
+    )
+    namespace.create_tables(numbers("remote"), numbers("mounted"))
+    return namespace
+
+
+def test_s3_with_a_paged_listing_and_dropped_connections(pool, s3):
+    assert all(s3.put(f"ticks/day/{number}.done", b"") for number in range(1001))
+    assert s3.put("ticks-private/day/z.csv", csv(range(9)))
+    for part in range(3):
+        assert s3.put(f"ticks/day/z{part}.csv", csv(range(part * FILE_ROWS, (part + 1) * FILE_ROWS)))
+    s3.cable.cuts_left = 2
+
+    status = pool.run_job(load("nightly", "remote", "ticks", "*/*.csv", id="day"))
+
+    assert pool.dorsal.sql(summary("remote")) == summary_of(range(3 * FILE_ROWS))
+    assert (status["load"]["files"], status["load"]["rows"]) == (3, 3 * FILE_ROWS)
+    assert status["load"]["bytes"] == len(csv(range(3 * FILE_ROWS))) + 2
+    assert status["subtasks"]["byWorker"] == dict.fromkeys(WORKERS, 1)
+    assert s3.cable.cuts_left == 0
+    assert any(b"continuation-token" in request for request in s3.cable.requests)
+    assert pool.run_job(load("rerun", "remote", "ticks", "*/*.csv", id="day"))["load"]["repeated"]
+
+    assert s3.put("ticks/fixed.csv.gz", gzip.compress(csv(range(10, 20))))
+    pool.run_job(load("fix", "remote", "ticks", "fixed.csv.gz", replace="n >= 10"))
+    assert pool.dorsal.sql(summary("remote")) == summary_of(range(20))
+
+
+def test_a_claim_and_a_config_map(pool):
+    pool.apply(load("mapped", "mounted", "samples", "*"), load("dropped", "mounted", "drop", "**/*.csv"))
+    assert [pool.until_succeeded(job)["message"] for job in ("mapped", "dropped")] == [
+        "loaded 3 rows",
+        "loaded 5 rows",
+    ]
+    assert pool.dorsal.sql(summary("mounted")) == summary_of(range(1, 9))
+
+
+def test_what_cannot_be_read_is_named(pool):
+    pool.apply(
+        load("nothing", "remote", "ticks", "1999/*.csv"),
+        load("unsigned", "remote", "anonymous", "*.csv"),
+        load("unknown", "remote", "elsewhere", "*.csv"),
+    )
+    assert 'matches "1999/*.csv"' in pool.until_reason("nothing", "LoadError")["message"]
+    for job, cause in [("unsigned", "403"), ("unknown", "spec.sources")]:
+        until(
+            f"Job {job} to wait",
+            lambda job=job: pool.status("djob", job).get("message", ""),
+            lambda seen, cause=cause: cause in seen,
+        )
+    with pytest.raises(CommandFailed, match="within the source"):
+        pool.apply(load("outside", "remote", "ticks", "../ticks-private/day/z.csv"))
+    with pytest.raises(CommandFailed, match="cannot change"):
+        pool.patch("djob", "nothing", load={"paths": ["2000/*.csv"]})

@@ -1,0 +1,63 @@
+//! Compaction changes no answer, keeps the order among ties, and gives way to users.
+
+use std::time::Duration;
+
+use dorsal_model::Table;
+use serde_json::json;
+
+use crate::support::{ENDLESS, Pool, eventually, table};
+
+const COMPACTIONS: &str =
+    "SELECT count(*) FROM system.jobs WHERE kind = 'Compaction' AND state = 'Succeeded'";
+
+fn ties(columns: &str) -> Table {
+    table("t", columns, json!([]), &["k"])
+}
+
+async fn pool() -> Pool {
+    Pool::configured(2, vec![ties("k BIGINT, n BIGINT")], |config| config.settle = Duration::from_millis(100))
+        .await
+}
+
+async fn until_one_segment(pool: &Pool) {
+    eventually(async || (0..2).all(|at| pool.files(at, "segments").len() == 1).then_some(())).await;
+}
+
+#[tokio::test]
+async fn ties_keep_their_order_through_deletes_new_columns_and_merges() {
+    let mut pool = pool().await;
+    let mut client = pool.client(0).await;
+    let inserts: String =
+        (0..20).map(|n| format!("INSERT INTO t VALUES (1, {n}), (0, {n}), (2, {n});")).collect();
+    client.rows(&format!("{inserts} DELETE FROM t WHERE k = 2 AND n % 3 = 0")).await;
+    client.rows("DELETE FROM t WHERE k = 2").await;
+    pool.apply(vec![ties("k BIGINT, n BIGINT, note VARCHAR")]);
+    client.rows("INSERT INTO t VALUES (0, 20, 'new'), (1, 20, 'new')").await;
+
+    until_one_segment(&pool).await;
+    let row = |at: i32| format!("{}|{}|{}", at / 21, at % 21, if at % 21 == 20 { "new" } else { "NULL" });
+    assert_eq!(client.rows("SELECT * FROM t").await, (0..42).map(row).collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn a_merge_that_a_delete_overtakes_brings_no_row_back() {
+    let pool = pool().await;
+    let mut client = pool.client(1).await;
+    let blocker = pool.job(1, "blocker", &format!("DELETE FROM t WHERE n < 0; {ENDLESS}"));
+    let fill = async {
+        eventually(async || blocker.writes()).await;
+        client.rows("INSERT INTO t VALUES (0, 1), (0, 2); INSERT INTO t VALUES (0, 3)").await;
+        // Many times as long as the merge would have waited.
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        assert_eq!(client.rows(COMPACTIONS).await, ["0"]);
+        pool.head.hold_next_swap()
+    };
+    let held = tokio::select! { held = fill => held, ended = blocker.run() => panic!("{ended:?}") };
+    pool.head.until_faults_are_used().await;
+    assert_eq!(client.rows("DELETE FROM t WHERE n = 2").await, ["1"]);
+    drop(held);
+
+    client.until(COMPACTIONS, &["1"]).await;
+    until_one_segment(&pool).await;
+    assert_eq!(client.rows("SELECT n FROM t").await, ["1", "3"]);
+}

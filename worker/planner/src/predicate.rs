@@ -1,0 +1,74 @@
+//! A condition on the rows of one table, as a load's `replace` has.
+
+use std::ops::ControlFlow;
+
+use datafusion::common::plan_err;
+use datafusion::error::Result;
+use datafusion::sql::sqlparser::ast::{Ident, Query, Visit, Visitor};
+
+use crate::script::read;
+use crate::{Parameters, Script};
+
+#[derive(Clone, Debug)]
+pub struct Predicate {
+    table: Ident,
+    /// It is exactly one expression, so within brackets it cannot reach the statement around it.
+    text: String,
+    parameters: Parameters,
+}
+
+impl Predicate {
+    pub fn parse(table: &str, text: &str, parameters: &Parameters) -> Result<Self> {
+        let parsed = read(text, |parser| parser.parse_into_expr())?;
+        // A subquery would give the old rows and the new ones different conditions.
+        if parsed.alias.is_some() || parsed.expr.visit(&mut Subqueries).is_break() {
+            return plan_err!(
+                "it must be one condition on the table's columns, with no WHERE and no subquery"
+            );
+        }
+        // A comment may end it.
+        let text = format!("({text}\n)");
+        Ok(Self { table: Ident::with_quote('"', table), text, parameters: parameters.clone() })
+    }
+
+    pub fn delete_matches(&self) -> Result<Script> {
+        Script::parse(&format!("DELETE FROM {} WHERE {}", self.table, self.text), &self.parameters)
+    }
+
+    pub fn count_others(&self) -> Result<Script> {
+        self.of_others("count(*)")
+    }
+
+    pub fn first_other(&self) -> Result<Script> {
+        self.of_others("*")
+    }
+
+    fn of_others(&self, columns: &str) -> Result<Script> {
+        let Self { table, text, parameters } = self;
+        Script::parse(&format!("SELECT {columns} FROM {table} WHERE {text} IS NOT TRUE LIMIT 1"), parameters)
+    }
+}
+
+struct Subqueries;
+
+impl Visitor for Subqueries {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
+        ControlFlow::Break(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_cannot_be_more_than_a_condition() {
+        let parse = |text| Predicate::parse("t", text, &Parameters::new())?.delete_matches();
+        for text in ["a = 1) OR (true", "a = 1; DELETE FROM u", "a = 1 AS b", "a IN (SELECT 1)", "a /*", ""] {
+            assert!(parse(text).is_err(), "{text}");
+        }
+        assert_eq!(parse("a = ');' -- the bad day").unwrap().statements.len(), 1);
+    }
+}
