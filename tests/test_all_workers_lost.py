@@ -27,6 +27,7 @@ def lose_all(pool, faults: ExitStack) -> None:
         pool.kubectl("delete", "pods", "--all", "--now")
 
 
+@pytest.mark.long
 def test_while_subtasks_run(pool):
     with ExitStack() as load, ExitStack() as faults, ThreadPoolExecutor(1) as thread:
         with holding(pool, job("patient", SUMMARY)):

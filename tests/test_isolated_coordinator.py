@@ -15,6 +15,7 @@ from support.waiting import until
 COPY = job("copy", "INSERT INTO copies SELECT n FROM numbers")
 
 
+@pytest.mark.long
 def test_the_job_commits_once_and_the_worker_acknowledges_nothing(pool):
     pool.create_tables(numbers("copies"))
     with ExitStack() as load:

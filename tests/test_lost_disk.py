@@ -19,6 +19,7 @@ def identity(pool) -> list[tuple]:
     return pool.dorsal.sql(f"SELECT id FROM system.workers WHERE name = '{VICTIM}'")
 
 
+@pytest.mark.long
 def test_its_claim_is_deleted_while_its_pod_is_pending(pool):
     held, old = len(pool.segments(VICTIM)), identity(pool)
     with traffic(pool) as flow:

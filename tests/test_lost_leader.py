@@ -9,6 +9,7 @@ from support.stall import holding
 from support.traffic import traffic
 
 
+@pytest.mark.long
 def test_jobs_go_on_and_no_worker_restarts(pool, operators):
     workers, leader, holder = pool.processes(), operators.leader(), operators.holder
     [standby] = [pod for pod in operators.items("pods") if pod["metadata"]["name"] != holder()]

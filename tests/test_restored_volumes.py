@@ -18,6 +18,7 @@ def segments(pool) -> set[str]:
     return {path.name for worker in WORKERS for path in pool.segments(worker)}
 
 
+@pytest.mark.long
 def test_a_new_pool_with_no_head_and_no_tables_adopts_them(pool, tmp_path):
     back_up(pool, tmp_path)
     with temporary_namespace() as new:

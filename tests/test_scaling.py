@@ -1,5 +1,7 @@
 """Replicas follow a change of `workers` or `replicationFactor`, and clients see nothing of it."""
 
+import pytest
+
 from support import WORKERS
 from support.manifests import ANSWER, SUMMARY
 from support.scaling import grow_by_one
@@ -17,6 +19,7 @@ def test_a_fourth_worker_takes_its_share_and_nothing_else_moves(pool):
     assert growth.fullest <= 1.2 * growth.share
 
 
+@pytest.mark.long
 def test_workers_come_and_go_under_load(pool):
     with traffic(pool, pool.dorsal) as flow:
         pool.kubectl("scale", "dpool", "default", "--replicas=5")

@@ -3,6 +3,8 @@
 import json
 from contextlib import contextmanager
 
+import pytest
+
 from support import WORKERS
 from support.commands import CommandFailed, run
 from support.manifests import ANSWER, SUMMARY, job, numbers
@@ -36,6 +38,7 @@ def is_accepted(pool, manifest) -> bool:
     return True
 
 
+@pytest.mark.long
 def test_only_it_is_reported_also_after_restarts(pool, operators):
     table = numbers("odd")
     table["spec"]["replicationFactor"] = -1

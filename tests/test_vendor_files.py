@@ -38,7 +38,7 @@ def test_every_row_agrees_with_duckdb(name, tmp_path):
     file = Path(os.environ.get("DORSAL_VENDOR_FILES", tmp_path)) / f"{name}.csv"
     (tmp_path / "table.yaml").write_bytes(run(DORSAL, "schema", file, *options))
     query = f"SELECT {columns} FROM read_csv($file{their_options}) ORDER BY ALL"
-    expected = duckdb.execute(query, {"file": str(file)}).to_arrow_table()
+    expected = duckdb.sql(query, params={"file": str(file)}).to_arrow_table()
     with serving(tmp_path, tmp_path / "table.yaml") as server:
         server.dorsal("load", name, file, *options)
         order = ", ".join(str(at + 1) for at in range(expected.num_columns))

@@ -105,8 +105,8 @@ def growth(setting: Setting) -> Iterator[Figure]:
         "Tick queries' total time with ten times the trades", f"{ratio:.1f} times", "12", ratio <= 12
     )
 
-    # The cache and the jobs together get six tenths of the memory.
-    limit = cached // 4 * 10 // 6 // MIB
+    # The cache and the jobs together get half of the memory.
+    limit = cached // 4 * 2 // MIB
     with setting.serve(data, f"--memory={limit}MiB") as server:
         short = time_dorsal(server, QUERIES)
         peak = server.memory_bytes("VmHWM") // MIB

@@ -34,7 +34,11 @@ class Application:
         service = pool.get("service", "default-sql")["spec"]["clusterIP"]
         self._url = f"grpc+tls://{pool.status('pod', worker)['podIP'] if worker else service}:50051"
         self._token = pool.dorsal("token").decode().strip()
-        timeouts = (DatabaseOptions.TIMEOUT_QUERY, DatabaseOptions.TIMEOUT_FETCH)
+        timeouts = (
+            DatabaseOptions.TIMEOUT_QUERY,
+            DatabaseOptions.TIMEOUT_FETCH,
+            DatabaseOptions.TIMEOUT_UPDATE,
+        )
         self._options = tls_options(pool) | {option.value: str(timeout_seconds) for option in timeouts}
         self._own = threading.local()
 

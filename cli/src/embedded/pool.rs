@@ -51,8 +51,8 @@ fn sources(manifests: &Manifests, machine: &Machine) -> BTreeMap<String, Store> 
 
 fn memory(text: &str) -> Result<u64, String> {
     match text.parse::<ByteSize>()? {
-        size if size >= ByteSize::mib(128) => Ok(size.as_u64()),
-        _ => Err("it must be 128MiB or more".into()),
+        size if size >= ByteSize::mib(256) => Ok(size.as_u64()),
+        _ => Err("it must be 256MiB or more".into()),
     }
 }
 

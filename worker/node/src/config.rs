@@ -59,7 +59,7 @@ impl Config {
     /// For the cache and jobs together. The rest is left for the program, the network's buffers, the
     /// allocator's slack, and what operators use before they report it.
     pub(crate) fn budget_bytes(&self) -> usize {
-        (self.memory_bytes / 10 * 6) as usize
+        (self.memory_bytes / 2) as usize
     }
 
     /// What the planner lets one subtask hold. A job has two under way for each thread.

@@ -10,7 +10,7 @@ use crate::support::{Pool, table};
 
 /// About 87 MiB of it are for jobs.
 fn little_memory(config: &mut dorsal_node::Config) {
-    config.memory_bytes = 160 << 20;
+    config.memory_bytes = 192 << 20;
 }
 
 /// 24,000 rows of 10 kB, in 120 partitions.
