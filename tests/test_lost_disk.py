@@ -27,7 +27,7 @@ def test_its_claim_is_deleted_while_its_pod_is_pending(pool):
             pool.delete_pod(VICTIM)
             pool.until_pool_is("Unschedulable")
             flow.until_flowing()
-            pool.kubectl("delete", "pvc", VICTIM)
+            pool.kubectl("delete", "pvc", VICTIM, "--wait=false")
             until(
                 "the new pod to get clients", lambda: pool.get("pod", VICTIM), lambda pod: pod and is_up(pod)
             )

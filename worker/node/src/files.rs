@@ -14,14 +14,11 @@ use crate::{Failure, FailureKind};
 impl Worker {
     /// Syncs a job's new file.
     pub(crate) async fn take_file(&self, file: StoredFile, content: Bytes, room: Room) -> Result<()> {
-        let id = file.id;
+        self.peers.check_is_staying()?;
         self.disk(move |volume| volume.files.put(&file, &content, room)).await?;
-        // After the write, so that a worker which reports itself empty has refused all that came later.
-        if let Err(refusal) = self.peers.check_is_staying() {
-            self.disk(move |volume| volume.files.discard(id)).await?;
-            return Err(refusal);
-        }
-        Ok(())
+        // Again, so that a worker which reports itself empty has refused all that came later. The file
+        // stays for the survey to judge: the call may be a late one, for a file of which this is now the only copy.
+        self.peers.check_is_staying()
     }
 
     /// This worker's own copy, verified.
