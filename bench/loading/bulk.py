@@ -43,7 +43,8 @@ def _load(setting: Setting, files: list[str], *flags: str) -> tuple[float, int]:
         server.run("load", "trades", *files)
         measured = time.perf_counter() - started, server.memory_bytes("VmHWM")
         got = rows(query(TOTALS.format("trades")))
-    right = duckdb.sql(TOTALS.format("read_parquet($files)"), params={"files": files}).to_arrow_table()
+    with duckdb.connect() as db:
+        right = db.execute(TOTALS.format("read_parquet($files)"), {"files": files}).to_arrow_table()
     wrong = difference(got, rows(right))
     require(wrong is None, f"the loaded table gave {wrong}")
     return measured
