@@ -15,12 +15,13 @@ from grafana_foundation_sdk.models.dashboard import (
     VariableSort,
 )
 
-from . import capacity, jobs, safety
+from . import background, capacity, jobs, safety
 from .widgets import SOURCE, Panel
 
 ROWS: dict[str, Sequence[Panel]] = {
     "Is my data safe?": safety.PANELS,
     "Why is this job slow or waiting?": jobs.PANELS,
+    "Are schedules, streams and Python keeping up?": background.PANELS,
     "Do I need more workers?": capacity.PANELS,
     "Operator": capacity.OPERATOR_PANELS,
 }

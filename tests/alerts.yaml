@@ -165,3 +165,32 @@ tests:
               summary: No Dorsal operator leads, or none is scraped.
               description: No Job starts, no pod is replaced, and the alerts about tables, pools and Jobs cannot fire.
       - {alertname: DorsalOperatorAbsent, eval_time: 20m}
+
+  - name: a schedule that stays behind, and not one that is suspended
+    interval: 1m
+    input_series:
+      - {series: 'dorsal_scheduled_jobs{pool_namespace="n", pool="p", state="Behind"}', values: 0x4 1x30}
+      - {series: 'dorsal_scheduled_jobs{pool_namespace="n", pool="q", state="Suspended"}', values: 1x35}
+    alert_rule_test:
+      - {alertname: DorsalScheduleNotKept, eval_time: 19m}
+      - alertname: DorsalScheduleNotKept
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool_namespace: "n", pool: p}
+            exp_annotations:
+              summary: A ScheduledJob has not made a run that is due.
+              description: See `kubectl get sjob -n n -o wide`.
+
+  - name: a stream that stands still
+    interval: 1m
+    input_series:
+      - {series: 'dorsal_stream_lag_seconds{pool_namespace="n", pool="p", worker="a"}', values: 0+60x30}
+    alert_rule_test:
+      - {alertname: DorsalStreamLagging, eval_time: 15m}
+      - alertname: DorsalStreamLagging
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool_namespace: "n", pool: p}
+            exp_annotations:
+              summary: A stream is behind its table.
+              description: A stream in pool n/p is 16m 0s behind.

@@ -23,6 +23,7 @@ def test_each_state_has_its_health(shared_pool):
         job("argo-waiting", "SELECT * FROM missing"),
         table("argo-homeless", {"n": "BIGINT"}, pool="missing"),
         resource("WorkerPool", "argo-suspended", workers=1, suspend=True),
+        resource("ScheduledJob", "argo-daily", schedule="@yearly", jobTemplate={"spec": {"sql": "SELECT 1"}}),
     ]
     expected = {
         ("djob", "argo-done"): ("Healthy", "Succeeded"),
@@ -30,6 +31,7 @@ def test_each_state_has_its_health(shared_pool):
         ("djob", "argo-waiting"): ("Progressing", "WaitingForTables"),
         ("ptable", "numbers"): ("Healthy", "Serving"),
         ("ptable", "argo-homeless"): ("Progressing", "PoolNotFound"),
+        ("sjob", "argo-daily"): ("Healthy", "Scheduled"),
         ("dpool", "default"): ("Healthy", "Serving"),
         ("dpool", "argo-suspended"): ("Suspended", "Suspended"),
     }

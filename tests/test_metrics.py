@@ -4,7 +4,7 @@ import re
 
 from support import ROOT, metrics
 from support.commands import run
-from support.manifests import insert, job, table
+from support.manifests import insert, job, resource, table
 from support.waiting import until, until_equal
 
 
@@ -13,6 +13,10 @@ def documented() -> set[str]:
 
 
 def test_the_manual_lists_every_metric_and_no_other(shared_pool, operators):
+    shared_pool.apply(
+        resource("ScheduledJob", "rare", schedule="@yearly", jobTemplate={"spec": {"sql": "SELECT 1"}})
+    )
+    shared_pool.until_ready("sjob", "rare")
     pods = [shared_pool.items("pods")[0], operators.leader()]
     served = {
         name for pod in pods for name in re.findall(r"^# TYPE (\w+)", metrics.scrape(pod), re.MULTILINE)

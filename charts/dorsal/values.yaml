@@ -50,6 +50,15 @@ worker:
   # At debug, every query is logged. At info, only those that fail or take over a second.
   logLevel: info
 
+# What runs mapReduce Jobs, in pools that have python.enabled and name no image of their own.
+python:
+  image:
+    repository: dorsal-python
+    # Defaults to the chart's appVersion.
+    tag: ""
+    digest: ""
+    pullPolicy: IfNotPresent
+
 # The spec of the WorkerPool named default, which is made in a namespace when a table or Job first
 # needs it. `kubectl explain dpool.spec` lists the fields. A change here leaves existing pools as
 # they are: edit those with kubectl.
@@ -65,6 +74,7 @@ defaultPool:
   #   maxRunningJobs: 24
   #   lendIdleThreads: true
   # repairAfterSeconds: 60
+  # python: {enabled: true}
 
 monitoring:
   # For the Prometheus Operator: one PodMonitor for the operator, and one for all workers.

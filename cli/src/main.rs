@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 
-use crate::commands::{cancel, jobs, load, result, schema, sql, token};
+use crate::commands::{cancel, jobs, load, result, schema, sql, token, trigger};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -41,6 +41,8 @@ enum Command {
     Jobs(jobs::JobsArgs),
     /// Stop running Jobs, queries or loads
     Cancel(cancel::CancelArgs),
+    /// Run a ScheduledJob now, or for a time that it missed
+    Trigger(trigger::TriggerArgs),
     /// Print a short-lived token for ADBC, JDBC or DORSAL_TOKEN
     Token(token::TokenArgs),
     /// Print the quick start's manifests, for `dorsal run -f -` or `kubectl apply -f -`
@@ -60,6 +62,7 @@ impl Command {
             Self::Result(args) => result::run(args).await,
             Self::Jobs(args) => jobs::run(args).await,
             Self::Cancel(args) => cancel::run(args).await,
+            Self::Trigger(args) => trigger::run(args).await,
             Self::Token(args) => token::run(args).await,
             Self::Quickstart => output::write(include_bytes!("../../examples/quickstart.yaml")),
             Self::Completions { shell } => {

@@ -10,6 +10,7 @@ mod job;
 pub mod manifest;
 pub mod pool;
 pub mod reference;
+pub mod schedule;
 mod table;
 mod worker_pool;
 pub mod yaml;
@@ -17,10 +18,11 @@ pub mod yaml;
 pub use dorsal_model as model;
 pub use dorsal_model::{CANCELLED, Wait};
 pub use job::{Job, JobSpec, JobStatus, Phase, StopReason, WaitingFor};
+pub use schedule::{ScheduledJob, ScheduledJobSpec, ScheduledJobStatus};
 pub use table::{
     ColumnSpec, DeletionPolicy, PartitionTable, PartitionTableSpec, PartitionTableStatus, TableWorker,
 };
-pub use worker_pool::{Resources, Scheduler, Storage, WorkerPool, WorkerPoolSpec, WorkerPoolStatus};
+pub use worker_pool::{Python, Resources, Scheduler, Storage, WorkerPool, WorkerPoolSpec, WorkerPoolStatus};
 
 /// The API group of every resource.
 pub const GROUP: &str = "dorsal.dev";

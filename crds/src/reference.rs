@@ -4,9 +4,16 @@ use serde_json::Value;
 
 use crate::definition::{self, SCHEMA};
 
-/// Kubernetes' own types, whose fields its manual describes.
-const BORROWED: [&str; 5] =
-    ["affinity", "conditions", "imagePullSecrets", "tolerations", "topologySpreadConstraints"];
+/// Kubernetes' own types, whose fields its manual describes, and a template's spec, which is a Job's.
+const BORROWED: [&str; 7] = [
+    "active",
+    "affinity",
+    "conditions",
+    "imagePullSecrets",
+    "spec",
+    "tolerations",
+    "topologySpreadConstraints",
+];
 
 pub fn markdown() -> String {
     let mut page = String::from(

@@ -85,6 +85,9 @@ pub struct WorkerPoolSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub sources: Option<Vec<Source>>,
+    /// The runner that mapReduce Jobs need. A change replaces the pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub python: Option<Python>,
     /// Labels that a node must have to run a worker.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_selector: Option<BTreeMap<String, String>>,
@@ -120,6 +123,11 @@ impl WorkerPoolSpec {
         SignedDuration::from_secs(self.certificate_lifetime_seconds.unwrap_or(365 * 86_400).into())
     }
 
+    /// `None` unless it is enabled.
+    pub fn python(&self) -> Option<&Python> {
+        self.python.as_ref().filter(|python| python.enabled)
+    }
+
     pub fn is_suspended(&self) -> bool {
         self.suspend.unwrap_or_default()
     }
@@ -148,11 +156,26 @@ impl Default for Storage {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Python {
+    /// Whether each worker's pod has a container that runs Python. Defaults to false.
+    #[serde(default)]
+    pub enabled: bool,
+    /// Any image that has python3, version 3.10 or later, with pyarrow. Dorsal brings its own code.
+    /// Defaults to the chart's python.image.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1024))]
+    pub image: Option<String>,
+    /// That container's CPU and memory. By default it may use 2Gi.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Resources>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Resources {
-    /// What each worker is guaranteed, such as cpu: 500m and memory: 2Gi.
+    /// What the container is guaranteed, such as cpu: 500m and memory: 2Gi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requests: Option<BTreeMap<String, Quantity>>,
-    /// What each worker may use at most. With no memory limit, it budgets by its memory request.
+    /// What it may use at most. With no memory limit, it budgets by its memory request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limits: Option<BTreeMap<String, Quantity>>,
 }
@@ -169,7 +192,7 @@ pub struct Scheduler {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lend_idle_threads: Option<bool>,
     /// A Job waits while this many Jobs of its priority or higher run in the pool. Lower ones and
-    /// interactive queries do not count, so each priority can have this many running. Waiting Jobs
+    /// interactive queries do not count, nor do streams, so each priority can have this many running. Waiting Jobs
     /// start highest first, and every 30 seconds in the queue count as one more level, so that
     /// none starves. The default is 8 for each worker.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use dorsal_crds::{Job, PartitionTable, WorkerPool, pool as names};
+use dorsal_crds::{Job, PartitionTable, ScheduledJob, WorkerPool, pool as names};
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod};
 
 use crate::metrics::Metrics;
@@ -24,14 +24,17 @@ pub struct Context {
     pub pools: Store<WorkerPool>,
     pub tables: Store<PartitionTable>,
     pub jobs: Store<Job>,
+    pub scheduled_jobs: Store<ScheduledJob>,
     pub pods: Store<Pod>,
     pub claims: Store<PersistentVolumeClaim>,
     pub config_maps: Store<ConfigMap>,
     pub probes: Probes,
     pub memories: Memories,
 
-    /// Keyed by pod. The other queues are keyed by pool.
+    /// Keyed by pod.
     pub probe_queue: Arc<Queue>,
+    /// Keyed by ScheduledJob. The other queues are keyed by pool.
+    pub schedule_queue: Arc<Queue>,
     pub pool_queue: Arc<Queue>,
     pub table_queue: Arc<Queue>,
     pub job_queue: Arc<Queue>,
@@ -45,12 +48,14 @@ impl Context {
             pools: Store::default(),
             tables: Store::default(),
             jobs: Store::default(),
+            scheduled_jobs: Store::default(),
             pods: Store::default(),
             claims: Store::default(),
             config_maps: Store::default(),
             probes: Probes::new(),
             memories: Memories::default(),
             probe_queue: Queue::new("probe", &metrics),
+            schedule_queue: Queue::new("schedule", &metrics),
             pool_queue: Queue::new("pool", &metrics),
             table_queue: Queue::new("table", &metrics),
             job_queue: Queue::new("job", &metrics),

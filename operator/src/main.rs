@@ -12,6 +12,7 @@ mod metrics;
 mod pool;
 mod probe;
 mod runtime;
+mod schedule;
 mod settings;
 mod table;
 mod view;
@@ -101,6 +102,7 @@ async fn operate(context: Arc<Context>) -> Result<()> {
     tasks.spawn(context.table_queue.clone().run(context.clone(), table::reconcile));
     tasks.spawn(context.job_queue.clone().run(context.clone(), job::reconcile));
     tasks.spawn(context.upkeep_queue.clone().run(context.clone(), job::keep_up));
+    tasks.spawn(context.schedule_queue.clone().run(context.clone(), schedule::reconcile));
     tasks.join_next().await.transpose()?;
     anyhow::bail!("a controller or a watch ended")
 }

@@ -52,6 +52,9 @@ impl Settings {
 pub struct Workers {
     pub image: String,
     pub pull_policy: Option<String>,
+    /// For pools that enable Python and name no image.
+    pub python_image: String,
+    pub python_pull_policy: Option<String>,
     /// For pools that name none of their own.
     #[serde(default)]
     pub image_pull_secrets: Vec<LocalObjectReference>,

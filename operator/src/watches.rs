@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dorsal_crds::pool::LABEL;
-use dorsal_crds::{Job, PartitionTable};
+use dorsal_crds::{Job, PartitionTable, ScheduledJob};
 use kube::{Resource, ResourceExt};
 use tokio::task::JoinSet;
 
@@ -17,6 +17,7 @@ pub async fn start(context: &Arc<Context>, tasks: &mut JoinSet<()>) {
     watch.add(None, |context| &context.pools, |context, pool| context.wake(&Key::of(pool)));
     watch.add(None, |context| &context.tables, table_changed);
     watch.add(None, |context| &context.jobs, job_changed);
+    watch.add(None, |context| &context.scheduled_jobs, scheduled_job_changed);
     watch.add(Some(LABEL), |context| &context.claims, part_changed);
     watch.add(Some(LABEL), |context| &context.config_maps, part_changed);
     watch.add(
@@ -40,11 +41,25 @@ fn table_changed(context: &Context, table: &PartitionTable) {
     context.wake(&Key::of(table).sibling(&table.spec.pool));
 }
 
+fn scheduled_job_changed(context: &Context, scheduled: &ScheduledJob) {
+    let key = Key::of(scheduled);
+    context.schedule_queue.wake(&key);
+    // A run that has expired may be waiting for this status.
+    context
+        .pools
+        .namespace(&key.namespace)
+        .keys()
+        .for_each(|pool| context.upkeep_queue.wake(&key.sibling(pool)));
+}
+
 fn job_changed(context: &Context, job: &Job) {
     let exists =
         context.jobs.get(&Key::of(job)).is_some_and(|cached| cached.metadata.uid == job.metadata.uid);
     if let Err(error) = context.metrics.jobs.observe(job, exists) {
         tracing::warn!(%error, "cannot count a Job");
+    }
+    if let Some(scheduled) = &job.spec.scheduled_by {
+        context.schedule_queue.wake(&Key::of(job).sibling(scheduled));
     }
     let own = Key::of(job).sibling(&job.spec.pool);
     if context.pools.get(&own).is_none() {

@@ -165,7 +165,7 @@ impl Clients {
     }
 
     /// `None` if the worker dies first.
-    async fn on_some_worker<T, F>(&self, call: impl FnOnce(Arc<Life>) -> F) -> Option<Result<T, Failure>>
+    pub async fn on_some_worker<T, F>(&self, call: impl FnOnce(Arc<Life>) -> F) -> Option<Result<T, Failure>>
     where
         F: Future<Output = Result<T, Failure>>,
     {
@@ -190,7 +190,7 @@ impl Clients {
     }
 }
 
-async fn counts(rows: Rows) -> Result<BTreeMap<i64, i64>, Failure> {
+pub async fn counts(rows: Rows) -> Result<BTreeMap<i64, i64>, Failure> {
     let batches: Vec<_> = rows.batches.try_collect().await?;
     let column = |at: usize| {
         batches.iter().flat_map(move |batch| batch.column(at).as_primitive::<Int64Type>().values().to_vec())

@@ -138,7 +138,7 @@ impl Process {
         let (settle, platform) = (Duration::from_secs(2), Arc::new(self.clone()));
         let config = Config { settle, platform, ..Config::new(self.host.name(), 2, 1 << 28) };
         let node = Node::start(config, Arc::new(volume), Arc::new(self.clone()))?;
-        node.set_tables([self.world.table.clone()]);
+        node.set_tables([self.world.table.clone(), crate::stream::copies(&self.world.table)]);
         Ok(node)
     }
 

@@ -21,6 +21,11 @@ pub enum State {
 pub struct Ledger(pub BTreeMap<i64, State>);
 
 impl Ledger {
+    pub fn without_deletes(&self) -> Self {
+        let undone = |(&batch, &state)| (batch, if state == State::Deleted { State::Present } else { state });
+        Self(self.0.iter().map(undone).collect())
+    }
+
     /// `rows` has each batch's count in an answer that has just come. `before` is the ledger as it was
     /// when the question was sent: the answer must show all that had been acknowledged by then.
     pub fn check(&self, before: &Self, rows: &BTreeMap<i64, i64>) -> Result<()> {

@@ -12,6 +12,7 @@ mod ledger;
 mod network;
 mod operator;
 mod run;
+mod stream;
 mod world;
 
 use std::collections::BTreeMap;

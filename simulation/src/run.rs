@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::clients::Clients;
 use crate::world::{Story, World};
-use crate::{faults, operator};
+use crate::{faults, operator, stream};
 
 const STORM: Duration = Duration::from_secs(30);
 const CLIENTS: usize = 3;
@@ -43,15 +43,22 @@ fn try_seed(seed: u64, story: &mut Story) -> Result<()> {
     runtime.block_on(async {
         let world = World::new(dice, table, workers, scratch.path().into());
         world.spawn(operator::operate(world.clone()));
-        let verdict = live_through(&Clients { world: world.clone(), ledger: Arc::default() }).await;
+        let clients = Clients { world: world.clone(), ledger: Arc::default() };
+        let verdict = live_through(&clients, seed.is_multiple_of(2)).await;
         *story = std::mem::take(&mut world.story.lock());
         verdict
     })
 }
 
-async fn live_through(clients: &Clients) -> Result<()> {
+async fn live_through(clients: &Clients, has_stream: bool) -> Result<()> {
     let world = &*clients.world;
     until("the pool to start", || check_settled(world)).await?;
+    let stream_is_idle =
+        || (!has_stream || stream::is_idle(clients)).then_some(()).context("the stream is behind");
+    if has_stream {
+        world.spawn(stream::keep_running(clients.clone()));
+        until("the stream to start", stream_is_idle).await?;
+    }
     let end = Instant::now() + STORM;
     let work = || async {
         while Instant::now() < end {
@@ -71,7 +78,7 @@ async fn live_through(clients: &Clients) -> Result<()> {
         let swaps = world.head.lock().swaps;
         quiet =
             if swaps == quiet.0 && check_settled(world).is_ok() { quiet } else { (swaps, Instant::now()) };
-        check_settled(world)?;
+        check_settled(world).and(stream_is_idle())?;
         ensure!(quiet.1.elapsed() >= IDLE, "it goes on committing");
         Ok(())
     };
@@ -82,7 +89,11 @@ async fn live_through(clients: &Clients) -> Result<()> {
     hosts.iter().for_each(|host| host.kill());
     hosts[..world.table.replication_factor - 1].iter().for_each(|host| host.wipe());
     let read = async { while !clients.read_afresh().await {} };
-    timeout(PATIENCE, read).await.context("the rows could not be read after the last loss")
+    timeout(PATIENCE, read).await.context("the rows could not be read after the last loss")?;
+    match has_stream {
+        true => timeout(PATIENCE, stream::check(clients)).await?.context("in the stream's copy"),
+        false => Ok(()),
+    }
 }
 
 async fn until(what: &str, mut check: impl FnMut() -> Result<()>) -> Result<()> {

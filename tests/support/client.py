@@ -46,10 +46,10 @@ class Server:
 
 
 @contextmanager
-def serving(folder: Path, manifests: Path) -> Iterator[Server]:
+def serving(folder: Path, manifests: Path, *flags: str) -> Iterator[Server]:
     """Serve on a free port of the loopback interface, with the data and the log in `folder`."""
     token, log = secrets.token_hex(), folder / "serve.log"
-    command = [DORSAL, "serve", "-f", manifests, "--data", folder / "data", "--listen", "127.0.0.1:0"]
+    command = [DORSAL, "serve", "-f", manifests, "--data", folder / "data", "--listen", "127.0.0.1:0", *flags]
     with log.open("wb") as output:
         env = os.environ | {"DORSAL_TOKEN": token}
         process = subprocess.Popen(command, stdout=output, stderr=output, env=env)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import signal
 from collections.abc import Iterator
@@ -107,11 +108,14 @@ def cordoned(*nodes: str) -> Iterator[None]:
         run("kubectl", "uncordon", *nodes)
 
 
-def _pid(pod: dict) -> int:
-    container = pod["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
+def _pid(pod: dict, name: str | None = None) -> int:
+    """Return the first process of the container, of which the pod must have one unless it is named."""
+    [status] = [found for found in pod["status"]["containerStatuses"] if name in {None, found["name"]}]
+    container = status["containerID"].removeprefix("containerd://")
     node = Path(f"/sys/fs/cgroup/pids/{os.environ['LAB_NAME']}-{node_of(pod)}")
     [members] = node.glob(f"kubepods/*/pod{pod['metadata']['uid']}/{container}/cgroup.procs")
-    return int(members.read_text())
+    statuses = {pid: Path(f"/proc/{pid}/status").read_text() for pid in members.read_text().split()}
+    return next(int(pid) for pid, text in statuses.items() if re.search(r"^NSpid:.*\t1$", text, re.MULTILINE))
 
 
 def peak_memory_bytes(pod: dict) -> int:
@@ -121,18 +125,18 @@ def peak_memory_bytes(pod: dict) -> int:
 
 
 @contextmanager
-def _process(pod: dict) -> Iterator[int]:
+def _process(pod: dict, container: str | None = None) -> Iterator[int]:
     """Give a descriptor of the process in the pod's container, which unlike a pid is never reused."""
-    process = os.pidfd_open(_pid(pod))
+    process = os.pidfd_open(_pid(pod, container))
     try:
         yield process
     finally:
         os.close(process)
 
 
-def kill(pod: dict) -> None:
+def kill(pod: dict, container: str | None = None) -> None:
     """Return once the pod's process has died of SIGKILL. The kubelet starts it again."""
-    with _process(pod) as process:
+    with _process(pod, container) as process:
         signal.pidfd_send_signal(process, signal.SIGKILL)
         until("the process to end", lambda: select.select([process], [], [], 0)[0])
 

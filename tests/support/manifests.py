@@ -1,5 +1,7 @@
 """Builds manifests, and has the small table that most tests use."""
 
+import textwrap
+
 
 def resource(kind: str, name: str, **spec: object) -> dict:
     return {"apiVersion": "dorsal.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}
@@ -7,6 +9,13 @@ def resource(kind: str, name: str, **spec: object) -> dict:
 
 def job(name: str, sql: str, **spec: object) -> dict:
     return resource("Job", name, sql=sql, **spec)
+
+
+def map_reduce(name: str, python: str, source: str = "SELECT n FROM numbers", **fields: object) -> dict:
+    """`keepTogether` and `into` go to the mapReduce, and other fields to the Job."""
+    own = {field: fields.pop(field) for field in ["keepTogether", "into"] if field in fields}
+    work = {"source": source, "python": textwrap.dedent(python).lstrip("\n")} | own
+    return resource("Job", name, mapReduce=work, **fields)
 
 
 def table(name: str, columns: dict[str, str], **spec: object) -> dict:

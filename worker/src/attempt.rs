@@ -18,6 +18,7 @@ use tokio::time::sleep;
 
 use crate::api::{ApiServer, call, call_unless_conflict};
 use crate::events::Events;
+use crate::progress::Progress;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -65,6 +66,7 @@ impl Attempt {
             parameters: spec.parameters,
         });
         let Some(ended) = self.supervise(&running).await else { return };
+        let last = Progress::of(&running);
         drop(running);
         let ended = ended.as_ref().map(|outcome| &outcome.ending);
         if matches!(ended, Ok(Ending::Deleted)) {
@@ -72,7 +74,7 @@ impl Attempt {
             return self.taken_away().await;
         }
         loop {
-            match self.write(|status, generation| conclude(status, ended, generation)).await {
+            match self.write(|status, generation| conclude(status, &last, ended, generation)).await {
                 Ok(Some(job)) => return self.events.announce(&job).await,
                 Ok(None) => return,
                 Err(cause) => tracing::warn!(job = self.binding.uid, %cause, "cannot write the status yet"),
@@ -123,21 +125,16 @@ impl Attempt {
     async fn show_progress(&self, running: &BackgroundJob) -> Infallible {
         loop {
             sleep(PROGRESS_INTERVAL).await;
-            let (counts, writes, job) = (running.subtasks(), running.writes(), self.latest());
-            let load = running.load_counts();
-            let is_shown = job.status.as_ref().is_some_and(|status| {
-                Some(status.observed_generation) == job.metadata.generation
-                    && status.subtasks.clone().unwrap_or_default() == counts
-                    && status.writes == writes
-                    && status.load == load
-            });
-            if !is_shown {
-                let progress = |status: &mut JobStatus, generation| {
-                    (status.writes, status.load) = (writes, load.clone());
-                    status.progress(counts.clone(), generation, Timestamp::now());
-                };
+            let (progress, job) = (Progress::of(running), self.latest());
+            let show = |status: &mut JobStatus, generation| {
+                progress.show_in(status);
+                status.observe(generation, Timestamp::now());
+            };
+            let mut shown = job.status.clone().unwrap_or_default();
+            show(&mut shown, job.metadata.generation.unwrap_or_default());
+            if job.status.as_ref() != Some(&shown) {
                 // The next round tries again.
-                let _ = self.write(progress).await;
+                let _ = self.write(show).await;
             }
         }
     }
@@ -181,30 +178,31 @@ async fn deadline(job: Arc<Job>) -> Stop {
 
 fn deadline_exceeded(job: &Job) -> Stop {
     let seconds = job.spec.active_deadline_seconds.unwrap_or_default();
-    let message =
-        format!("the Job did not end within its activeDeadlineSeconds of {seconds}; nothing was written");
+    let stays = job.spec.work().what_stays();
+    let message = format!("the Job did not end within its activeDeadlineSeconds of {seconds}; {stays}");
     ("DeadlineExceeded", message)
 }
 
 fn reason_to_stop(job: &Job) -> Option<Stop> {
+    let stays = || job.spec.work().what_stays();
     if job.spec.cancel {
-        return Some((CANCELLED, "cancelled by spec.cancel; nothing was written".into()));
+        return Some((CANCELLED, format!("cancelled by spec.cancel; {}", stays())));
     }
     let status = job.status.as_ref()?;
     Some(match status.stop_reason? {
         StopReason::DeadlineExceeded => deadline_exceeded(job),
         StopReason::BackoffLimitExceeded => {
             let (attempt, limit) = (status.attempts, job.spec.backoff_limit);
-            let message = format!(
-                "attempt {attempt} lost its coordinator, and backoffLimit is {limit}; nothing was written"
-            );
+            let message =
+                format!("attempt {attempt} lost its coordinator, and backoffLimit is {limit}; {}", stays());
             ("BackoffLimitExceeded", message)
         }
     })
 }
 
-fn conclude(status: &mut JobStatus, ended: Result<&Ending, &Wait>, generation: i64) {
+fn conclude(status: &mut JobStatus, last: &Progress, ended: Result<&Ending, &Wait>, generation: i64) {
     let now = Timestamp::now();
+    last.show_in(status);
     match ended.cloned() {
         Ok(Ending::Succeeded { result, subtasks, load, .. }) => {
             status.load = load;

@@ -11,6 +11,7 @@ mod events;
 mod head;
 mod http;
 mod jobs;
+mod progress;
 mod settings;
 
 use std::net::{Ipv4Addr, Ipv6Addr};

@@ -41,6 +41,9 @@ pub struct Settings {
     /// The pool's sources, as JSON
     #[arg(long, env = "DORSAL_SOURCES", default_value = "[]")]
     sources: String,
+    /// The name of the Python runner's abstract socket, if the pod has one
+    #[arg(long, env = "DORSAL_RUNNER")]
+    runner: Option<String>,
     #[command(flatten)]
     pub logging: Logging,
 }
@@ -74,7 +77,8 @@ impl Settings {
         let threads = self.threads.map_or_else(std::thread::available_parallelism, Ok)?.get();
         let config = Config::new(self.name.clone(), threads, self.memory_bytes);
         let (tls, sources) = (Some(self.read_tls()?), self.sources()?);
-        Ok(Config { lend_idle_threads: self.lend_idle_threads, tls, sources, ..config })
+        let runner = self.runner.as_ref().map(|name| format!("\0{name}").into());
+        Ok(Config { lend_idle_threads: self.lend_idle_threads, tls, sources, runner, ..config })
     }
 
     fn sources(&self) -> Result<BTreeMap<String, Store>> {

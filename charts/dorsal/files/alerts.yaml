@@ -88,6 +88,24 @@ groups:
             List them with `kubectl get djob -n {{ $labels.pool_namespace }} -o wide
             --field-selector spec.pool={{ $labels.pool }},status.phase=Failed`.
 
+      - alert: DorsalScheduleNotKept
+        expr: sum by (pool_namespace, pool) (dorsal_scheduled_jobs{state=~"Behind|Stalled"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A ScheduledJob has not made a run that is due.
+          description: See `kubectl get sjob -n {{ $labels.pool_namespace }} -o wide`.
+
+      - alert: DorsalStreamLagging
+        expr: max by (pool_namespace, pool) (dorsal_stream_lag_seconds) > 300
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A stream is behind its table.
+          description: >-
+            A stream in pool {{ $labels.pool_namespace }}/{{ $labels.pool }} is
+            {{ $value | humanizeDuration }} behind.
+
       # It is renewed when a third is left.
       - alert: DorsalCertificateExpiring
         expr: |

@@ -27,4 +27,5 @@ data:
     end
     return {status = "Progressing", message = "it has no conditions yet"}
   resource.customizations.health.dorsal.dev_PartitionTable: *check
+  resource.customizations.health.dorsal.dev_ScheduledJob: *check
   resource.customizations.health.dorsal.dev_WorkerPool: *check

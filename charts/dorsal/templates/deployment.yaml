@@ -5,6 +5,8 @@
 {{- $workers := dict
   "image" (include "dorsal.image" (dict "image" .Values.worker.image "chart" .Chart))
   "pullPolicy" .Values.worker.image.pullPolicy
+  "pythonImage" (include "dorsal.image" (dict "image" .Values.python.image "chart" .Chart))
+  "pythonPullPolicy" .Values.python.image.pullPolicy
   "imagePullSecrets" (.Values.worker.imagePullSecrets | default list)
   "logLevel" .Values.worker.logLevel
   "logFormat" .Values.logFormat

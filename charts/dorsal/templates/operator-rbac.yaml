@@ -15,9 +15,10 @@ metadata:
   labels: {{- include "dorsal.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [dorsal.dev], resources: [partitiontables], verbs: [list, watch, patch]}
-  - {apiGroups: [dorsal.dev], resources: [jobs], verbs: [list, watch, delete]}
+  - {apiGroups: [dorsal.dev], resources: [jobs], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [dorsal.dev], resources: [scheduledjobs], verbs: [list, watch]}
   - {apiGroups: [dorsal.dev], resources: [workerpools], verbs: [get, list, watch, create]}
-  - {apiGroups: [dorsal.dev], resources: [partitiontables/status, jobs/status, workerpools/status], verbs: [patch]}
+  - {apiGroups: [dorsal.dev], resources: [partitiontables/status, jobs/status, scheduledjobs/status, workerpools/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, patch]}

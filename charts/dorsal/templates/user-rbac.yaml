@@ -24,7 +24,7 @@ metadata:
   labels: {{- include "dorsal.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
-  - {apiGroups: [dorsal.dev], resources: [partitiontables, jobs, workerpools], verbs: [get, list, watch]}
+  - {apiGroups: [dorsal.dev], resources: [partitiontables, jobs, scheduledjobs, workerpools], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -33,7 +33,7 @@ metadata:
   labels: {{- include "dorsal.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
-  - {apiGroups: [dorsal.dev], resources: [partitiontables, jobs], verbs: [create, update, patch, delete, deletecollection]}
+  - {apiGroups: [dorsal.dev], resources: [partitiontables, jobs, scheduledjobs], verbs: [create, update, patch, delete, deletecollection]}
   - {apiGroups: [dorsal.dev], resources: [workerpools], verbs: [read, write]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use dorsal_crds::{WorkerPool, pool};
+use dorsal_crds::{Job, ScheduledJob, WorkerPool, pool};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec, TokenRequestStatus};
@@ -45,7 +45,7 @@ pub struct ClusterArgs {
 }
 
 /// Names go into URLs and label selectors as they are.
-fn name(text: &str) -> Result<String, &'static str> {
+pub fn name(text: &str) -> Result<String, &'static str> {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     let valid = text.starts_with(plain) && text.chars().all(|c| plain(c) || c == '-' || c == '.');
     valid.then(|| text.into()).ok_or("a Kubernetes name has only a-z, 0-9, - and .")
@@ -105,6 +105,18 @@ impl Cluster {
                 Err(self.explain(format!("has no service account {account}; check --service-account")).await)
             }
         }
+    }
+
+    pub async fn scheduled_job(&self, name: &str) -> Result<ScheduledJob> {
+        let all = Api::namespaced(self.client.clone(), &self.namespace);
+        let found = self.ask("get on scheduledjobs", all.get(name)).await?;
+        found.with_context(|| format!("namespace {} has no ScheduledJob {name}", self.namespace))
+    }
+
+    pub async fn create_job(&self, job: &Job) -> Result<()> {
+        let (jobs, options) = (Api::namespaced(self.client.clone(), &self.namespace), PostParams::default());
+        let made = self.ask("create on jobs.dorsal.dev", jobs.create(&options, job)).await?;
+        made.map(drop).with_context(|| format!("namespace {} is gone", self.namespace))
     }
 
     pub async fn connect(&self, patience: Patience, suspect: Option<&str>) -> Result<Connection> {

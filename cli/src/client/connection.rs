@@ -120,6 +120,12 @@ impl Connection {
         replies.try_collect::<Vec<_>>().await.map(drop).map_err(failure)
     }
 
+    /// Gives the run's name.
+    pub async fn trigger(&mut self, name: &str, time: Option<&str>) -> Result<String> {
+        let mut replies = self.flight.do_action(protocol::trigger(name, time)).await.map_err(failure)?;
+        Ok(String::from_utf8(replies.try_next().await.map_err(failure)?.unwrap_or_default().into())?)
+    }
+
     /// Sends the messages of a load, and returns what was committed.
     pub async fn put(
         &mut self,

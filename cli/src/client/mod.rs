@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tonic::transport::Endpoint;
 
-pub use self::cluster::{Cluster, ClusterArgs, SHORTEST_TOKEN};
+pub use self::cluster::{Cluster, ClusterArgs, SHORTEST_TOKEN, name};
 pub use self::connection::{Answer, Connection, ConnectionLost, NothingRan};
 
 /// For each attempt on a worker, TLS included.
@@ -47,6 +47,14 @@ impl TargetArgs {
     fn url(&self) -> Option<String> {
         let ambient = || variable("DORSAL_URL").filter(|_| self.cluster == ClusterArgs::default());
         self.url.clone().or_else(ambient)
+    }
+
+    /// `None` if a URL names the target.
+    pub async fn cluster(&self) -> Result<Option<Cluster>> {
+        match self.url() {
+            Some(_) => Ok(None),
+            None => Cluster::open(&self.cluster).await.map(Some),
+        }
     }
 
     pub async fn connect(&self) -> Result<Connection> {

@@ -9,3 +9,4 @@ pub mod schema;
 mod shell;
 pub mod sql;
 pub mod token;
+pub mod trigger;

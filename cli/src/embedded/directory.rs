@@ -8,10 +8,13 @@ use dorsal_crds::model::JobId;
 use dorsal_node::{Caller, Directory, Failure, FailureKind, Node};
 use subtle::ConstantTimeEq;
 
+use super::schedules::Triggers;
+
 pub struct LocalDirectory {
     pub token: String,
     /// The Jobs of this run. They hide earlier ones of the same name, also before they end.
     pub jobs: HashMap<String, JobId>,
+    pub triggers: Triggers,
     pub node: Arc<Node>,
 }
 
@@ -27,6 +30,11 @@ impl Directory for LocalDirectory {
     }
 
     async fn job_id(&self, name: &str) -> Result<Option<JobId>, Failure> {
-        Ok(self.jobs.get(name).cloned().or_else(|| self.node.ended_jobs(name).pop().map(|(id, _)| id)))
+        let last_ended = || self.node.ended_jobs(|_, outcome| outcome.name == name).pop().map(|(id, _)| id);
+        Ok(self.jobs.get(name).cloned().or_else(last_ended))
+    }
+
+    async fn trigger(&self, name: &str, time: Option<&str>) -> Result<String, Failure> {
+        self.triggers.trigger(name, time).map_err(|cause| FailureKind::Invalid.because(cause))
     }
 }

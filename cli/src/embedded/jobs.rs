@@ -2,24 +2,26 @@
 //!
 //! Applying a Job twice to a cluster runs it once. Likewise a Job that wrote to this data folder is
 //! not repeated, until its time to live has passed. One that only reads runs every time, so that its
-//! answer is never stale.
+//! answer is never stale. A stream goes on from where the one of its name stopped.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use dorsal_crds::model::{Checksum, JobId, JobResult, LoadCounts};
-use dorsal_crds::{CANCELLED, Job, Wait};
+use dorsal_crds::Job;
+use dorsal_crds::model::{Checksum, JobId};
 use dorsal_node::{Ending, JobOrder, Node};
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use kube::ResourceExt;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::Manifests;
+use super::attempt::{Attempt, Ended};
+use super::streams::Streams;
 use crate::output::{self, Format};
 
 pub struct Jobs {
@@ -28,17 +30,12 @@ pub struct Jobs {
 }
 
 struct Planned {
-    order: JobOrder,
+    attempt: Attempt,
     /// Positions of the Jobs that must succeed first.
     after: Vec<usize>,
-    cancel: bool,
-    deadline: Option<Duration>,
     time_to_live: Option<Duration>,
     committed_before: bool,
 }
-
-/// A Job's result, or why it has none.
-type Ended = Result<(JobResult, Option<LoadCounts>), String>;
 
 impl Jobs {
     pub async fn plan(node: &Node, manifests: &Manifests) -> Result<Self> {
@@ -47,6 +44,9 @@ impl Jobs {
             let mut after = Vec::new();
             for name in &job.spec.after {
                 match manifests.jobs.iter().position(|other| other.name_any() == *name) {
+                    Some(position) if manifests.jobs[position].spec.stream.is_some() => {
+                        bail!("Job {} is after {name}, but a stream never succeeds", job.name_any())
+                    }
                     Some(position) => after.push(position),
                     None => ensure!(
                         succeeded(node, name).next().is_some(),
@@ -55,37 +55,44 @@ impl Jobs {
                     ),
                 }
             }
-            let [deadline, time_to_live] =
-                [job.spec.active_deadline_seconds, job.spec.ttl_seconds_after_finished]
-                    .map(|seconds| seconds.map(Duration::from_secs));
-            for (id, _) in node.ended_jobs(&job.name_any()) {
+            let time_to_live = job.spec.ttl_seconds_after_finished.map(Duration::from_secs);
+            for (id, _) in node.ended_jobs(|_, outcome| outcome.name == job.name_any()) {
                 if time_left(node, &id, time_to_live) == Some(Duration::ZERO) {
                     node.delete_job(id, job.name_any()).await;
                 }
             }
-            let (order, committed_before) = order(node, job).await;
-            planned.push(Planned {
-                order,
-                after,
-                cancel: job.spec.cancel,
-                deadline,
-                time_to_live,
-                committed_before,
-            });
+            let (attempt, committed_before) = attempt(node, job).await;
+            planned.push(Planned { attempt, after, time_to_live, committed_before });
         }
         let max_running = manifests.scheduler().and_then(|scheduler| scheduler.max_running_jobs);
         Ok(Self { planned, max_running: max_running.map_or(usize::MAX, |most| most as usize) })
     }
 
     pub fn ids(&self) -> HashMap<String, JobId> {
-        self.planned.iter().map(|job| (job.order.name.clone(), job.order.id.clone())).collect()
+        self.planned
+            .iter()
+            .map(|job| (job.attempt.order.name.clone(), job.attempt.order.id.clone()))
+            .collect()
     }
 
-    /// Fails if any Job does, but only after all that can run have run.
-    pub async fn run(&self, node: &Node, format: Format, only: Option<&str>) -> Result<()> {
-        let mut failed = 0;
-        for (job, ended) in self.planned.iter().zip(self.run_all(node).await) {
-            let JobOrder { id, name, .. } = &job.order;
+    /// Those that are after no Job. They must come first, or `start: Latest` would miss rows by chance.
+    pub async fn start_streams(&self, streams: &mut Streams) {
+        for job in self.planned.iter().filter(|job| job.attempt.is_stream() && job.after.is_empty()) {
+            streams.start(job.attempt.clone(), None).await;
+        }
+    }
+
+    /// Runs all that can run, and starts the other streams. Gives the number that failed, but for streams.
+    pub async fn run(
+        &self,
+        node: &Node,
+        streams: &mut Streams,
+        format: Format,
+        only: Option<&str>,
+    ) -> Result<usize> {
+        let (mut failed, all) = (0, self.planned.iter().zip(self.run_all(node, streams).await));
+        for (job, ended) in all.filter_map(|(job, ended)| Some((job, ended?))) {
+            let JobOrder { id, name, .. } = &job.attempt.order;
             let how = match ended {
                 Ok((result, None)) => format!("with {}", output::count(result.rows, "row")),
                 Ok((_, Some(load))) => {
@@ -109,108 +116,96 @@ impl Jobs {
                 output::print(format, rows.schema, rows.batches).await?;
             }
         }
-        if failed > 0 {
-            bail!("{failed} of {} failed", output::count(self.planned.len(), "Job"));
-        }
+        Ok(failed)
+    }
+
+    pub fn check(&self, failed: usize) -> Result<()> {
+        ensure!(failed == 0, "{failed} of {} failed", output::count(self.planned.len(), "Job"));
         Ok(())
     }
 
     /// Removes each ended Job's result once its time to live has passed.
     pub async fn delete_when_due(&self, node: &Node) {
-        let deletions = self.planned.iter().map(|Planned { order, time_to_live, .. }| async move {
-            if let Some(left) = time_left(node, &order.id, *time_to_live) {
-                sleep(left).await;
-                node.delete_job(order.id.clone(), order.name.clone()).await;
-            }
-        });
+        let deletions = self.planned.iter().map(
+            |Planned { attempt: Attempt { order, .. }, time_to_live, .. }| async move {
+                if let Some(left) = time_left(node, &order.id, *time_to_live) {
+                    sleep(left).await;
+                    node.delete_job(order.id.clone(), order.name.clone()).await;
+                }
+            },
+        );
         join_all(deletions).await;
     }
 
-    async fn run_all(&self, node: &Node) -> Vec<Ended> {
+    /// `None` for a stream that has been started.
+    async fn run_all(&self, node: &Node, streams: &mut Streams) -> Vec<Option<Ended>> {
+        let priority = |at: usize| self.planned[at].attempt.order.share.priority;
         let mut waiting: Vec<_> = (0..self.planned.len()).collect();
-        waiting.sort_by_key(|&at| Reverse(self.planned[at].order.share.priority));
+        waiting.retain(|&at| !(self.planned[at].attempt.is_stream() && self.planned[at].after.is_empty()));
+        waiting.sort_by_key(|&at| Reverse((self.planned[at].attempt.is_stream(), priority(at))));
         let (mut running, mut ended) = (FuturesUnordered::new(), vec![None::<Ended>; self.planned.len()]);
         let mut started = Vec::<usize>::new();
         loop {
             for at in std::mem::take(&mut waiting) {
-                let job = &self.planned[at];
+                let Planned { attempt, after, .. } = &self.planned[at];
                 // As in a cluster, a Job does not wait for lower ones to end.
-                let rivals = started
-                    .iter()
-                    .filter(|&&other| self.planned[other].order.share.priority >= job.order.share.priority);
-                if job.after.iter().any(|&earlier| ended[earlier].is_none())
-                    || rivals.count() >= self.max_running
-                {
+                let rivals = started.iter().filter(|&&other| priority(other) >= priority(at));
+                let is_full = rivals.count() >= self.max_running && !attempt.is_stream();
+                if is_full || after.iter().any(|&earlier| ended[earlier].is_none()) {
                     waiting.push(at);
                     continue;
                 }
-                let failed = job.after.iter().find(|&&earlier| matches!(ended[earlier], Some(Err(_))));
-                let failed = failed.map(|&earlier| self.planned[earlier].order.name.as_str());
+                let failed = after.iter().find(|&&earlier| matches!(ended[earlier], Some(Err(_))));
+                let failed = failed.map(|&earlier| self.planned[earlier].attempt.order.name.as_str());
+                if attempt.is_stream() {
+                    streams.start(attempt.clone(), failed.map(Into::into)).await;
+                    continue;
+                }
                 started.push(at);
-                running.push(async move { (at, job.run(node, failed).await) });
+                running.push(async move { (at, attempt.run(node, failed).await) });
             }
             let Some((at, outcome)) = running.next().await else { break };
             started.retain(|&other| other != at);
             ended[at] = Some(outcome);
         }
-        ended.into_iter().map(|ended| ended.unwrap_or(Err("spec.after leads into a cycle".into()))).collect()
-    }
-}
-
-impl Planned {
-    async fn run(&self, node: &Node, failed_dependency: Option<&str>) -> Ended {
-        let job = node.coordinate(self.order.clone());
-        let outcome = match failed_dependency {
-            _ if self.cancel => job.abort(CANCELLED, "cancelled by spec.cancel").await,
-            Some(name) => {
-                job.abort("DependencyFailed", &format!("Job {name}, which it is after, failed")).await
-            }
-            None => match timeout(self.deadline.unwrap_or(Duration::MAX), job.run()).await {
-                Ok(Ok(outcome)) => outcome,
-                // Here nobody is going to bring what a Job waits for.
-                Ok(Err(Wait::Tables(tables))) => {
-                    return Err(format!("the manifests have no PartitionTable {}", tables.join(", ")));
-                }
-                Ok(Err(Wait::Workers(cause))) => return Err(cause),
-                Ok(Err(Wait::Source(cause))) => {
-                    return Err(format!("{cause}. --source NAME=DIR makes a folder a source"));
-                }
-                Err(_) => {
-                    job.abort(
-                        "DeadlineExceeded",
-                        "it ran past its activeDeadlineSeconds; nothing was written",
-                    )
-                    .await
-                }
-            },
-        };
-        match &outcome.ending {
-            Ending::Succeeded { result, load, .. } => Ok((result.clone(), load.clone())),
-            Ending::Aborted { reason, message } => Err(format!("{reason}: {message}")),
-            Ending::Deleted => Err("it has been deleted".into()),
-        }
+        waiting.into_iter().for_each(|at| ended[at] = Some(Err("spec.after leads into a cycle".into())));
+        ended
     }
 }
 
 /// Also tells whether this very Job has committed its writes before. Its id starts with a checksum
 /// of what it does, and giving it the id of that commit lets the chain refuse a second one.
-async fn order(node: &Node, job: &Job) -> (JobOrder, bool) {
+async fn attempt(node: &Node, job: &Job) -> (Attempt, bool) {
     let (name, spec) = (job.name_any(), &job.spec);
     let content =
         Checksum::of(serde_json::json!([spec.work(), spec.parameters]).to_string().as_bytes()).to_string();
-    let earlier = succeeded(node, &name).find(|id| id.0.starts_with(&content));
-    let id = JobId(format!("{content}-{}", uuid::Uuid::new_v4().simple()));
-    let order =
-        JobOrder { id, name, work: spec.work(), parameters: spec.parameters.clone(), share: spec.share() };
+    let fresh = Attempt::new(job, JobId(format!("{content}-{}", uuid::Uuid::new_v4().simple())));
+    let earlier = match fresh.is_stream() {
+        true => stream_to_resume(node, &name, &content, spec.cancel),
+        false => succeeded(node, &name).find(|id| id.0.starts_with(&content)),
+    };
     match earlier {
-        Some(id) if node.writes(order.clone()).await => (JobOrder { id, ..order }, true),
-        _ => (order, false),
+        Some(id) if node.writes(fresh.order.clone()).await => (Attempt::new(job, id), true),
+        _ => (fresh, false),
+    }
+}
+
+/// An edited stream gets a new id, and takes over the old one's place only if it can start. One that
+/// has ended stays so, since starting anew would write its rows again.
+fn stream_to_resume(node: &Node, name: &str, content: &str, cancel: bool) -> Option<JobId> {
+    match node.streams().remove(name) {
+        Some((id, _)) => Some(id).filter(|id| cancel || id.0.starts_with(content)),
+        None => {
+            let ended = node.ended_jobs(|id, outcome| outcome.name == name && id.0.starts_with(content));
+            ended.into_iter().find(|(_, ended)| ended.had_started).map(|(id, _)| id)
+        }
     }
 }
 
 fn succeeded(node: &Node, name: &str) -> impl Iterator<Item = JobId> + use<> {
-    let ended = node.ended_jobs(name).into_iter();
-    ended.filter(|(_, outcome)| matches!(outcome.ending, Ending::Succeeded { .. })).map(|(id, _)| id)
+    let ended = node
+        .ended_jobs(|_, outcome| outcome.name == name && matches!(outcome.ending, Ending::Succeeded { .. }));
+    ended.into_iter().map(|(id, _)| id)
 }
 
 /// `None` if the Job has not ended, or is to be kept.

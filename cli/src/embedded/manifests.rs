@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use dorsal_crds::manifest::{self, Manifest};
-use dorsal_crds::{Job, PartitionTable, Scheduler, WorkerPool};
+use dorsal_crds::{Job, PartitionTable, ScheduledJob, Scheduler, WorkerPool};
 use kube::{Resource, ResourceExt};
 
 #[derive(Default)]
 pub struct Manifests {
     pub tables: Vec<PartitionTable>,
     pub jobs: Vec<Job>,
+    pub scheduled: Vec<ScheduledJob>,
     pub pools: Vec<WorkerPool>,
 }
 
@@ -29,6 +30,11 @@ impl Manifests {
         self.jobs.iter().find(|job| job.name_any() == name)
     }
 
+    pub fn need_python(&self) -> bool {
+        let templates = self.scheduled.iter().map(|scheduled| &scheduled.spec.job_template.spec);
+        self.jobs.iter().map(|job| &job.spec).chain(templates).any(|spec| spec.map_reduce.is_some())
+    }
+
     /// The first pool's. Its other settings are about pods, of which there are none.
     pub fn scheduler(&self) -> Option<&Scheduler> {
         self.pools.first()?.spec.scheduler.as_ref()
@@ -42,6 +48,7 @@ impl Manifests {
         manifest::parse(&text)?.into_iter().try_for_each(|manifest| match manifest {
             Manifest::Table(table) => add(&mut self.tables, table),
             Manifest::Job(job) => add(&mut self.jobs, job),
+            Manifest::Scheduled(scheduled) => add(&mut self.scheduled, scheduled),
             Manifest::Pool(pool) => add(&mut self.pools, pool),
         })
     }

@@ -1,21 +1,27 @@
 //! `dorsal run` and `dorsal serve`: the worker's own code as a pool of one, with no cluster.
 
+mod attempt;
 mod directory;
 mod jobs;
 mod manifests;
 mod pool;
+mod runner;
+mod schedules;
+mod streams;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use kube::ResourceExt;
 use tokio::net::TcpListener;
 
 use self::directory::LocalDirectory;
 use self::jobs::Jobs;
 use self::manifests::Manifests;
 use self::pool::Machine;
+use self::streams::Streams;
 use crate::output::{self, Format};
 
 #[derive(clap::Args)]
@@ -57,9 +63,16 @@ pub async fn run(args: RunArgs) -> Result<()> {
     match &args.job {
         Some(name) => ensure!(manifests.job(name).is_some(), "--job {name}: the manifests have no such Job"),
         None => ensure!(
-            args.output != Format::Parquet || manifests.jobs.len() <= 1,
+            args.output != Format::Parquet
+                || manifests.jobs.iter().filter(|job| job.spec.stream.is_none()).count() <= 1,
             "a Parquet file holds one result, and there are several Jobs; choose one with --job"
         ),
+    }
+    for scheduled in &manifests.scheduled {
+        output::note(format_args!(
+            "ScheduledJob {}: only `dorsal serve` stays up to run it",
+            scheduled.name_any()
+        ));
     }
     let temporary;
     let data = match &args.data {
@@ -70,8 +83,13 @@ pub async fn run(args: RunArgs) -> Result<()> {
         }
     };
     let work = async {
-        let node = pool::start(data, &manifests, &args.machine).await?;
-        let ran = Jobs::plan(&node, &manifests).await?.run(&node, args.output, args.job.as_deref()).await;
+        let (node, _runner) = pool::start(data, &manifests, &args.machine).await?;
+        let (jobs, mut streams) = (Jobs::plan(&node, &manifests).await?, Streams::new(node.clone(), false));
+        jobs.start_streams(&mut streams).await;
+        let ran = match jobs.run(&node, &mut streams, args.output, args.job.as_deref()).await {
+            Ok(failed) => jobs.check(failed + streams.catch_up().await),
+            Err(error) => Err(error),
+        };
         if let Err(cause) = node.collect_garbage().await {
             output::note(format_args!("cannot delete unused files: {cause}"));
         }
@@ -87,16 +105,23 @@ pub async fn serve(args: ServeArgs) -> Result<()> {
     let manifests = Manifests::read(&args.files)?;
     let listener =
         TcpListener::bind(&args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
-    let node = Arc::new(pool::start(&args.data, &manifests, &args.machine).await?);
-    let jobs = Jobs::plan(&node, &manifests).await?;
+    let (node, _runner) = pool::start(&args.data, &manifests, &args.machine).await?;
+    let (jobs, mut streams) = (Jobs::plan(&node, &manifests).await?, Streams::new(node.clone(), true));
+    jobs.start_streams(&mut streams).await;
+    let (triggers, follow_schedules) = schedules::start(&node, &manifests.scheduled);
     let token = announce(listener.local_addr()?);
-    let directory = Arc::new(LocalDirectory { token, jobs: jobs.ids(), node: node.clone() });
+    let directory = Arc::new(LocalDirectory { token, jobs: jobs.ids(), triggers, node: node.clone() });
 
     let run_jobs = async {
-        if let Err(error) = jobs.run(&node, Format::Table, None).await {
+        if let Err(error) =
+            jobs.run(&node, &mut streams, Format::Table, None).await.and_then(|failed| jobs.check(failed))
+        {
             output::report(&error);
         }
         jobs.delete_when_due(&node).await;
+    };
+    let run_jobs = async {
+        tokio::join!(run_jobs, follow_schedules);
         std::future::pending().await
     };
     // All that was acknowledged is synced already, so any way of stopping is safe.

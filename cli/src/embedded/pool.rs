@@ -14,6 +14,7 @@ use kube::ResourceExt;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use super::Manifests;
+use super::runner::Runner;
 use crate::output;
 
 const WORKER: &str = "local";
@@ -23,7 +24,7 @@ pub struct Machine {
     /// A folder for Jobs to load from, in place of any source of that name in the manifests
     #[arg(long = "source", value_name = "NAME=DIR", value_parser = source)]
     sources: Vec<(String, PathBuf)>,
-    /// All the memory that it may use, such as 512MiB or 8GiB [default: half the machine's]
+    /// All the memory that it may use, such as 512MiB or 8GiB. Python may use as much again [default: half the machine's]
     #[arg(long, value_name = "SIZE", value_parser = memory)]
     memory: Option<u64>,
     /// How long a slice may run. It is for measuring what slicing costs
@@ -56,8 +57,13 @@ fn memory(text: &str) -> Result<u64, String> {
     }
 }
 
-/// The node has the manifests' tables, and all that were applied to this folder before.
-pub async fn start(data: &Path, manifests: &Manifests, machine: &Machine) -> Result<Node> {
+/// The node has the manifests' tables, and all that were applied to this folder before. The runner
+/// must be kept for as long as the node.
+pub async fn start(
+    data: &Path,
+    manifests: &Manifests,
+    machine: &Machine,
+) -> Result<(Arc<Node>, Option<Runner>)> {
     for pool in &manifests.pools {
         output::note(format_args!("WorkerPool {}: this machine is one worker with no pod", pool.name_any()));
     }
@@ -66,7 +72,10 @@ pub async fn start(data: &Path, manifests: &Manifests, machine: &Machine) -> Res
         Some(threads) => threads as usize,
         None => std::thread::available_parallelism()?.get(),
     };
+    let memory_bytes = machine.memory.map_or_else(memory_bytes, Ok)?;
+    let runner = if manifests.need_python() { Some(Runner::start(memory_bytes).await?) } else { None };
     let config = Config {
+        runner: runner.as_ref().map(Runner::socket),
         lend_idle_threads: manifests
             .scheduler()
             .and_then(|scheduler| scheduler.lend_idle_threads)
@@ -75,7 +84,7 @@ pub async fn start(data: &Path, manifests: &Manifests, machine: &Machine) -> Res
             .quantum_ms
             .map_or(Config::QUANTUM, |quantum| Duration::from_millis(quantum.get().into())),
         sources: sources(manifests, machine),
-        ..Config::new(WORKER.into(), threads, machine.memory.map_or_else(memory_bytes, Ok)?)
+        ..Config::new(WORKER.into(), threads, memory_bytes)
     };
     let member = Member::new(volume.id.clone(), WORKER.into(), String::new());
     let node = Node::start(config, volume.clone(), Arc::new(LocalHead::open(volume)?))?;
@@ -91,7 +100,7 @@ pub async fn start(data: &Path, manifests: &Manifests, machine: &Machine) -> Res
     node.set_tables(node.stored_tables().into_iter().map(one_copy));
     node.until_serving().await;
     node.expire_rows().await.context("cannot delete the rows that are past their retention")?;
-    Ok(node)
+    Ok((Arc::new(node), runner))
 }
 
 /// Half of the machine's, or all of a container's.

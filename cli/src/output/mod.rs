@@ -98,6 +98,11 @@ pub fn remark(message: &str) {
     note(format_args!("note: {}", table::escape(message, false)));
 }
 
+/// Shows what a Job's code has printed.
+pub fn printed(job: &str, text: &str) {
+    text.lines().for_each(|line| note(format_args!("{job}: {}", table::escape(line, false))));
+}
+
 /// Numbers repeated names (`a`, `a_1`), for formats whose readers keep one column of each name.
 fn distinct_names(fields: &Fields) -> Fields {
     let mut taken: HashSet<_> = fields.iter().map(|field| field.name().clone()).collect();

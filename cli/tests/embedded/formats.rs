@@ -54,3 +54,18 @@ fn format_1_keeps_the_ids_of_loads_and_the_order_of_segments() {
     assert_eq!(home.csv("SELECT n FROM ties"), "n\n2\n3\n");
     assert_eq!(home.text(&["result", "fill", "-o", "csv"]), "files,bytes,rows,replaced_rows\n1,12,2,0\n");
 }
+
+#[test]
+fn format_1_keeps_a_streams_open_window_and_its_unread_rows() {
+    for use_checkpoint in [true, false] {
+        let (home, folder) = (Home::new(), Path::new(FORMAT_1).join("stream"));
+        copy(&folder.join("volume"), &home.path("data"));
+        if use_checkpoint {
+            copy(&folder.join("checkpoint"), &home.path("data"));
+        }
+        let query = "sql: \"SELECT n FROM sums ORDER BY ts\"";
+        home.write("query.yaml", crate::support::job("query", query));
+        home.text(&["run", "--data", "data", "-f", folder.join("made-by.yaml").to_str().unwrap()]);
+        assert_eq!(home.text(&["run", "--data", "data", "-f", "query.yaml", "-o", "csv"]), "n\n1\n6\n");
+    }
+}

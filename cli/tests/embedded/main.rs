@@ -1,5 +1,6 @@
 //! The `dorsal` program as a user runs it, with no cluster.
 
+mod background;
 mod formats;
 mod loading;
 mod run;

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Load;
+use crate::{Load, MapReduce, Stream};
 
 /// What a Job does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -14,6 +14,18 @@ use crate::Load;
 pub enum Work {
     Sql(String),
     Load(Box<Load>),
+    MapReduce(Box<MapReduce>),
+    Stream(Box<Stream>),
+}
+
+impl Work {
+    /// Ends the message of a Job that was stopped.
+    pub fn what_stays(&self) -> &'static str {
+        match self {
+            Self::Stream(_) => "the batches that it committed stay",
+            _ => "nothing was written",
+        }
+    }
 }
 
 /// A job's claim on each worker's threads.
@@ -65,4 +77,6 @@ pub enum Wait {
     Workers(String),
     /// The pool lacks a load's source, or it cannot be read, as the message explains.
     Source(String),
+    /// The pool has no Python runner, as the message explains.
+    Python(String),
 }

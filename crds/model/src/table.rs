@@ -10,6 +10,11 @@ pub fn sql_name(resource: &str) -> String {
     resource.replace('-', "_")
 }
 
+/// The SQL name of a table that a Job names by either of its names.
+pub fn table_name(written: &str) -> String {
+    sql_name(&written.to_ascii_lowercase())
+}
+
 /// The name of the PartitionTable that SQL calls `sql`, if a resource can have such a name.
 pub fn resource_name(sql: &str) -> Option<String> {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Schema;
 
-const NAME_PATTERN: &str = r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$";
+pub(super) const NAME_PATTERN: &str = r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$";
 const MAX_NAME: usize = 63;
 
 pub(crate) const BOOLEAN_NAME: &str =
@@ -15,23 +15,62 @@ pub(super) const NO_BOOLEAN_NAMES: &str =
 pub(super) fn constrain(schema: &mut Schema<'_>) {
     schema.name(NAME_PATTERN, MAX_NAME);
     schema.pool_reference();
-
-    schema.set("spec.after.[]", json!({"pattern": NAME_PATTERN, "maxLength": MAX_NAME}));
+    constrain_spec(&mut Schema(schema.at("spec")), &["sql", "load", "mapReduce", "stream"]);
     schema.rule_blaming(
         "",
         "spec.after",
         "!(self.metadata.name in self.spec.after)",
         "a Job cannot be after itself",
     );
-    schema.rule("spec.sql", "self.trim() != ''", "the script is empty");
     schema.rule_blaming(
         "spec",
-        "sql",
-        "has(self.sql) != has(self.load)",
-        "a Job needs exactly one of sql and load",
+        "priority",
+        "!has(self.scheduledBy) || self.priority == 4",
+        "the runs of a ScheduledJob always have priority 4",
     );
-    schema.rule(
-        "spec.load.paths.[]",
+    schema.rule("spec.stream.sql", "self.trim() != ''", "the query is empty");
+    schema.rule("spec.stream.window.size", "self.matches('[1-9]')", "must be longer than nothing");
+    schema.rule_blaming(
+        "spec.stream",
+        "into",
+        "self.into != self.table",
+        "a stream cannot write to the table that it follows, which would be a cycle",
+    );
+
+    let fixed = "cannot change; delete the Job and apply it again, or give it a new name";
+    for path in ["spec.after", "spec.backoffLimit", "spec.sql"] {
+        schema.rule(path, "self == oldSelf", fixed);
+    }
+    // A rule on the field itself does not run when the field is added or removed.
+    for field in ["load", "mapReduce", "stream"] {
+        schema.rule(&format!("spec.{field}"), "[self] == [oldSelf]", fixed);
+        schema.rule_blaming("spec", field, &format!("has(self.{field}) == has(oldSelf.{field})"), fixed);
+    }
+    for field in ["activeDeadlineSeconds", "scheduledBy"] {
+        let (new, old) = (format!("self.{field}"), format!("oldSelf.{field}"));
+        let rule = format!("has({new}) == has({old}) && (!has({new}) || {new} == {old})");
+        schema.rule_blaming("spec", field, &rule, fixed);
+    }
+    // CEL reaches untyped values only through dyn, and can bound the cost of comparing them only in a list.
+    schema.rule_blaming("spec", "parameters", "[dyn(self).parameters] == [dyn(oldSelf).parameters]", fixed);
+    schema.rule("spec.cancel", "self || !oldSelf", "a cancelled Job cannot be resumed");
+}
+
+/// What holds for a ScheduledJob's template too. `kinds` are the fields of which it needs one.
+pub(super) fn constrain_spec(spec: &mut Schema<'_>, kinds: &[&str]) {
+    spec.set("after.[]", json!({"pattern": NAME_PATTERN, "maxLength": MAX_NAME}));
+    let present: Vec<_> = kinds.iter().map(|kind| format!("has(self.{kind})")).collect();
+    spec.rule_blaming(
+        "",
+        "sql",
+        &format!("[{}].exists_one(set, set)", present.join(", ")),
+        &format!("a Job needs exactly one of {}", kinds.join(", ")),
+    );
+    for path in ["sql", "mapReduce.source", "mapReduce.python"] {
+        spec.rule(path, "self.trim() != ''", "the script is empty");
+    }
+    spec.rule(
+        "load.paths.[]",
         "!self.matches('^/|(^|/)[.][.](/|$)')",
         "must be within the source, with no / at its start and no ..",
     );
@@ -41,25 +80,6 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
         "x-kubernetes-preserve-unknown-fields": true,
         "minItems": 1, "maxItems": 0, "minProperties": 1, "maxProperties": 0,
     });
-    schema.set("spec.parameters", json!({"additionalProperties": scalar, "maxProperties": 256}));
-
-    schema.rule_blaming("spec", "parameters", NO_BOOLEAN_NAMES, BOOLEAN_NAME);
-
-    let fixed = "cannot change; delete the Job and apply it again, or give it a new name";
-    for path in ["spec.after", "spec.backoffLimit", "spec.sql"] {
-        schema.rule(path, "self == oldSelf", fixed);
-    }
-    schema.rule("spec.load", "[self] == [oldSelf]", fixed);
-    schema.rule_blaming("spec", "load", "has(self.load) == has(oldSelf.load)", fixed);
-    // A rule on the field itself would not run when the field is added or removed.
-    schema.rule_blaming(
-        "spec",
-        "activeDeadlineSeconds",
-        "has(self.activeDeadlineSeconds) == has(oldSelf.activeDeadlineSeconds)
-         && (!has(self.activeDeadlineSeconds) || self.activeDeadlineSeconds == oldSelf.activeDeadlineSeconds)",
-        fixed,
-    );
-    // CEL reaches untyped values only through dyn, and can bound the cost of comparing them only in a list.
-    schema.rule_blaming("spec", "parameters", "[dyn(self).parameters] == [dyn(oldSelf).parameters]", fixed);
-    schema.rule("spec.cancel", "self || !oldSelf", "a cancelled Job cannot be resumed");
+    spec.set("parameters", json!({"additionalProperties": scalar, "maxProperties": 256}));
+    spec.rule_blaming("", "parameters", NO_BOOLEAN_NAMES, BOOLEAN_NAME);
 }

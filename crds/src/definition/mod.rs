@@ -4,6 +4,7 @@
 //! [`manifest`](crate::manifest) enforces them without one.
 
 mod job;
+mod scheduled_job;
 mod table;
 mod worker_pool;
 
@@ -11,13 +12,15 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 pub(crate) use self::job::BOOLEAN_NAME;
-use crate::{Job, PartitionTable, WorkerPool};
+pub(crate) use self::scheduled_job::RESERVED_NAME;
+use crate::{Job, PartitionTable, ScheduledJob, WorkerPool};
 
 /// Where a definition keeps its schema, as a JSON pointer.
 pub(crate) const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
 /// Rules that only the API server's CEL can run. Without a cluster, code checks the same.
-pub(crate) const SERVER_ONLY_RULES: [&str; 2] = [table::TIME_ZONE_RULE, job::NO_BOOLEAN_NAMES];
+pub(crate) const SERVER_ONLY_RULES: [&str; 3] =
+    [table::TIME_ZONE_RULE, job::NO_BOOLEAN_NAMES, scheduled_job::NO_RESERVED_NAMES];
 
 /// A name that can begin the name of a Service.
 const LABEL_PATTERN: &str = "^[a-z]([a-z0-9-]*[a-z0-9])?$";
@@ -25,10 +28,11 @@ const LABEL_PATTERN: &str = "^[a-z]([a-z0-9-]*[a-z0-9])?$";
 /// Leaves room for suffixes such as `-worker-119` within a host name's 63 characters.
 const MAX_POOL_NAME: usize = 48;
 
-pub fn all() -> [Value; 3] {
+pub fn all() -> [Value; 4] {
     [
         define::<PartitionTable>(table::constrain),
         define::<Job>(job::constrain),
+        define::<ScheduledJob>(scheduled_job::constrain),
         define::<WorkerPool>(worker_pool::constrain),
     ]
 }

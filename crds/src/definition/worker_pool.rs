@@ -30,8 +30,10 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
         "maxLength": 32,
         "minimum": 0,
     });
-    schema.set("spec.resources.requests", json!({"additionalProperties": quantity}));
-    schema.set("spec.resources.limits", json!({"additionalProperties": quantity}));
+    for resources in ["spec.resources", "spec.python.resources"] {
+        schema.set(&format!("{resources}.requests"), json!({"additionalProperties": quantity}));
+        schema.set(&format!("{resources}.limits"), json!({"additionalProperties": quantity}));
+    }
     schema.set("spec.storage.size", quantity);
     schema.rule(
         "spec.storage.size",

@@ -4,7 +4,7 @@ mod status;
 
 use std::collections::BTreeMap;
 
-use dorsal_model::{Load, Share, Work};
+use dorsal_model::{Load, MapReduce, Share, Stream, Work};
 use jiff::{SignedDuration, Timestamp};
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -19,7 +19,7 @@ use crate::pool;
     group = "dorsal.dev",
     version = "v1alpha1",
     kind = "Job",
-    doc = "A SQL script or a load that runs once, as one transaction, on a pool's workers. \
+    doc = "Work for a pool: a SQL script, a load or Python, which run once as one transaction, or a stream. \
            Call it djob in kubectl, where job means batch/v1.",
     namespaced,
     status = "JobStatus",
@@ -40,6 +40,7 @@ use crate::pool;
     printcolumn(name = "Rows", type_ = "integer", json_path = ".status.result.rows"),
     printcolumn(name = "Duration", type_ = "string", json_path = ".status.duration"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Lag", type_ = "integer", json_path = ".status.stream.lagSeconds", priority = "1"),
     printcolumn(name = "Pool", type_ = "string", json_path = ".spec.pool", priority = "1"),
     printcolumn(name = "Coordinator", type_ = "string", json_path = ".status.coordinator", priority = "1"),
     printcolumn(name = "Attempts", type_ = "integer", json_path = ".status.attempts", priority = "1"),
@@ -70,12 +71,12 @@ pub struct JobSpec {
     /// maps. They are bound as values, and never pasted into the text.
     #[serde(default)]
     pub parameters: BTreeMap<String, serde_json::Value>,
-    /// Set it to stop the Job, which then writes nothing unless it has already committed.
+    /// Set it to stop the Job, which then writes nothing beyond what it has already committed.
     /// It cannot be unset.
     #[serde(default)]
     pub cancel: bool,
     /// How many new attempts may follow a lost coordinator. An error in the script itself is
-    /// final. Defaults to 6.
+    /// final. For a stream, the count starts again whenever it makes progress. Defaults to 6.
     #[serde(default = "default_backoff_limit")]
     #[schemars(range(max = i32::MAX))]
     pub backoff_limit: u32,
@@ -90,13 +91,25 @@ pub struct JobSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl_seconds_after_finished: Option<u64>,
     /// The script. Statements run in order, later ones see earlier writes, and the last one gives
-    /// the result. The Job waits for tables that do not exist yet. A Job has either sql or load.
+    /// the result. The Job waits for tables that do not exist yet. A Job has one of sql, load,
+    /// mapReduce and stream.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 262144))]
     pub sql: Option<String>,
     /// Files from one of the pool's sources to add to a table. Each file is a subtask.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub load: Option<Load>,
+    /// Python that runs beside each partition. The Job waits until its pool has python.enabled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub map_reduce: Option<MapReduce>,
+    /// A query over the rows that are appended to a table. It runs until it is cancelled, and each
+    /// batch is one transaction.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stream: Option<Stream>,
+    /// Set on the runs of a ScheduledJob, to its name. It fixes the priority at 4.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 52))]
+    pub scheduled_by: Option<String>,
 }
 
 fn default_priority() -> u8 {
@@ -114,9 +127,11 @@ fn default_backoff_limit() -> u32 {
 impl JobSpec {
     /// A spec of a kind that this version does not know gives an empty script, which fails.
     pub fn work(&self) -> Work {
-        match &self.load {
-            Some(load) => Work::Load(Box::new(load.clone())),
-            None => Work::Sql(self.sql.clone().unwrap_or_default()),
+        match (&self.load, &self.map_reduce, &self.stream) {
+            (Some(load), ..) => Work::Load(Box::new(load.clone())),
+            (_, Some(map_reduce), _) => Work::MapReduce(Box::new(map_reduce.clone())),
+            (.., Some(stream)) => Work::Stream(Box::new(stream.clone())),
+            _ => Work::Sql(self.sql.clone().unwrap_or_default()),
         }
     }
 

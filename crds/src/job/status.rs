@@ -4,13 +4,13 @@
 //! resource's version. Only the commit chain knows whether an attempt committed, so the operator
 //! never ends a Job that [was ever bound](JobStatus::was_bound) and may write.
 
-use dorsal_model::{CANCELLED, JobResult, LoadCounts, SubtaskCounts, Wait};
+use dorsal_model::{CANCELLED, JobResult, LoadCounts, StreamProgress, SubtaskCounts, Wait};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::conditions::{self, COMPLETE, Cause, FAILED, RECONCILING, STALLED, time};
+use crate::conditions::{self, COMPLETE, Cause, FAILED, READY, RECONCILING, STALLED, time};
 
 /// An error can quote a whole script, and a status that is too large cannot be stored.
 const MAX_MESSAGE_BYTES: usize = 4096;
@@ -28,7 +28,8 @@ pub struct JobStatus {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// Complete and Failed, as in batch/v1; a cancelled Job is Failed with the reason Cancelled.
-    /// Reconciling and Stalled say the same to tools that use kstatus.
+    /// Reconciling and Stalled say the same to tools that use kstatus. A stream is Ready while
+    /// it follows its table.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The worker pod that plans the Job, sends out its subtasks and commits it.
@@ -41,6 +42,9 @@ pub struct JobStatus {
     /// that a drain or a rollout cut short.
     #[serde(default)]
     pub attempts: u32,
+    /// A stream's attempts before the last one that made progress. They do not count toward backoffLimit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forgiven_attempts: Option<u32>,
     /// Set when the coordinator is to end the Job rather than run it. The Job still succeeds if
     /// an earlier attempt committed.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,6 +68,12 @@ pub struct JobStatus {
     /// What a load has read so far. None of it is in the table until the Job succeeds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub load: Option<LoadCounts>,
+    /// How far a stream has come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stream: Option<StreamProgress>,
+    /// The last 8 KiB that a mapReduce's Python has printed in the current attempt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
     /// The completed subtasks and all so far, as in 12/20.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<String>,
@@ -134,11 +144,11 @@ impl JobStatus {
         generation: i64,
         now: Timestamp,
     ) {
-        if self.attempts > backoff_limit {
+        if self.attempts.saturating_sub(self.forgiven_attempts.unwrap_or_default()) > backoff_limit {
             self.stop_reason.get_or_insert(StopReason::BackoffLimitExceeded);
         } else {
             self.attempts += 1;
-            (self.subtasks, self.load) = (None, None);
+            (self.subtasks, self.load, self.output) = (None, None, None);
         }
         self.coordinator = Some(worker.into());
         self.coordinator_instance = Some(instance.into());
@@ -176,11 +186,6 @@ impl JobStatus {
         self.hold(&reason, &message, generation, now);
     }
 
-    pub fn progress(&mut self, subtasks: SubtaskCounts, generation: i64, now: Timestamp) {
-        self.subtasks = Some(subtasks);
-        self.observe(generation, now);
-    }
-
     /// A load's counts must have been set.
     pub fn succeed(&mut self, result: JobResult, subtasks: SubtaskCounts, generation: i64, now: Timestamp) {
         let message = match &self.load {
@@ -208,13 +213,14 @@ impl JobStatus {
             }
             Wait::Workers(message) => ("WaitingForWorkers", message, Vec::new(), 5),
             Wait::Source(message) => ("WaitingForSource", message, Vec::new(), 10),
+            Wait::Python(message) => ("WaitingForPython", message, Vec::new(), 5),
         };
         let retry_time = time(now + SignedDuration::from_secs(pause_seconds));
         self.waiting_for = Some(WaitingFor { tables, retry_time });
         self.attempts = self.attempts.saturating_sub(1);
         self.coordinator = None;
         self.coordinator_instance = None;
-        (self.subtasks, self.load) = (None, None);
+        (self.subtasks, self.load, self.output) = (None, None, None);
         self.enter(Phase::Pending, reason, &message, generation, now);
     }
 
@@ -232,12 +238,15 @@ impl JobStatus {
         }
         self.progress = self.subtasks.as_ref().map(|counts| format!("{}/{}", counts.completed, counts.total));
         let failed = matches!(phase, Phase::Failed | Phase::Cancelled);
-        for (name, holds) in [
+        // A stream never completes, and a tool that waits for it should not wait for ever.
+        let is_ready = self.stream.is_some().then_some(reason == "Running");
+        let states = [
             (COMPLETE, phase == Phase::Succeeded),
             (FAILED, failed),
-            (RECONCILING, !phase.is_final()),
+            (RECONCILING, !phase.is_final() && is_ready != Some(true)),
             (STALLED, failed),
-        ] {
+        ];
+        for (name, holds) in states.into_iter().chain(is_ready.map(|is_ready| (READY, is_ready))) {
             conditions::set(
                 &mut self.conditions,
                 name,

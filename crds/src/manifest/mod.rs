@@ -8,15 +8,16 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::validate::Kinds;
-use crate::definition::BOOLEAN_NAME;
-use crate::{Job, PartitionTable, WorkerPool, yaml};
+use crate::definition::{BOOLEAN_NAME, RESERVED_NAME};
+use crate::schedule::{DATE_PARAMETER, TIME_PARAMETER};
+use crate::{Job, JobSpec, PartitionTable, ScheduledJob, WorkerPool, yaml};
 
 /// A valid resource, with its defaults filled in.
 #[derive(Clone, Debug, PartialEq)]
-#[expect(clippy::large_enum_variant, reason = "there are only ever a few")]
 pub enum Manifest {
     Table(PartitionTable),
     Job(Job),
+    Scheduled(ScheduledJob),
     Pool(WorkerPool),
 }
 
@@ -38,7 +39,7 @@ pub struct Fault {
 }
 
 impl Fault {
-    fn new(field: impl ToString, cause: impl ToString) -> Self {
+    pub(crate) fn new(field: impl ToString, cause: impl ToString) -> Self {
         Self { field: field.to_string(), cause: cause.to_string() }
     }
 }
@@ -87,6 +88,7 @@ fn check(kinds: &Kinds, document: Value) -> Result<Manifest, Vec<Fault>> {
     let manifest = match document["kind"].as_str() {
         Some("PartitionTable") => decode(document).and_then(check_table).map(Manifest::Table),
         Some("Job") => decode(document).and_then(check_job).map(Manifest::Job),
+        Some("ScheduledJob") => decode(document).and_then(check_scheduled).map(Manifest::Scheduled),
         _ => decode(document).map(Manifest::Pool),
     };
     manifest.map_err(|fault| vec![fault])
@@ -97,25 +99,40 @@ fn decode<K: DeserializeOwned>(document: Value) -> Result<K, Fault> {
 }
 
 fn check_job(job: Job) -> Result<Job, Fault> {
-    if ["true", "false"].iter().any(|name| job.spec.parameters.contains_key(*name)) {
-        return Err(Fault::new("spec.parameters", BOOLEAN_NAME));
+    check_parameters(&job.spec, "spec.parameters").map(|()| job)
+}
+
+fn check_scheduled(scheduled: ScheduledJob) -> Result<ScheduledJob, Fault> {
+    scheduled.spec.calendar()?;
+    scheduled.spec.time_zone.iter().try_for_each(|zone| check_zone_case(zone, "spec.timeZone"))?;
+    let (spec, field) = (&scheduled.spec.job_template.spec, "spec.jobTemplate.spec.parameters");
+    if [TIME_PARAMETER, DATE_PARAMETER].iter().any(|name| spec.parameters.contains_key(*name)) {
+        return Err(Fault::new(field, RESERVED_NAME));
     }
-    Ok(job)
+    check_parameters(spec, field).map(|()| scheduled)
+}
+
+fn check_parameters(spec: &JobSpec, field: &str) -> Result<(), Fault> {
+    match ["true", "false"].iter().any(|name| spec.parameters.contains_key(*name)) {
+        true => Err(Fault::new(field, BOOLEAN_NAME)),
+        false => Ok(()),
+    }
+}
+
+/// The API server, unlike jiff, minds the letter case of a zone.
+fn check_zone_case(written: &str, field: &str) -> Result<(), Fault> {
+    let zone = jiff::tz::TimeZone::get(written).ok();
+    match zone.as_ref().and_then(|zone| zone.iana_name()).filter(|proper| *proper != written) {
+        Some(proper) => Err(Fault::new(field, format!("write it as {proper}"))),
+        None => Ok(()),
+    }
 }
 
 fn check_table(table: PartitionTable) -> Result<PartitionTable, Fault> {
     table.table().map_err(|invalid| Fault::new(invalid.field, invalid.cause))?;
-    // The API server, unlike jiff, minds the letter case of a zone.
     for (at, level) in table.spec.partition_by.iter().enumerate() {
-        if let Some(written) = &level.time_zone
-            && let Ok(zone) = jiff::tz::TimeZone::get(written)
-            && let Some(proper) = zone.iana_name().filter(|proper| proper != written)
-        {
-            return Err(Fault::new(
-                format!("spec.partitionBy[{at}].timeZone"),
-                format!("write it as {proper}"),
-            ));
-        }
+        let field = format!("spec.partitionBy[{at}].timeZone");
+        level.time_zone.iter().try_for_each(|zone| check_zone_case(zone, &field))?;
     }
     Ok(table)
 }

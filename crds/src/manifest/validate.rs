@@ -31,7 +31,7 @@ impl Kinds {
             return Err(vec![Fault::new("apiVersion", format!("must be {API_VERSION}"))]);
         }
         let Some((_, schema)) = self.0.iter().find(|(kind, _)| *kind == document["kind"]) else {
-            return Err(vec![Fault::new("kind", "must be PartitionTable, Job or WorkerPool")]);
+            return Err(vec![Fault::new("kind", "must be PartitionTable, Job, ScheduledJob or WorkerPool")]);
         };
         let mut faults = Vec::new();
         prune(schema, &mut document, "", &mut faults);
@@ -138,9 +138,7 @@ fn schema_faults(schema: &Value, document: &Value) -> Vec<Fault> {
             (Required { property }, _) => {
                 Fault::new(child(&path, property.as_str().unwrap_or_default()), "is required")
             }
-            _ if path.starts_with("spec.parameters.") => {
-                Fault::new(path, "must be a string, number or boolean")
-            }
+            _ if path.contains("spec.parameters.") => Fault::new(path, "must be a string, number or boolean"),
             (Type { .. }, Value::Bool(_) | Value::Number(_)) if error.to_string().ends_with("\"string\"") => {
                 Fault::new(
                     path,

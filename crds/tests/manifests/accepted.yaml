@@ -177,3 +177,13 @@ metadata: {name: kept}
 spec:
   columns: [{name: day, type: date}]
   retention: {column: day, days: 400}
+---
+apiVersion: dorsal.dev/v1alpha1
+kind: ScheduledJob
+metadata: {name: s}
+spec:
+  schedule: "5/15 9-16 * * MON-FRI"
+  timeZone: Asia/Kolkata
+  jobTemplate:
+    metadata: {labels: {team: risk}}
+    spec: {parameters: {limit: 3}, mapReduce: {source: SELECT 1, python: pass}}

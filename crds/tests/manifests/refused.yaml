@@ -811,3 +811,57 @@ metadata: {name: t}
 spec:
   columns: [{name: a, type: BIGINT}]
   retention: {column: a, days: 400}
+---
+# field: spec.stream.into
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec: {stream: {table: t, into: t, sql: SELECT * FROM t}}
+---
+# field: spec.stream.window.size
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec: {stream: {table: t, into: u, sql: SELECT * FROM t, window: {column: ts, size: 0m}}}
+---
+# field: spec.stream.window.lateness
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec: {stream: {table: t, into: u, sql: SELECT * FROM t, window: {column: ts, size: 1m, lateness: 1 month}}}
+---
+# field: spec.sql
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec: {sql: SELECT 1, mapReduce: {source: SELECT 1, python: pass}}
+---
+# field: spec.priority
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec: {sql: SELECT 1, scheduledBy: s, priority: 9}
+---
+# field: spec.schedule
+apiVersion: dorsal.dev/v1alpha1
+kind: ScheduledJob
+metadata: {name: s}
+spec: {schedule: "0 0 0 * * *", jobTemplate: {spec: {sql: SELECT 1}}}
+---
+# field: spec.timeZone
+apiVersion: dorsal.dev/v1alpha1
+kind: ScheduledJob
+metadata: {name: s}
+spec: {schedule: "@daily", timeZone: Mars/Olympus, jobTemplate: {spec: {sql: SELECT 1}}}
+---
+# field: spec.jobTemplate.spec.priority
+apiVersion: dorsal.dev/v1alpha1
+kind: ScheduledJob
+metadata: {name: s}
+spec: {schedule: "@daily", jobTemplate: {spec: {sql: SELECT 1, priority: 9}}}
+---
+# field: spec.jobTemplate.spec.parameters
+apiVersion: dorsal.dev/v1alpha1
+kind: ScheduledJob
+metadata: {name: s}
+spec: {schedule: "@daily", jobTemplate: {spec: {sql: SELECT 1, parameters: {scheduled_time: now}}}}

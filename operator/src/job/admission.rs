@@ -221,6 +221,7 @@ impl<'a> Pass<'a> {
         }
         match self.capacity.judge(ticket, self.now) {
             Verdict::Admit => self.start(job),
+            Verdict::Wait(_) if job.spec.stream.is_some() => self.start(job),
             Verdict::Wait(recheck) => {
                 self.recheck_after(recheck);
                 Step::Queue

@@ -64,8 +64,9 @@ impl Capacity {
         Self { limit, running: Default::default() }
     }
 
+    /// A stream would keep its place for ever, so it takes none and waits for none.
     pub fn count(&mut self, job: &Job) {
-        self.running[priority(job)] += 1;
+        self.running[priority(job)] += usize::from(job.spec.stream.is_none());
     }
 
     pub fn judge(&self, ticket: Ticket, now: Timestamp) -> Verdict {

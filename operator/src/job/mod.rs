@@ -44,8 +44,9 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Recheck> {
 pub async fn keep_up(context: Arc<Context>, key: Key) -> Result<Recheck> {
     let (started, now, snapshot) = (Instant::now(), Timestamp::now(), snapshot(&context, &key));
     let plan = admission::decide(&snapshot, WRITES_PER_PASS, now);
-    let (expired, next_expiry) = expiry::decide(&snapshot, now);
+    let (mut expired, next_expiry) = expiry::decide(&snapshot, now);
     drop(snapshot);
+    expired.retain(|job| !is_awaited_by_its_schedule(&context, job));
     let (written, deleted, ()) = join3(
         join_all(plan.notes.iter().map(|change| apply(&context, change, plan.is_busy))),
         join_all(expired.iter().take(WRITES_PER_PASS).map(|job| delete(&context, job))),
@@ -54,6 +55,15 @@ pub async fn keep_up(context: Arc<Context>, key: Key) -> Result<Recheck> {
     .await;
     written.into_iter().chain(deleted).collect::<Result<()>>()?;
     Ok(sooner(plan.recheck, next_expiry))
+}
+
+fn is_awaited_by_its_schedule(context: &Context, job: &Job) -> bool {
+    let owner = job
+        .spec
+        .scheduled_by
+        .as_ref()
+        .and_then(|name| context.scheduled_jobs.get(&Key::of(job).sibling(name)));
+    owner.is_some_and(|owner| owner.as_run(job).is_some_and(|run| !owner.has_recorded(&run)))
 }
 
 fn snapshot(context: &Context, key: &Key) -> Snapshot {

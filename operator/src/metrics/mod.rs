@@ -70,6 +70,10 @@ fn text(context: &Context) -> prometheus::Result<String> {
     for job in context.jobs.all() {
         pools.entry(Key::of(&*job).sibling(&job.spec.pool)).or_default().jobs.push(job);
     }
+    for scheduled in context.scheduled_jobs.all() {
+        let key = Key::of(&*scheduled).sibling(&scheduled.spec.job_template.spec.pool);
+        pools.entry(key).or_default().scheduled_jobs.push(scheduled);
+    }
     metrics.jobs.retain(|key| pools.contains_key(key));
     for (key, pool) in &pools {
         pool.add_to(&scrape.about(pool_labels(&key.namespace, &key.name)), Timestamp::now())?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dorsal_crds::conditions::{self, READY};
-use dorsal_crds::{Job, PartitionTable, WorkerPool};
+use dorsal_crds::{Job, PartitionTable, Phase, ScheduledJob, WorkerPool};
 use dorsal_telemetry::{Scrape, jobs, zeroed};
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -12,12 +12,14 @@ use prometheus::Result;
 use super::jobs::KIND;
 
 const PHASES: [&str; 5] = ["Pending", "Running", "Succeeded", "Failed", "Cancelled"];
-const WAITS: [&str; 8] = [
+const WAITS: [&str; 10] = [
     "Queued",
     "WaitingForJobs",
     "DependencyCycle",
     "WaitingForTables",
     "WaitingForWorkers",
+    "WaitingForSource",
+    "WaitingForPython",
     "WaitingForPool",
     "PoolNotFound",
     "CoordinatorLost",
@@ -29,13 +31,48 @@ pub(super) struct Pool {
     pub resource: Option<Arc<WorkerPool>>,
     pub tables: Vec<Arc<PartitionTable>>,
     pub jobs: Vec<Arc<Job>>,
+    pub scheduled_jobs: Vec<Arc<ScheduledJob>>,
 }
 
 impl Pool {
     pub fn add_to(&self, scrape: &Scrape, now: Timestamp) -> Result<()> {
         self.resource.iter().try_for_each(|pool| workers(pool, scrape))?;
         self.add_tables(scrape)?;
+        self.add_scheduled_jobs(scrape)?;
         self.add_jobs(scrape, now)
+    }
+
+    fn add_scheduled_jobs(&self, scrape: &Scrape) -> Result<()> {
+        let by_state =
+            scrape.gauges("dorsal_scheduled_jobs", "ScheduledJobs, by how they are doing.", &["state"])?;
+        let by_state = zeroed(by_state, &[&["OnSchedule", "Failing", "Behind", "Stalled", "Suspended"]])?;
+        let gauges = |name, help| scrape.gauges(name, help, &["scheduled_job"]);
+        let families = [
+            gauges(
+                "dorsal_scheduled_job_last_success_timestamp_seconds",
+                "When a run last succeeded, or 0.",
+            )?,
+            gauges("dorsal_scheduled_job_next_run_timestamp_seconds", "When the next is due, or 0.")?,
+        ];
+        for scheduled in &self.scheduled_jobs {
+            let status = scheduled.status.clone().unwrap_or_default();
+            let state = match conditions::find(&status.conditions, READY).map(|ready| &*ready.reason) {
+                Some("Suspended") => "Suspended",
+                Some("InvalidSchedule" | "CannotCreateRun") => "Stalled",
+                Some("MissedSchedule" | "WaitingForLastRun") => "Behind",
+                _ if status.last_run.is_some_and(|run| run.phase == Phase::Failed) => "Failing",
+                _ => "OnSchedule",
+            };
+            by_state.with_label_values(&[state]).inc();
+            for (family, time) in
+                families.iter().zip([status.last_successful_time, status.next_schedule_time])
+            {
+                family
+                    .with_label_values(&[scheduled.name_any()])
+                    .set(time.map_or(0, |time| time.0.as_second()) as f64);
+            }
+        }
+        Ok(())
     }
 
     fn add_tables(&self, scrape: &Scrape) -> Result<()> {
@@ -118,7 +155,7 @@ mod tests {
 
     fn samples(jobs: Vec<Arc<Job>>) -> Vec<String> {
         let (pool, scrape) =
-            (Pool { resource: None, tables: vec![table(2).into()], jobs }, Scrape::default());
+            (Pool { tables: vec![table(2).into()], jobs, ..Pool::default() }, Scrape::default());
         pool.add_to(&scrape, Timestamp::from_second(100).unwrap()).unwrap();
         scrape.text().unwrap().lines().filter(|line| !line.starts_with('#')).map(Into::into).collect()
     }

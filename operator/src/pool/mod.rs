@@ -8,6 +8,7 @@ mod network;
 mod nodes;
 mod pods;
 mod publish;
+mod python;
 mod retry;
 mod rotation;
 mod snapshot;

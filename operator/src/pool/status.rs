@@ -2,10 +2,12 @@
 
 use dorsal_crds::{WorkerPoolStatus, pool as names};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ContainerStatus;
 use kube::ResourceExt;
 
 use super::claims;
 use super::head::{self, Trouble};
+use super::python;
 use super::snapshot::Snapshot;
 use super::template::Template;
 use crate::probe::Health;
@@ -151,6 +153,13 @@ fn trouble(snapshot: &Snapshot, name: &str) -> (&'static str, String) {
     let Some(container) = container(pod) else {
         return (STARTING, "is waiting for a node and its volume".into());
     };
+    // The runner matters only while the worker itself runs.
+    let is_running =
+        |status: &ContainerStatus| status.state.as_ref().is_some_and(|state| state.running.is_some());
+    let mut statuses = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+    let runner = statuses.find(|status| status.name == python::CONTAINER && !is_running(status));
+    let runner = runner.filter(|_| is_running(container));
+    let (container, choice) = runner.map_or((container, ""), |runner| (runner, " --container python"));
     let state = container.state.clone().unwrap_or_default();
     let waiting = state.waiting.unwrap_or_default();
     let exit = state
@@ -166,7 +175,10 @@ fn trouble(snapshot: &Snapshot, name: &str) -> (&'static str, String) {
         }
         (_, Some(exit), _) => {
             let (code, reason) = (exit.exit_code, exit.reason.unwrap_or_default());
-            ("Crashed", format!("exited with code {code} ({reason}); see `kubectl logs --previous {name}`"))
+            (
+                "Crashed",
+                format!("exited with code {code} ({reason}); see `kubectl logs --previous {name}{choice}`"),
+            )
         }
         (.., Health::Down) if state.running.is_some() => ("Silent", "does not answer the operator".into()),
         (.., Health::Answering { report, .. }) => {

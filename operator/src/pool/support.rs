@@ -19,10 +19,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::network;
 use super::snapshot::Snapshot;
 use super::template::{account_name, metadata, object, owners};
 use super::tls::{self, Trust};
+use super::{network, python};
 use crate::context::Context;
 use crate::runtime::Key;
 use crate::runtime::api::{Kind, MANAGER, explain, title};
@@ -56,6 +56,9 @@ pub async fn ensure(context: &Context, snapshot: &Snapshot, now: Timestamp) -> R
         keep::<Role>(context, pool, account.clone(), json!({"rules": rules})).await?;
         keep::<RoleBinding>(context, pool, account.clone(), binding(pool, "Role", &account, &account))
             .await?;
+    }
+    if pool.spec.python().is_some() {
+        keep::<ConfigMap>(context, pool, python::code_name(pool), python::code()).await?;
     }
     let_workers_review(context, pool).await?;
     keep_network_policy(context, pool).await?;

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::sources;
+use super::{python, sources};
 use crate::settings::Workers;
 use crate::view::CONTAINER;
 
@@ -48,8 +48,13 @@ impl Template {
         metadata.labels = Some(labels);
         let mut annotations = all.pod_annotations.clone();
         annotations.extend(pool.spec.pod_annotations.clone().unwrap_or_default());
+        let mut spec = spec(pool, all);
+        if let Some(python) = pool.spec.python() {
+            python::add_to(&mut spec, pool, python, all);
+            annotations.insert("kubectl.kubernetes.io/default-container".into(), CONTAINER.into());
+        }
         metadata.annotations = Some(annotations);
-        let pod = Pod { metadata, spec: object(spec(pool, all)), status: None };
+        let pod = Pod { metadata, spec: object(spec), status: None };
         let revision = format!("{:016x}", xxh3_64(json!(pod).to_string().as_bytes()));
         Self { pod, revision }
     }
@@ -264,7 +269,7 @@ mod tests {
 
     #[test]
     fn a_pools_own_settings_outrank_those_for_all_pools() {
-        let all = json!({"image": "i", "imagePullSecrets": [{"name": "all"}], "podAnnotations": {"a": "1", "b": "1"}});
+        let all = json!({"image": "i", "pythonImage": "p", "imagePullSecrets": [{"name": "all"}], "podAnnotations": {"a": "1", "b": "1"}});
         let made = |spec| {
             let pool = from_json(json!({"metadata": {"name": "p", "uid": "u"}, "spec": spec}));
             let pod = json!(Template::new(&pool, &from_json(all.clone())).pod);

@@ -1,6 +1,7 @@
 //! How a node is set up.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,8 +31,12 @@ pub struct Config {
     /// The least time for which a partition must be left alone before a few segments are merged,
     /// and the time between looks for expired rows.
     pub settle: Duration,
+    /// About how many rows one of a stream's batches covers while it is behind.
+    pub stream_batch_rows: u64,
     /// All that load Jobs may read, by name.
     pub sources: BTreeMap<String, Store>,
+    /// The socket of the Python runner, if there is one.
+    pub runner: Option<PathBuf>,
     /// The first certificate. `None` only for a pool of one, which has no peers.
     pub tls: Option<Tls>,
     pub platform: Arc<dyn Platform>,
@@ -50,7 +55,9 @@ impl Config {
             max_snapshot_age: Duration::from_secs(24 * 3600),
             max_result_bytes: 4 << 30,
             settle: Duration::from_secs(15),
+            stream_batch_rows: 32 << 20,
             sources: BTreeMap::new(),
+            runner: None,
             tls: None,
             platform: Arc::new(Native),
         }

@@ -21,6 +21,8 @@ pub struct Failure {
 pub enum FailureKind {
     /// The SQL or its rows are wrong. It would fail the same way anywhere.
     Invalid,
+    /// A mapReduce's own code raised an exception, or ended its process.
+    Python,
     NotFound,
     Unauthenticated,
     Forbidden,
@@ -48,6 +50,7 @@ impl FailureKind {
         match self {
             Self::Invalid | Self::NotFound if matches!(work, Work::Load(_)) => "LoadError",
             Self::Invalid | Self::NotFound => "SqlError",
+            Self::Python => "PythonError",
             Self::OutOfMemory => "OutOfMemory",
             Self::Conflict => "Conflict",
             Self::SnapshotExpired => "SnapshotExpired",
@@ -118,7 +121,7 @@ impl From<Failure> for DataFusionError {
 impl From<Failure> for Status {
     fn from(failure: Failure) -> Self {
         let code = match failure.kind {
-            FailureKind::Invalid => Code::InvalidArgument,
+            FailureKind::Invalid | FailureKind::Python => Code::InvalidArgument,
             FailureKind::NotFound => Code::NotFound,
             FailureKind::Unauthenticated => Code::Unauthenticated,
             FailureKind::Forbidden => Code::PermissionDenied,

@@ -32,7 +32,7 @@ pub(crate) fn partitions<'a>(
     let slot = |key| table.layout.partitioner().slot(key, placement.slots.len());
     stored
         .into_iter()
-        .flat_map(|stored| &stored.partitions)
+        .flat_map(|stored| stored.partitions.iter())
         .map(move |(key, segments)| (key, segments, slot(key)))
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use dorsal_model::{JobId, Placement, Share, Table, TableDefinition, Work, WorkerReport};
 use dorsal_planner::{Engine, Script};
 use dorsal_scheduler::Kind;
-use dorsal_storage::{Outcome, Volume};
+use dorsal_storage::{Ended, Outcome, Volume};
 use jiff::Timestamp;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
@@ -108,12 +108,27 @@ impl Node {
             .collect()
     }
 
-    /// The Jobs of this name that have ended in this worker's chain, oldest first.
-    pub fn ended_jobs(&self, name: &str) -> Vec<(JobId, Arc<Outcome>)> {
+    /// The Jobs that have ended in this worker's chain, oldest first.
+    pub fn ended_jobs(&self, is_wanted: impl Fn(&JobId, &Outcome) -> bool) -> Vec<(JobId, Ended)> {
         let snapshot = self.worker.volume.chain.snapshot();
-        let mut ended: Vec<_> = snapshot.ended().filter(|(_, ended)| ended.outcome.name == name).collect();
+        let mut ended: Vec<_> =
+            snapshot.ended().filter(|(id, ended)| is_wanted(id, &ended.outcome)).collect();
         ended.sort_by_key(|(_, ended)| ended.sequence);
-        ended.into_iter().map(|(id, ended)| (id.clone(), ended.outcome.clone())).collect()
+        ended.into_iter().map(|(id, ended)| (id.clone(), ended.clone())).collect()
+    }
+
+    /// The streams that have not ended, by name. Each has its job, and whether it has nothing to do.
+    pub fn streams(&self) -> BTreeMap<String, (JobId, bool)> {
+        let snapshot = self.worker.volume.chain.snapshot();
+        let streams = snapshot.streams();
+        streams
+            .map(|(name, stream)| (name.clone(), (stream.job.clone(), stream.due_since().is_none())))
+            .collect()
+    }
+
+    /// It changes with each commit.
+    pub fn commits(&self) -> watch::Receiver<u64> {
+        self.worker.ledger.sequence.subscribe()
     }
 
     /// Whether it serves, and has fetched what it missed while it was away.
@@ -185,7 +200,11 @@ impl Node {
 
     /// Whether the Job changes a table. A script that cannot be parsed does not.
     pub async fn writes(&self, order: JobOrder) -> bool {
-        let Work::Sql(sql) = order.work else { return true };
+        let sql = match order.work {
+            Work::Sql(sql) => sql,
+            Work::MapReduce(work) => return work.into.is_some(),
+            Work::Load(_) | Work::Stream(_) => return true,
+        };
         let threads = self.worker.executor.join(&order.id, Share::DEFAULT, Kind::Background);
         let parsed = threads.run(async move { Ok(Script::parse(&sql, &order.parameters)?.writes()) });
         parsed.await.unwrap_or(false)

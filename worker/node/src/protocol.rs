@@ -17,6 +17,7 @@ pub(crate) const CANCEL: &str = "dorsal.dev/Cancel";
 pub(crate) const DESCRIBE: &str = "dorsal.dev/Describe";
 pub(crate) const LOAD: &str = "dorsal.dev/Load";
 pub(crate) const RESULT: &str = "dorsal.dev/Result";
+pub(crate) const TRIGGER: &str = "dorsal.dev/Trigger";
 pub(crate) const END_OF_LOAD: &[u8] = b"dorsal.dev/EndOfLoad";
 
 /// Whether the script is known to change nothing, so that it can safely be sent twice.
@@ -36,6 +37,11 @@ pub fn describe(table: &str) -> Action {
 /// For `DoAction`: stops the running job with this id, or the Job with this name. There is no reply.
 pub fn cancel(job: &str) -> Action {
     Action::new(CANCEL, job.to_owned())
+}
+
+/// For `DoAction` on `dorsal serve`: makes a run of a ScheduledJob. The one reply is the run's name.
+pub fn trigger(name: &str, time: Option<&str>) -> Action {
+    Action::new(TRIGGER, serde_json::json!([name, time]).to_string())
 }
 
 /// For `DoGet`: the whole result of the Job with this name.

@@ -34,7 +34,7 @@ use crate::{Failure, ipc};
 /// How much finished output may wait behind a slower subtask before no more are started.
 pub(crate) const READ_AHEAD_BYTES: usize = 16 << 20;
 /// How soon a raised parallelism starts more subtasks, if none ends meanwhile.
-const SHARE_RECHECK: Duration = Duration::from_millis(250);
+pub(crate) const SHARE_RECHECK: Duration = Duration::from_millis(250);
 
 /// All of one worker's part in a stage.
 #[derive(Serialize, Deserialize)]
@@ -42,6 +42,9 @@ pub(crate) struct Subtasks {
     pub job: JobId,
     pub share: Share,
     pub interactive: bool,
+    /// Whether to log the call. Those of queries and streams are too many.
+    #[serde(default)]
+    pub is_notable: bool,
     /// For each scan, the positions in its table of the columns that it reads.
     pub columns: Vec<Vec<usize>>,
     /// Each subtask's segments.
@@ -114,7 +117,7 @@ pub(crate) fn run_for_peer(worker: Arc<Worker>, subtasks: Subtasks, fragment: Fr
 
 struct Call {
     common: Arc<Common>,
-    unstarted: VecDeque<(usize, Vec<Input>, Load)>,
+    unstarted: Unstarted,
     running: FuturesUnordered<BoxFuture<'static, (usize, Result<Output>)>>,
     ended: BTreeMap<usize, Result<Output>>,
     ended_bytes: usize,
@@ -124,13 +127,7 @@ struct Call {
 
 impl Call {
     fn new(worker: Arc<Worker>, subtasks: Subtasks, fragment: Fragment) -> Self {
-        let kind = if subtasks.interactive { Kind::Interactive } else { Kind::Background };
-        info_or_debug!(!subtasks.interactive, job = %subtasks.job, count = subtasks.inputs.len(), "running subtasks");
-        let job = worker.executor.join(&subtasks.job, subtasks.share, kind);
-        let numbered = subtasks.inputs.into_iter().enumerate();
-        let unstarted = numbered.map(|(number, inputs)| (number, inputs, Load::add(&worker))).collect();
-        let common =
-            Arc::new(Common { worker, job, columns: subtasks.columns, fragment, pipeline: OnceCell::new() });
+        let (common, unstarted) = Common::new(worker, subtasks, fragment);
         Self {
             common,
             unstarted,
@@ -168,10 +165,13 @@ impl Call {
     }
 }
 
+/// Each with its place in its call.
+pub(crate) type Unstarted = VecDeque<(usize, Vec<Input>, Load)>;
+
 /// What the subtasks of one call share.
-struct Common {
-    worker: Arc<Worker>,
-    job: Arc<JobThreads>,
+pub(crate) struct Common {
+    pub worker: Arc<Worker>,
+    pub job: Arc<JobThreads>,
     columns: Vec<Vec<usize>>,
     fragment: Fragment,
     /// Made by the first subtask, on the job's threads.
@@ -179,7 +179,20 @@ struct Common {
 }
 
 impl Common {
-    async fn execute(self: Arc<Self>, inputs: Vec<Input>, _load: Load) -> Result<Output> {
+    pub fn new(worker: Arc<Worker>, subtasks: Subtasks, fragment: Fragment) -> (Arc<Self>, Unstarted) {
+        let kind = if subtasks.interactive { Kind::Interactive } else { Kind::Background };
+        info_or_debug!(subtasks.is_notable, job = %subtasks.job, count = subtasks.inputs.len(), "running subtasks");
+        let job = worker.executor.join(&subtasks.job, subtasks.share, kind);
+        let numbered = subtasks.inputs.into_iter().enumerate();
+        let unstarted = numbered.map(|(number, inputs)| (number, inputs, Load::add(&worker))).collect();
+        (
+            Arc::new(Self { worker, job, columns: subtasks.columns, fragment, pipeline: OnceCell::new() }),
+            unstarted,
+        )
+    }
+
+    /// It must be polled on the job's threads.
+    pub async fn execute(self: Arc<Self>, inputs: Vec<Input>, _load: Load) -> Result<Output> {
         let pipeline = self.pipeline.get_or_try_init(async || self.fragment.compile()).await?;
         let scan = Scan::new(self.worker.clone(), self.job.clone(), self.columns.clone(), inputs);
         let (mut rows, mut output) =
@@ -203,7 +216,7 @@ impl Common {
 }
 
 /// Counts a subtask in the worker's load until it is dropped.
-struct Load(Arc<Worker>);
+pub(crate) struct Load(Arc<Worker>);
 
 impl Load {
     fn add(worker: &Arc<Worker>) -> Self {

@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::task::{Context, Poll};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 thread_local! {
     static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
@@ -18,6 +18,11 @@ pub fn until<T>(deadline: Instant, slice: impl FnOnce() -> T) -> T {
     let output = slice();
     DEADLINE.set(None);
     output
+}
+
+/// What is left of the slice that this thread is running.
+pub fn time_left() -> Duration {
+    DEADLINE.get().map_or(Duration::ZERO, |deadline| deadline.saturating_duration_since(Instant::now()))
 }
 
 /// Gives the thread back if the slice's time is up.

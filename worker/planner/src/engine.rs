@@ -15,7 +15,7 @@ use dorsal_operators::functions;
 use crate::rules::{DatePlusTime, analyzer_rules};
 use crate::session::{CATALOG, PUBLIC, Session};
 use crate::spills::Spills;
-use crate::{Host, Script};
+use crate::{Host, MapSource, Script};
 
 #[derive(Debug)]
 pub struct Engine {
@@ -57,7 +57,22 @@ impl Engine {
         host: Arc<dyn Host>,
         memory: Arc<dyn MemoryPool>,
     ) -> Result<SendableRecordBatchStream> {
-        Session::new(self.state.clone(), host, self.context_with(memory))?.run(script).await
+        self.session(&script, host, memory)?.run(script).await
+    }
+
+    /// The same for a script that ends in a query, whose rows are to stay where they are made.
+    pub async fn run_map_source(
+        &self,
+        script: Script,
+        keep_together: &[String],
+        host: Arc<dyn Host>,
+        memory: Arc<dyn MemoryPool>,
+    ) -> Result<MapSource> {
+        self.session(&script, host, memory)?.run_map_source(script, keep_together).await
+    }
+
+    fn session(&self, script: &Script, host: Arc<dyn Host>, memory: Arc<dyn MemoryPool>) -> Result<Session> {
+        Session::new(self.state.clone(), host, self.context_with(memory), script.windowed.clone())
     }
 
     /// A plan holds the functions that it calls, so running one needs no copy of them all.

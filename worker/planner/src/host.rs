@@ -54,17 +54,20 @@ pub enum SystemTable {
     Commits,
     Jobs,
     Replicas,
+    Streams,
     Workers,
 }
 
 impl SystemTable {
-    pub(crate) const ALL: [Self; 4] = [Self::Commits, Self::Jobs, Self::Replicas, Self::Workers];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Commits, Self::Jobs, Self::Replicas, Self::Streams, Self::Workers];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Commits => "commits",
             Self::Jobs => "jobs",
             Self::Replicas => "replicas",
+            Self::Streams => "streams",
             Self::Workers => "workers",
         }
     }

@@ -1,22 +1,25 @@
 //! Takes one query from a logical plan to one that can run.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{ScalarValue, exec_err};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
-use datafusion::execution::{SessionState, TaskContext};
+use datafusion::execution::memory_pool::MemoryConsumer;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, Subquery};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
-use futures::TryStreamExt;
+use dorsal_vector::Chunk;
+use futures::{StreamExt, TryStreamExt};
 
 use crate::cut::Cut;
 use crate::handover::HandoverPlanner;
-use crate::{Host, paced};
+use crate::{Host, MapSource, paced};
 
 pub(crate) struct Query {
     /// As DataFusion optimised it, before the cut.
@@ -37,8 +40,35 @@ impl Planner<'_> {
         self.plan_optimised(self.state.optimize(plan)?).await
     }
 
-    /// Runs scalar subqueries first. As constants they can go to subtasks, and can prune.
-    async fn plan_optimised(&self, mut logical: LogicalPlan) -> Result<Query> {
+    /// `together` are columns in which equal rows must reach one call.
+    pub async fn plan_map_source(&self, plan: &LogicalPlan, together: &BTreeSet<usize>) -> Result<MapSource> {
+        let (logical, _) = self.run_subqueries(self.state.optimize(plan)?).await?;
+        let cut = Cut::new(self.host.clone())?;
+        let Some((mut stage, broadcasts)) = cut.whole_stage(&logical, together)? else {
+            return self.start(&cut.apply(&logical)?).await.map(MapSource::Gathered);
+        };
+        let held = MemoryConsumer::new("the small side of a join").register(self.task.memory_pool());
+        for broadcast in broadcasts {
+            let count =
+                |batch: RecordBatch| held.try_grow(Chunk::from(batch.clone()).bytes()).map(|()| batch);
+            stage
+                .broadcasts
+                .push(self.start(&broadcast).await?.map(|batch| count(batch?)).try_collect().await?);
+        }
+        Ok(MapSource::Spread(stage, held))
+    }
+
+    async fn plan_optimised(&self, logical: LogicalPlan) -> Result<Query> {
+        let (logical, subqueries) = self.run_subqueries(logical).await?;
+        let physical = self.physical(&Cut::new(self.host.clone())?.apply(&logical)?).await?;
+        Ok(Query { logical, physical, subqueries })
+    }
+
+    /// Scalar subqueries run first. As constants they can go to subtasks, and can prune.
+    async fn run_subqueries(
+        &self,
+        mut logical: LogicalPlan,
+    ) -> Result<(LogicalPlan, Vec<(Query, ScalarValue)>)> {
         let (mut subqueries, mut values) = (Vec::new(), HashMap::new());
         for subquery in independent_subqueries(&logical)? {
             let query = Box::pin(self.plan_optimised(LogicalPlan::clone(&subquery.subquery))).await?;
@@ -50,10 +80,16 @@ impl Planner<'_> {
             logical =
                 self.state.optimizer().optimize(with_values(logical, &values)?, self.state, |_, _| {})?;
         }
-        let cut = Cut::new(self.host.clone())?.apply(&logical)?;
+        Ok((logical, subqueries))
+    }
+
+    async fn physical(&self, cut: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(HandoverPlanner)]);
-        let physical = paced::everywhere(planner.create_physical_plan(&cut, self.state).await?)?;
-        Ok(Query { logical, physical, subqueries })
+        paced::everywhere(planner.create_physical_plan(cut, self.state).await?)
+    }
+
+    async fn start(&self, cut: &LogicalPlan) -> Result<SendableRecordBatchStream> {
+        execute_stream(self.physical(cut).await?, self.task.clone())
     }
 
     async fn value_of(&self, query: &Query) -> Result<ScalarValue> {

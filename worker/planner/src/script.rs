@@ -17,7 +17,7 @@ use datafusion::sql::sqlparser::parser::ParserError;
 
 use crate::parameters::{Parameters, bind};
 use crate::session::is_public;
-use crate::{delete, inner_values};
+use crate::{Windowed, delete, inner_values};
 
 const MAX_SCRIPT_BYTES: usize = 1 << 20;
 /// In the parser's levels: one for a bracket or a call, and two for a subquery.
@@ -31,6 +31,7 @@ pub struct Script {
     tables: BTreeSet<String>,
     removes_from: BTreeSet<String>,
     writes: bool,
+    pub(crate) windowed: Option<Windowed>,
 }
 
 impl Script {
@@ -48,6 +49,22 @@ impl Script {
             return plan_err!("the SQL has no statement");
         }
         Ok(script)
+    }
+
+    /// For a script that is to give rows and change no table. `field` names it in an error.
+    pub fn parse_query(sql: &str, parameters: &Parameters, field: &str) -> Result<Self> {
+        let script = Self::parse(sql, parameters)?;
+        let ends_in_query = matches!(script.statements.last(), Some(Statement::Statement(sql)) if matches!(**sql, Sql::Query(_)));
+        match ends_in_query && !script.writes {
+            true => Ok(script),
+            false => {
+                plan_err!("{field} must end in a query and write to no table; `into` names where rows go")
+            }
+        }
+    }
+
+    pub fn with_windows(self, windowed: Windowed) -> Self {
+        Self { windowed: Some(windowed), ..self }
     }
 
     fn push(&mut self, statement: Statement) -> Result<()> {

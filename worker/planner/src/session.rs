@@ -31,7 +31,7 @@ use crate::explain::explain;
 use crate::query::{Planner, Query};
 use crate::rules::before_coercion;
 use crate::tables::{PublicSchema, SystemSchema};
-use crate::{Host, Script};
+use crate::{Host, MapSource, Script, Windowed, map_source};
 
 pub(crate) const CATALOG: &str = "dorsal";
 pub(crate) const PUBLIC: &str = "public";
@@ -51,9 +51,14 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub fn new(mut state: SessionState, host: Arc<dyn Host>, task: Arc<TaskContext>) -> Result<Self> {
+    pub fn new(
+        mut state: SessionState,
+        host: Arc<dyn Host>,
+        task: Arc<TaskContext>,
+        windowed: Option<Windowed>,
+    ) -> Result<Self> {
         let (catalogs, catalog) = (MemoryCatalogProviderList::new(), MemoryCatalogProvider::new());
-        let public = PublicSchema { host: host.clone(), temporary: MemorySchemaProvider::new() };
+        let public = PublicSchema { host: host.clone(), temporary: MemorySchemaProvider::new(), windowed };
         catalog.register_schema(PUBLIC, Arc::new(public))?;
         catalog.register_schema(SystemSchema::NAME, Arc::new(SystemSchema(host.clone())))?;
         let numbered = Arc::new(Numbered::new(host.clone()));
@@ -65,19 +70,43 @@ impl Session {
     }
 
     pub async fn run(self, script: Script) -> Result<SendableRecordBatchStream> {
+        let rows = self.execute(self.run_all_but_last(script).await?).await?;
+        Ok(self.outlive(rows))
+    }
+
+    pub async fn run_map_source(self, script: Script, keep_together: &[String]) -> Result<MapSource> {
+        let last = self.run_all_but_last(script).await?;
+        let state = self.context.state();
+        let mut plan = state.statement_to_plan(last).await?;
+        check_only_reads(&plan)?;
+        let together = map_source::positions(&plan, keep_together)?;
+        if !together.is_empty() {
+            plan = map_source::in_stored_order(plan)?;
+        }
+        let planner = Planner { state: &state, host: &self.host, task: &self.task };
+        Ok(match planner.plan_map_source(&plan, &together).await? {
+            MapSource::Gathered(rows) => MapSource::Gathered(self.outlive(rows)),
+            spread => spread,
+        })
+    }
+
+    async fn run_all_but_last(&self, script: Script) -> Result<Statement> {
         let mut statements = script.statements;
         let last = statements.pop().ok_or_else(|| internal_datafusion_err!("a script has a statement"))?;
         for statement in statements {
             let mut rows = self.execute(statement).await?;
             while rows.try_next().await?.is_some() {}
         }
-        let rows = self.execute(last).await?;
+        Ok(last)
+    }
+
+    /// Temporary tables count for as long as the rows may come from them.
+    fn outlive(self, rows: SendableRecordBatchStream) -> SendableRecordBatchStream {
         let schema = rows.schema();
-        // Temporary tables count for as long as the rows may come from them.
         let rows = rows.inspect(move |_| {
             let _session = &self;
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows)))
+        Box::pin(RecordBatchStreamAdapter::new(schema, rows))
     }
 
     async fn execute(&self, statement: Statement) -> Result<SendableRecordBatchStream> {

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use crate::delete::{ROW_NUMBER, ROW_NUMBER_NAME};
 use crate::prune::Condition;
-use crate::{Host, SystemTable, TableView};
+use crate::{Host, SystemTable, TableView, Windowed};
 
 type Table = Arc<dyn TableProvider>;
 
@@ -23,6 +23,7 @@ type Table = Arc<dyn TableProvider>;
 pub(crate) struct PublicSchema {
     pub host: Arc<dyn Host>,
     pub temporary: MemorySchemaProvider,
+    pub windowed: Option<Windowed>,
 }
 
 #[async_trait]
@@ -32,9 +33,11 @@ impl SchemaProvider for PublicSchema {
     }
 
     async fn table(&self, name: &str) -> Result<Option<Table>> {
-        match self.host.layout(name)? {
-            Some(layout) => Ok(Some(Arc::new(PoolTable::new(self.host.clone(), name, layout)))),
-            None => self.temporary.table(name).await,
+        let Some(layout) = self.host.layout(name)? else { return self.temporary.table(name).await };
+        let table = Arc::new(PoolTable::new(self.host.clone(), name, layout));
+        match &self.windowed {
+            Some(windowed) if windowed.table == name => windowed.view(table).map(Some),
+            _ => Ok(Some(table)),
         }
     }
 
@@ -88,6 +91,10 @@ pub(crate) struct PoolTable {
 impl PoolTable {
     pub fn new(host: Arc<dyn Host>, name: &str, layout: Arc<Layout>) -> Self {
         Self { host, name: name.into(), schema: layout.schema().clone(), layout, scans: None }
+    }
+
+    pub fn sort_by(&self) -> &[String] {
+        &self.layout.definition().sort_by
     }
 
     /// Adds the column of row numbers.

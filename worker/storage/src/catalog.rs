@@ -1,22 +1,22 @@
 //! What the chain adds up to at one head. A clone is cheap and never changes: it is a snapshot.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dorsal_model::{Checksum, Head, JobId, PartitionKey, TableDefinition};
+use dorsal_model::{Checksum, Head, JobId, StreamStart, TableDefinition};
 use jiff::{SignedDuration, Timestamp};
-use rpds::{RedBlackTreeMapSync as Map, RedBlackTreeSetSync, VectorSync};
+use rpds::{RedBlackTreeMapSync as Map, RedBlackTreeSetSync};
 use serde::{Deserialize, Serialize};
 
-use crate::{Ending, FileId, Outcome, Result, SealedRecord, Segment, TableChange, sealed};
+use crate::{
+    Commit, Ending, FileId, Outcome, Partitions, Result, SealedRecord, Segment, StoredStream, StreamChange,
+    StreamStep, TableChange, sealed,
+};
 
 /// How long a deletion keeps a coordinator that has slept through it from committing.
 const DELETION_REMEMBERED: SignedDuration = SignedDuration::from_hours(7 * 24);
 /// Looking for old deletions takes a walk over all Jobs, so it is done once in so many records.
 const FORGET_INTERVAL: u64 = 256;
-
-/// A partition's segments, in the order in which their rows arrived.
-pub type Partition = VectorSync<Arc<Segment>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(into = "Checkpoint", from = "Checkpoint")]
@@ -26,6 +26,8 @@ pub struct Catalog {
     horizon: u64,
     tables: Map<String, StoredTable>,
     ended: Map<JobId, Ended>,
+    /// Those that have not ended, by their Job's name.
+    streams: Map<String, StoredStream>,
     /// Files that only older snapshots name, by the record that removed them.
     retired: Map<u64, Arc<[FileId]>>,
 }
@@ -33,7 +35,7 @@ pub struct Catalog {
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredTable {
     pub definition: Arc<TableDefinition>,
-    pub partitions: Map<PartitionKey, Partition>,
+    pub partitions: Partitions,
     /// The ids of all the loads that had one.
     pub loads: RedBlackTreeSetSync<String>,
 }
@@ -44,11 +46,14 @@ pub struct Ended {
     pub sequence: u64,
     pub time: Timestamp,
     pub outcome: Arc<Outcome>,
+    /// Whether this ended a stream that had a place in the chain, and so may have written.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub had_started: bool,
 }
 
 impl StoredTable {
     pub fn segments(&self) -> impl Iterator<Item = &Arc<Segment>> {
-        self.partitions.values().flatten()
+        self.partitions.segments()
     }
 }
 
@@ -102,29 +107,21 @@ impl Catalog {
         self.ended.iter()
     }
 
+    pub fn stream(&self, name: &str) -> Option<&StoredStream> {
+        self.streams.get(name)
+    }
+
+    pub fn streams(&self) -> impl Iterator<Item = (&String, &StoredStream)> {
+        self.streams.iter()
+    }
+
     /// Applies the record that follows the head.
     pub(crate) fn advance(&mut self, next: &SealedRecord) {
         let (record, sequence) = (next.record(), next.head().sequence);
         (self.head, self.horizon) = (next.head(), record.horizon);
         self.origin.get_or_insert(self.head.checksum);
-        let mut retired = Vec::new();
-        for commit in &record.commits {
-            for (name, change) in &commit.tables {
-                let dropped =
-                    self.table(name).filter(|_| change.dropped).into_iter().flat_map(StoredTable::segments);
-                retired.extend(dropped.map(|segment| segment.file.id).chain(change.removed.keys().copied()));
-                self.change(name, change);
-            }
-            if let Some(outcome) = commit.outcome.clone() {
-                retired.extend(
-                    self.outcome(&commit.job)
-                        .into_iter()
-                        .flat_map(|earlier| earlier.ending.files())
-                        .map(|file| file.id),
-                );
-                self.ended.insert_mut(commit.job.clone(), Ended { sequence, time: record.time, outcome });
-            }
-        }
+        let retired: Vec<_> =
+            record.commits.iter().flat_map(|commit| self.apply(commit, record.time)).collect();
         if !retired.is_empty() {
             self.retired.insert_mut(sequence, retired.into());
         }
@@ -134,6 +131,71 @@ impl Catalog {
         if sequence.is_multiple_of(FORGET_INTERVAL) {
             self.forget_deletions(record.time);
         }
+    }
+
+    /// Applies one commit and leaves the head. Gives the files that it lets go of, which a table or
+    /// a stream may still name.
+    pub fn apply(&mut self, commit: &Commit, time: Timestamp) -> Vec<FileId> {
+        let mut freed = Vec::new();
+        for (name, change) in &commit.tables {
+            let dropped =
+                self.table(name).filter(|_| change.dropped).into_iter().flat_map(StoredTable::segments);
+            freed.extend(dropped.map(|segment| segment.file.id).chain(change.removed.keys().copied()));
+            self.change(name, change);
+            freed.extend(self.tell_followers(name, change, time));
+        }
+        if let Some(change) = &commit.stream {
+            freed.extend(self.change_stream(&commit.job, change, time));
+        }
+        if let Some(outcome) = &commit.outcome {
+            let earlier = self.outcome(&commit.job).into_iter().flat_map(|earlier| earlier.ending.files());
+            freed.extend(earlier.map(|file| file.id));
+            freed.extend(self.end(commit.job.clone(), outcome.clone(), time));
+        }
+        freed
+    }
+
+    fn end(&mut self, job: JobId, outcome: Arc<Outcome>, time: Timestamp) -> Vec<FileId> {
+        let stream = self.stream(&outcome.name).filter(|stream| stream.job == job).cloned();
+        if stream.is_some() {
+            self.streams.remove_mut(&outcome.name);
+        }
+        let ended = Ended { sequence: self.head.sequence, time, outcome, had_started: stream.is_some() };
+        self.ended.insert_mut(job, ended);
+        stream.iter().flat_map(StoredStream::segments).map(|segment| segment.file.id).collect()
+    }
+
+    fn tell_followers(&mut self, table: &str, change: &TableChange, time: Timestamp) -> Vec<FileId> {
+        let mut freed = Vec::new();
+        for (name, stream) in self.streams.clone().iter().filter(|(_, stream)| stream.course.table == table) {
+            let mut stream = stream.clone();
+            match change.dropped {
+                true => freed.extend(stream.clear()),
+                false => stream.notice(change.appended().cloned().collect(), time),
+            }
+            self.streams.insert_mut(name.clone(), stream);
+        }
+        freed
+    }
+
+    fn change_stream(&mut self, job: &JobId, change: &StreamChange, time: Timestamp) -> Vec<FileId> {
+        let StreamChange { name, step } = change;
+        match (step, self.streams.get_mut(name)) {
+            (StreamStep::Batch(batch), Some(stream)) => return stream.advance(batch),
+            (StreamStep::Start { .. }, Some(stream)) if stream.job != *job => {
+                // The former Job is gone, and none of its attempts may take the stream back.
+                let former = std::mem::replace(&mut stream.job, job.clone());
+                self.end(former, Arc::new(Outcome { name: name.clone(), ending: Ending::Deleted }), time);
+            }
+            (StreamStep::Start { course, start }, None) => {
+                let mut stream = StoredStream::new(job.clone(), course.clone());
+                let table = self.table(&course.table).filter(|_| *start == StreamStart::Earliest);
+                stream.notice(table.into_iter().flat_map(StoredTable::segments).cloned().collect(), time);
+                self.streams.insert_mut(name.clone(), stream);
+            }
+            _ => {}
+        }
+        Vec::new()
     }
 
     fn forget_deletions(&mut self, now: Timestamp) {
@@ -162,24 +224,13 @@ impl Catalog {
         }
         let table = self.tables.get_mut(name).expect("a table is defined before it has segments");
         change.loads.iter().for_each(|id| table.loads.insert_mut(id.clone()));
-        let mut unplaced = change.added_by_id();
-        for key in change.removed.values().collect::<BTreeSet<_>>() {
-            let segments = table.partitions.get(key).into_iter().flatten();
-            let left: Partition = segments
-                .filter_map(|segment| match change.removed.contains_key(&segment.file.id) {
-                    true => unplaced.remove(change.successors.get(&segment.file.id)?),
-                    false => Some(segment.clone()),
-                })
-                .collect();
-            if left.is_empty() {
-                table.partitions.remove_mut(key);
-            } else {
-                table.partitions.insert_mut(key.clone(), left);
-            }
-        }
-        for segment in change.added.iter().filter(|segment| unplaced.contains_key(&segment.file.id)) {
-            let segments = table.partitions.get(&segment.partition).cloned().unwrap_or_default();
-            table.partitions.insert_mut(segment.partition.clone(), segments.push_back(segment.clone()));
+        table.partitions.change(change);
+    }
+
+    /// Makes the table seem to have only these segments, which is how a job sees a part of it.
+    pub fn narrow(&mut self, name: &str, partitions: Partitions) {
+        if let Some(table) = self.tables.get_mut(name) {
+            table.partitions = partitions;
         }
     }
 }
@@ -193,6 +244,8 @@ struct Checkpoint {
     horizon: u64,
     tables: BTreeMap<String, TableChange>,
     ended: BTreeMap<JobId, Ended>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    streams: BTreeMap<String, StoredStream>,
     retired: BTreeMap<u64, Arc<[FileId]>>,
 }
 
@@ -211,14 +264,16 @@ impl From<Catalog> for Checkpoint {
             retired: catalog.retired.iter().map(|(sequence, files)| (*sequence, files.clone())).collect(),
             tables: catalog.tables().map(|(name, table)| (name.clone(), whole(table))).collect(),
             ended: catalog.ended().map(|(job, ended)| (job.clone(), ended.clone())).collect(),
+            streams: catalog.streams().map(|(name, stream)| (name.clone(), stream.clone())).collect(),
         }
     }
 }
 
 impl From<Checkpoint> for Catalog {
-    fn from(Checkpoint { head, origin, horizon, tables, ended, retired }: Checkpoint) -> Self {
+    fn from(Checkpoint { head, origin, horizon, tables, ended, streams, retired }: Checkpoint) -> Self {
         let (ended, retired) = (ended.into_iter().collect(), retired.into_iter().collect());
-        let mut catalog = Self { head, origin, horizon, ended, retired, ..Self::default() };
+        let streams = streams.into_iter().collect();
+        let mut catalog = Self { head, origin, horizon, ended, streams, retired, ..Self::default() };
         for (name, change) in &tables {
             catalog.change(name, change);
         }

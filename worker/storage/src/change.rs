@@ -70,6 +70,12 @@ impl TableChange {
         self.loads.append(&mut later.loads);
     }
 
+    /// The added segments whose rows are new to the table.
+    pub(crate) fn appended(&self) -> impl Iterator<Item = &Arc<Segment>> {
+        let rewritten: BTreeSet<_> = self.successors.values().collect();
+        self.added.iter().filter(move |segment| !rewritten.contains(&segment.file.id))
+    }
+
     pub(crate) fn added_by_id(&self) -> BTreeMap<FileId, Arc<Segment>> {
         self.added.iter().map(|segment| (segment.file.id, segment.clone())).collect()
     }

@@ -49,6 +49,7 @@ pub fn record(parent: Head, job: &str) -> SealedRecord {
     let change = TableChange { definition: Some(layout().definition().clone()), added, ..Default::default() };
     let ending = Ending::Aborted { reason: "Cancelled".into(), message: String::new() };
     let outcome = Some(Arc::new(Outcome { name: job.into(), ending }));
-    let commit = Commit { job: JobId(job.into()), tables: [("t".into(), change)].into(), outcome };
+    let commit =
+        Commit { job: JobId(job.into()), tables: [("t".into(), change)].into(), outcome, stream: None };
     SealedRecord::new(Record { parent, time: jiff::Timestamp::UNIX_EPOCH, horizon: 0, commits: vec![commit] })
 }

@@ -14,25 +14,29 @@ mod filesystem;
 mod layout;
 mod log;
 mod order;
+mod partitions;
 mod record;
 mod scalars;
 mod sealed;
 mod segment;
 mod statistics;
+mod stream;
 mod volume;
 
 pub use cache::{CacheCounts, ColumnCache, column_bytes};
-pub use catalog::{Catalog, Ended, Partition, StoredTable};
+pub use catalog::{Catalog, Ended, StoredTable};
 pub use chain::{Chain, History};
 pub use change::TableChange;
 pub use error::{Result, StorageError};
 pub use files::{FileId, FileKind, Files, Room, StoredFile};
 pub use filesystem::{FileSystem, Space};
 pub use layout::{BadRow, Layout, arrow_schema};
+pub use partitions::{Partition, Partitions};
 pub use record::{Commit, Ending, Outcome, Record, SealedRecord};
 pub use scalars::scalar_at;
 pub use segment::{BATCH_ROWS, DecodedColumn, Draft, MAX_SEGMENT_ROWS, Position, Segment, decode_column};
 pub use statistics::ColumnStats;
+pub use stream::{Append, Course, EventClock, StoredStream, StreamBatch, StreamChange, StreamStep};
 pub use volume::Volume;
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use dorsal_model::{Head, JobId, JobResult, LoadCounts, SubtaskCounts};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, StoredFile, TableChange, sealed};
+use crate::{Result, StoredFile, StreamChange, TableChange, sealed};
 
 /// The commits that shared one swap of the head.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub struct Record {
     pub commits: Vec<Commit>,
 }
 
-/// All that one job did.
+/// All that one job did, or one batch of a stream.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Commit {
@@ -31,11 +31,14 @@ pub struct Commit {
     /// Present for a Job, which can have several attempts. It keeps all later ones from committing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Arc<Outcome>>,
+    /// Present for a stream's start and for each of its batches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stream: Option<StreamChange>,
 }
 
 impl Commit {
     pub fn new(job: JobId, tables: BTreeMap<String, TableChange>, outcome: Option<Outcome>) -> Self {
-        Self { job, tables, outcome: outcome.map(Arc::new) }
+        Self { job, tables, outcome: outcome.map(Arc::new), stream: None }
     }
 }
 
@@ -58,7 +61,7 @@ pub enum Ending {
         /// The whole result, in order. There is at least one file, so that the columns are known.
         files: Vec<StoredFile>,
     },
-    /// It failed or was stopped, and wrote nothing.
+    /// It failed or was stopped. It wrote nothing, unless it is a stream.
     Aborted { reason: String, message: String },
     /// The resource was deleted: a Job with its result, or a table with its rows. This may follow
     /// either of the others, and goes on keeping old attempts from committing.

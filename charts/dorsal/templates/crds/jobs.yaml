@@ -40,6 +40,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.stream.lagSeconds
+      name: Lag
+      priority: 1
+      type: integer
     - jsonPath: .spec.pool
       name: Pool
       priority: 1
@@ -59,7 +63,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A SQL script or a load that runs once, as one transaction, on a pool's workers. Call it djob in kubectl, where job means batch/v1.
+        description: 'Work for a pool: a SQL script, a load or Python, which run once as one transaction, or a stream. Call it djob in kubectl, where job means batch/v1.'
         properties:
           metadata:
             properties:
@@ -90,7 +94,7 @@ spec:
                   rule: self == oldSelf
               backoffLimit:
                 default: 6
-                description: How many new attempts may follow a lost coordinator. An error in the script itself is final. Defaults to 6.
+                description: How many new attempts may follow a lost coordinator. An error in the script itself is final. For a stream, the count starts again whenever it makes progress. Defaults to 6.
                 format: int64
                 maximum: 2147483647
                 minimum: 0
@@ -100,7 +104,7 @@ spec:
                   rule: self == oldSelf
               cancel:
                 default: false
-                description: Set it to stop the Job, which then writes nothing unless it has already committed. It cannot be unset.
+                description: Set it to stop the Job, which then writes nothing beyond what it has already committed. It cannot be unset.
                 type: boolean
                 x-kubernetes-validations:
                 - message: a cancelled Job cannot be resumed
@@ -244,6 +248,43 @@ spec:
                 x-kubernetes-validations:
                 - message: cannot change; delete the Job and apply it again, or give it a new name
                   rule: '[self] == [oldSelf]'
+              mapReduce:
+                description: Python that runs beside each partition. The Job waits until its pool has python.enabled.
+                properties:
+                  into:
+                    description: A PartitionTable to which the final value, a table, is appended. Without it, that value is the Job's result.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  keepTogether:
+                    description: Columns of the source. All rows that are equal in them reach the same call of map, in the order of the table's sortBy, or of the source's ORDER BY if it has one.
+                    items:
+                      maxLength: 64
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                  python:
+                    description: A module that defines map(table), which gets a pyarrow.Table, and may define reduce(a, b) and final(value). The Job's parameters are in its global dict `parameters`.
+                    maxLength: 262144
+                    type: string
+                    x-kubernetes-validations:
+                    - message: the script is empty
+                      rule: self.trim() != ''
+                  source:
+                    description: A query. map is called with its rows from each partition.
+                    maxLength: 262144
+                    type: string
+                    x-kubernetes-validations:
+                    - message: the script is empty
+                      rule: self.trim() != ''
+                required:
+                - python
+                - source
+                type: object
+                x-kubernetes-validations:
+                - message: cannot change; delete the Job and apply it again, or give it a new name
+                  rule: '[self] == [oldSelf]'
               parallelism:
                 default: 2
                 description: The most threads that the Job uses on each worker, from 1 to 1024. It may be changed while the Job runs. Defaults to 2.
@@ -278,8 +319,12 @@ spec:
                 maximum: 9
                 minimum: 0
                 type: integer
+              scheduledBy:
+                description: Set on the runs of a ScheduledJob, to its name. It fixes the priority at 4.
+                maxLength: 52
+                type: string
               sql:
-                description: The script. Statements run in order, later ones see earlier writes, and the last one gives the result. The Job waits for tables that do not exist yet. A Job has either sql or load.
+                description: The script. Statements run in order, later ones see earlier writes, and the last one gives the result. The Job waits for tables that do not exist yet. A Job has one of sql, load, mapReduce and stream.
                 maxLength: 262144
                 type: string
                 x-kubernetes-validations:
@@ -287,6 +332,72 @@ spec:
                   rule: self.trim() != ''
                 - message: cannot change; delete the Job and apply it again, or give it a new name
                   rule: self == oldSelf
+              stream:
+                description: A query over the rows that are appended to a table. It runs until it is cancelled, and each batch is one transaction.
+                properties:
+                  into:
+                    description: The PartitionTable that takes the query's rows.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  sql:
+                    description: A query. In it, the table has only the batch's rows, and other tables are whole.
+                    maxLength: 262144
+                    type: string
+                    x-kubernetes-validations:
+                    - message: the query is empty
+                      rule: self.trim() != ''
+                  start:
+                    default: Earliest
+                    description: Earliest begins with the rows that the table has. Latest takes only those that are appended once the Job is Ready. Defaults to Earliest.
+                    enum:
+                    - Earliest
+                    - Latest
+                    type: string
+                  table:
+                    description: The PartitionTable to follow, by its resource name or its SQL name.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  window:
+                    description: Holds rows back until their window of time has closed. Without it, sql sees each batch of new rows.
+                    properties:
+                      column:
+                        description: The TIMESTAMP or TIMESTAMPTZ column that has each row's time. The query also gets the columns window_start and window_end.
+                        maxLength: 64
+                        minLength: 1
+                        type: string
+                      lateness:
+                        default: 0s
+                        description: A window closes when a row arrives whose time is this far past the window's end. Defaults to 0s.
+                        maxLength: 40
+                        minLength: 2
+                        pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
+                        type: string
+                      size:
+                        description: The length of each window, such as 500ms, 1m or 1h30m. Windows are counted from the start of 1970, in UTC.
+                        maxLength: 40
+                        minLength: 2
+                        pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be longer than nothing
+                          rule: self.matches('[1-9]')
+                    required:
+                    - column
+                    - size
+                    type: object
+                required:
+                - into
+                - sql
+                - table
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .into
+                  message: a stream cannot write to the table that it follows, which would be a cycle
+                  rule: self.into != self.table
+                - message: cannot change; delete the Job and apply it again, or give it a new name
+                  rule: '[self] == [oldSelf]'
               ttlSecondsAfterFinished:
                 description: How many seconds after status.completionTime the Job is deleted, with its result. It stays while a Job that is after it has yet to start. It may be changed. By default the Job is kept. A GitOps tool applies a deleted Job again, and then it runs again.
                 format: int64
@@ -295,17 +406,29 @@ spec:
             type: object
             x-kubernetes-validations:
             - fieldPath: .sql
-              message: a Job needs exactly one of sql and load
-              rule: has(self.sql) != has(self.load)
+              message: a Job needs exactly one of sql, load, mapReduce, stream
+              rule: '[has(self.sql), has(self.load), has(self.mapReduce), has(self.stream)].exists_one(set, set)'
             - fieldPath: .parameters
               message: YAML reads a plain name such as n, y, on or off as true or false; quote it
               rule: '!dyn(self).parameters[?''true''].hasValue() && !dyn(self).parameters[?''false''].hasValue()'
+            - fieldPath: .priority
+              message: the runs of a ScheduledJob always have priority 4
+              rule: '!has(self.scheduledBy) || self.priority == 4'
             - fieldPath: .load
               message: cannot change; delete the Job and apply it again, or give it a new name
               rule: has(self.load) == has(oldSelf.load)
+            - fieldPath: .mapReduce
+              message: cannot change; delete the Job and apply it again, or give it a new name
+              rule: has(self.mapReduce) == has(oldSelf.mapReduce)
+            - fieldPath: .stream
+              message: cannot change; delete the Job and apply it again, or give it a new name
+              rule: has(self.stream) == has(oldSelf.stream)
             - fieldPath: .activeDeadlineSeconds
               message: cannot change; delete the Job and apply it again, or give it a new name
               rule: has(self.activeDeadlineSeconds) == has(oldSelf.activeDeadlineSeconds) && (!has(self.activeDeadlineSeconds) || self.activeDeadlineSeconds == oldSelf.activeDeadlineSeconds)
+            - fieldPath: .scheduledBy
+              message: cannot change; delete the Job and apply it again, or give it a new name
+              rule: has(self.scheduledBy) == has(oldSelf.scheduledBy) && (!has(self.scheduledBy) || self.scheduledBy == oldSelf.scheduledBy)
             - fieldPath: .parameters
               message: cannot change; delete the Job and apply it again, or give it a new name
               rule: '[dyn(self).parameters] == [dyn(oldSelf).parameters]'
@@ -325,7 +448,7 @@ spec:
                 format: date-time
                 type: string
               conditions:
-                description: Complete and Failed, as in batch/v1; a cancelled Job is Failed with the reason Cancelled. Reconciling and Stalled say the same to tools that use kstatus.
+                description: Complete and Failed, as in batch/v1; a cancelled Job is Failed with the reason Cancelled. Reconciling and Stalled say the same to tools that use kstatus. A stream is Ready while it follows its table.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -369,6 +492,11 @@ spec:
               duration:
                 description: The time from startTime to completionTime, as in 1m 5s.
                 type: string
+              forgivenAttempts:
+                description: A stream's attempts before the last one that made progress. They do not count toward backoffLimit.
+                format: int64
+                minimum: 0
+                type: integer
               load:
                 description: What a load has read so far. None of it is in the table until the Job succeeds.
                 properties:
@@ -414,6 +542,9 @@ spec:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              output:
+                description: The last 8 KiB that a mapReduce's Python has printed in the current attempt.
+                type: string
               phase:
                 default: Pending
                 description: Pending, Running, Succeeded, Failed or Cancelled. The last three are final.
@@ -452,6 +583,50 @@ spec:
                 - BackoffLimitExceeded
                 - DeadlineExceeded
                 type: string
+              stream:
+                description: How far a stream has come.
+                properties:
+                  batches:
+                    description: The batches committed.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  closedUntil:
+                    description: All windows before this time have closed.
+                    type: string
+                  lagRows:
+                    description: The rows appended to the table and not read yet.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  lagSeconds:
+                    description: For how long the oldest work that the stream could do has waited. It is 0 when there is none.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  lateRows:
+                    description: The rows left out because their window had closed, or because their time is NULL.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  readRows:
+                    description: The rows taken from the table, late ones included.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  writtenRows:
+                    description: The rows appended to `into`.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                required:
+                - batches
+                - lagRows
+                - lagSeconds
+                - lateRows
+                - readRows
+                - writtenRows
+                type: object
               subtasks:
                 description: The subtasks of the current attempt. There is about one for each partition that a scan reads, and one for each file of a load.
                 properties:

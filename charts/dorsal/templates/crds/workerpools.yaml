@@ -594,6 +594,45 @@ spec:
               priorityClassName:
                 description: The pods' PriorityClass. It has no bearing on the priority of Jobs.
                 type: string
+              python:
+                description: The runner that mapReduce Jobs need. A change replaces the pods.
+                properties:
+                  enabled:
+                    default: false
+                    description: Whether each worker's pod has a container that runs Python. Defaults to false.
+                    type: boolean
+                  image:
+                    description: Any image that has python3, version 3.10 or later, with pyarrow. Dorsal brings its own code. Defaults to the chart's python.image.
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                  resources:
+                    description: That container's CPU and memory. By default it may use 2Gi.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          maxLength: 32
+                          minimum: 0
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        description: What it may use at most. With no memory limit, it budgets by its memory request.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          maxLength: 32
+                          minimum: 0
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        description: 'What the container is guaranteed, such as cpu: 500m and memory: 2Gi.'
+                        type: object
+                    type: object
+                type: object
               repairAfterSeconds:
                 description: How many seconds a worker may be down before its replicas are rebuilt on the others. It is replaced by an empty one after five times as long on a node that is not Ready, or as soon as that is done if the Node is deleted. The default is 60.
                 format: int64
@@ -612,7 +651,7 @@ spec:
                       minimum: 0
                       pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                       x-kubernetes-int-or-string: true
-                    description: What each worker may use at most. With no memory limit, it budgets by its memory request.
+                    description: What it may use at most. With no memory limit, it budgets by its memory request.
                     type: object
                   requests:
                     additionalProperties:
@@ -623,7 +662,7 @@ spec:
                       minimum: 0
                       pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                       x-kubernetes-int-or-string: true
-                    description: 'What each worker is guaranteed, such as cpu: 500m and memory: 2Gi.'
+                    description: 'What the container is guaranteed, such as cpu: 500m and memory: 2Gi.'
                     type: object
                 type: object
               scheduler:
@@ -633,7 +672,7 @@ spec:
                     description: Whether a thread that no job may take goes to a job beyond its parallelism. Changing it replaces the pods. Defaults to false.
                     type: boolean
                   maxRunningJobs:
-                    description: A Job waits while this many Jobs of its priority or higher run in the pool. Lower ones and interactive queries do not count, so each priority can have this many running. Waiting Jobs start highest first, and every 30 seconds in the queue count as one more level, so that none starves. The default is 8 for each worker.
+                    description: A Job waits while this many Jobs of its priority or higher run in the pool. Lower ones and interactive queries do not count, nor do streams, so each priority can have this many running. Waiting Jobs start highest first, and every 30 seconds in the queue count as one more level, so that none starves. The default is 8 for each worker.
                     format: int64
                     maximum: 10000
                     minimum: 1

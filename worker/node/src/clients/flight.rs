@@ -25,7 +25,7 @@ use tonic::{Request, Response, Status};
 
 use super::{Caller, Directory, upload};
 use crate::job::{Interactive, Rows, read_result};
-use crate::protocol::{CANCEL, DESCRIBE, LOAD, PARALLELISM_HEADER, PRIORITY_HEADER, RESULT};
+use crate::protocol::{CANCEL, DESCRIBE, LOAD, PARALLELISM_HEADER, PRIORITY_HEADER, RESULT, TRIGGER};
 use crate::tables::not_found;
 use crate::worker::Worker;
 
@@ -159,6 +159,12 @@ impl FlightSqlService for FlightSql {
         let reply = match kind.as_str() {
             DESCRIBE => Some(self.describe(text(body)?)?),
             CANCEL => self.job(&request)?.cancel(text(body)?).await.map(|()| None)?,
+            TRIGGER => {
+                self.job(&request)?.caller.check_may_write()?;
+                let (name, time): (String, Option<String>) = serde_json::from_slice(body)
+                    .map_err(|error| Status::invalid_argument(error.to_string()))?;
+                Some(self.directory.trigger(&name, time.as_deref()).await?.into())
+            }
             other => return Err(unknown(other)),
         };
         Ok(Response::new(stream::iter(reply.map(arrow_flight::Result::new).map(Ok)).boxed()))

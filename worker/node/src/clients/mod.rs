@@ -33,6 +33,13 @@ pub trait Directory: Send + Sync + 'static {
 
     /// The Job that has this name now.
     async fn job_id(&self, name: &str) -> Result<Option<JobId>>;
+
+    /// Makes a run of a ScheduledJob, as if at `time`, and gives its name. In a cluster, that is
+    /// for the user's own rights to allow, so no worker does it.
+    async fn trigger(&self, _name: &str, _time: Option<&str>) -> Result<String> {
+        Err(FailureKind::Invalid
+            .because("a run is a Job resource; trigger it through a kubeconfig, with no URL"))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

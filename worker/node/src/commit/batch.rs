@@ -1,13 +1,14 @@
 //! Decides which waiting commits may go into the next record. This is the rebase: it runs anew on
 //! every head that a swap is tried on.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use dorsal_model::{JobId, Placement};
 use dorsal_planner::MayMatch;
-use dorsal_storage::{Catalog, Commit, Ending, FileId, Outcome, StoredFile, StoredTable};
+use dorsal_storage::{Catalog, Commit, Ending, FileId, Outcome, StoredFile, StoredTable, StreamStep};
+use jiff::Timestamp;
 
+use super::streams;
 use crate::FailureKind;
 use crate::failure::Result;
 use crate::tables::{conflict, not_found};
@@ -47,9 +48,9 @@ fn matching(catalog: &Catalog, table: &str, may_match: &MayMatch) -> Vec<FileId>
 /// The commits accepted so far on top of one head.
 pub(super) struct Batch<'a> {
     placement: &'a Placement,
-    /// The parent, with their changes to tables.
+    /// The parent, with their changes.
     view: Catalog,
-    outcomes: HashMap<JobId, Arc<Outcome>>,
+    parent: Catalog,
     pub commits: Vec<Commit>,
 }
 
@@ -63,28 +64,30 @@ pub(super) enum Verdict {
 
 impl<'a> Batch<'a> {
     pub fn on(parent: &Catalog, placement: &'a Placement) -> Self {
-        Self { placement, view: parent.clone(), outcomes: HashMap::new(), commits: Vec::new() }
+        Self { placement, view: parent.clone(), parent: parent.clone(), commits: Vec::new() }
     }
 
     /// Each of the commit's changes carries the definition that its rows were written under.
     pub fn offer(&mut self, commit: &Commit, terms: &Terms) -> Result<Verdict> {
-        let in_record = self.outcomes.get(&commit.job);
         let is_deleted = |outcome: &Arc<Outcome>| outcome.ending == Ending::Deleted;
-        match in_record.or(self.view.outcome(&commit.job)) {
+        match self.view.outcome(&commit.job) {
             None => {}
             // Only a deletion may follow another ending.
             Some(earlier) if commit.outcome.as_ref().is_some_and(is_deleted) && !is_deleted(earlier) => {}
-            Some(earlier) if in_record.is_some() => return Ok(Verdict::InRecord(Some(earlier.clone()))),
-            Some(earlier) => return Ok(Verdict::Ended(earlier.clone())),
+            Some(earlier) if self.parent.outcome(&commit.job) == Some(earlier) => {
+                return Ok(Verdict::Ended(earlier.clone()));
+            }
+            Some(earlier) => return Ok(Verdict::InRecord(Some(earlier.clone()))),
         }
         new_files(commit).try_for_each(|file| self.check_is_kept(file))?;
         self.check_terms(terms)?;
         self.check_loads(commit)?;
+        streams::check(commit, &self.view)?;
         let commit = self.with_new_definitions_only(commit.clone())?;
 
-        commit.tables.iter().for_each(|(table, change)| self.view.change(table, change));
+        // No verdict depends on the time.
+        self.view.apply(&commit, Timestamp::UNIX_EPOCH);
         let outcome = commit.outcome.clone();
-        self.outcomes.extend(outcome.clone().map(|outcome| (commit.job.clone(), outcome)));
         self.commits.push(commit);
         Ok(Verdict::InRecord(outcome))
     }
@@ -102,8 +105,7 @@ impl<'a> Batch<'a> {
 
     /// Appends have no guard, and so never conflict with each other.
     fn check_terms(&self, terms: &Terms) -> Result<()> {
-        let has_ended = |id: &JobId| self.outcomes.contains_key(id) || self.view.outcome(id).is_some();
-        if let Some((table, _)) = terms.drop_ids.iter().find(|(_, id)| has_ended(id)) {
+        if let Some((table, _)) = terms.drop_ids.iter().find(|(_, id)| self.view.outcome(id).is_some()) {
             return Err(not_found(table));
         }
         match terms.guards.iter().find(|guard| !guard.holds_in(&self.view)) {
@@ -147,7 +149,12 @@ impl<'a> Batch<'a> {
 }
 
 fn new_files(commit: &Commit) -> impl Iterator<Item = &StoredFile> {
-    let segments = commit.tables.values().flat_map(|change| &change.added).map(|segment| &segment.file);
+    let open = commit.stream.iter().filter_map(|change| match &change.step {
+        StreamStep::Batch(batch) => Some(&batch.open),
+        StreamStep::Start { .. } => None,
+    });
+    let segments =
+        commit.tables.values().chain(open).flat_map(|change| &change.added).map(|segment| &segment.file);
     segments.chain(commit.outcome.iter().flat_map(|outcome| outcome.ending.files()))
 }
 

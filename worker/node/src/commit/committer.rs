@@ -41,7 +41,7 @@ pub(crate) struct Pending {
 }
 
 enum Wish {
-    Commit(Commit),
+    Commit(Box<Commit>),
     /// Any record after this one, for the sake of its horizon.
     RecordAfter(u64),
 }
@@ -59,7 +59,7 @@ impl Pending {
 impl Worker {
     pub(crate) async fn commit(&self, commit: Commit, terms: Terms, staged: Staged) -> Answer {
         let _timer = self.metrics.commit_seconds.start_timer();
-        self.wait_for_record(Wish::Commit(commit), terms, staged).await
+        self.wait_for_record(Wish::Commit(Box::new(commit)), terms, staged).await
     }
 
     /// Makes the chain longer than `sequence`, with an empty record if need be.

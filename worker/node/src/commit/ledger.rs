@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dorsal_model::Head;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 use tokio::time::sleep;
 
 use super::{HeadStore, HeadVersion, Snapshot};
@@ -19,13 +19,15 @@ const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(crate) struct Ledger {
     pub store: Arc<dyn HeadStore>,
+    /// Wakes those who wait for a commit. It may lag behind the chain until the next look for one.
+    pub sequence: watch::Sender<u64>,
     /// Lets one caller fetch what many wait for.
     fetching: Mutex<()>,
 }
 
 impl Ledger {
     pub fn new(store: Arc<dyn HeadStore>) -> Self {
-        Self { store, fetching: Mutex::default() }
+        Self { store, sequence: watch::Sender::new(0), fetching: Mutex::default() }
     }
 }
 
@@ -75,6 +77,7 @@ impl Worker {
     /// Makes `committed` part of this worker's chain.
     pub(crate) async fn catch_up(self: &Arc<Self>, committed: Head) -> Result<()> {
         if self.volume.chain.head() == committed {
+            self.announce_head();
             return Ok(());
         }
         let before = self.volume.chain.head();
@@ -84,6 +87,7 @@ impl Worker {
                 self.fetch_records(committed).await?;
             }
         }
+        self.announce_head();
         if self.volume.chain.head() != before {
             self.upkeep.changed.notify_one();
         }
@@ -94,6 +98,13 @@ impl Worker {
                 committed.sequence, self.config.name
             ))),
         }
+    }
+
+    fn announce_head(&self) {
+        self.ledger.sequence.send_if_modified(|told| {
+            let sequence = self.volume.chain.head().sequence;
+            std::mem::replace(told, sequence) != sequence
+        });
     }
 
     pub(super) async fn mark(&self, committed: Head) -> Result<Head> {

@@ -5,6 +5,7 @@ mod committer;
 mod head;
 mod ledger;
 mod pins;
+mod streams;
 mod transfer;
 
 pub(crate) use batch::{Guard, Terms};

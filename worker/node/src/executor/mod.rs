@@ -3,6 +3,7 @@
 //! A subtask is a future, and a slice is one poll of it. A future that waits for the disk or the
 //! network has returned from its poll, so it holds no thread.
 
+mod occupy;
 mod task;
 mod usage;
 
@@ -19,6 +20,7 @@ use dorsal_scheduler::{JobKey, Kind, Levels, Scheduler};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::time::Instant;
 
+pub(crate) use self::occupy::occupy;
 pub(crate) use self::usage::{Meter, Standing, Usage};
 use crate::Config;
 use crate::memory::Budget;
@@ -193,7 +195,7 @@ impl Executor {
 /// A job's access to this worker's threads and memory. It leaves the queues when this is dropped.
 pub(crate) struct JobThreads {
     executor: Arc<Executor>,
-    id: JobId,
+    pub id: JobId,
     key: JobKey,
     pub meter: Arc<Meter>,
     pub memory: Arc<dyn MemoryPool>,
@@ -203,7 +205,12 @@ impl JobThreads {
     /// How many subtasks to have under way: enough to fill the job's threads while as many wait
     /// for the disk, and no more, since each holds memory.
     pub fn at_once(&self) -> usize {
-        self.executor.state.lock().scheduler.width(self.key).max(1) * 2
+        self.width() * 2
+    }
+
+    /// How many threads the job could hold at once.
+    pub fn width(&self) -> usize {
+        self.executor.state.lock().scheduler.width(self.key).max(1)
     }
 
     /// An empty reservation of the job's memory.

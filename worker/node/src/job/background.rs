@@ -6,7 +6,9 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use dorsal_model::{CANCELLED, JobId, LoadCounts, Share, SubtaskCounts, Wait, Work, resource_name};
+use dorsal_model::{
+    CANCELLED, JobId, LoadCounts, Share, StreamProgress, SubtaskCounts, Wait, Work, resource_name,
+};
 use dorsal_planner::{Parameters, Script};
 use dorsal_storage::{Commit, Ending, Outcome};
 use tokio::time::sleep;
@@ -15,7 +17,7 @@ use super::conflicts::until_no_conflict;
 use super::registry::{Origin, Running, State};
 use super::results::store_result;
 use super::transaction::Transaction;
-use super::{Staged, load};
+use super::{Staged, load, map_reduce, stream};
 use crate::commit::Terms;
 use crate::failure::Result;
 use crate::peers::Request;
@@ -54,6 +56,23 @@ impl BackgroundJob {
         self.job.progress().load.clone()
     }
 
+    /// The end of what its Python has printed, if anything.
+    pub fn printed(&self) -> Option<String> {
+        Some(self.job.progress().printed.clone()).filter(|printed| !printed.is_empty())
+    }
+
+    /// How far a stream has come, from its start to its end.
+    pub fn stream_progress(&self) -> Option<StreamProgress> {
+        let snapshot = self.job.worker.volume.chain.snapshot();
+        let stream = snapshot.stream(&self.order.name).filter(|stream| stream.job == self.order.id)?;
+        Some(stream.progress(self.job.worker.config.platform.now()))
+    }
+
+    /// Whether this attempt at a stream has committed a batch, or has found none to do.
+    pub fn has_advanced(&self) -> bool {
+        self.job.progress().has_advanced
+    }
+
     /// Whether its script changes a table, once that has been parsed.
     pub fn writes(&self) -> Option<bool> {
         self.writes.get().copied()
@@ -69,11 +88,16 @@ impl BackgroundJob {
     /// Runs the Job, unless the chain has ended it already. Dropping the future stops the work.
     pub async fn run(&self) -> Result<Arc<Outcome>, Wait> {
         // After a swap with no answer the attempt cannot be handed back as if it had done nothing.
-        let mut may_have_committed = false;
+        let (mut may_have_committed, is_stream) = (false, matches!(self.order.work, Work::Stream(_)));
         loop {
             let wait = match until_no_conflict(&self.job.worker, || self.try_once()).await {
                 Ok(Ok(outcome)) => return Ok(self.ended(outcome)),
                 Ok(Err(wait)) => wait,
+                Err(failure) if is_stream && stream::may_pass(&failure) => Wait::Workers(failure.brief()),
+                Err(Failure { kind: FailureKind::Cancelled, .. }) => {
+                    let message = format!("cancelled by a user; {}", self.order.work.what_stays());
+                    return Ok(self.abort(CANCELLED, &message).await);
+                }
                 Err(failure @ Failure { kind: FailureKind::Unavailable | FailureKind::Unknown, .. }) => {
                     may_have_committed |= failure.kind == FailureKind::Unknown;
                     Wait::Workers(failure.brief())
@@ -89,7 +113,7 @@ impl BackgroundJob {
         }
     }
 
-    /// Ends the Job with nothing written, unless an attempt has committed first. It tries until the
+    /// Ends the Job with nothing more written, unless an attempt has committed first. It tries until the
     /// chain has one or the other, since only then is it safe to say that the Job failed.
     pub async fn abort(&self, reason: &str, message: &str) -> Arc<Outcome> {
         let ending = Ending::Aborted { reason: reason.into(), message: message.into() };
@@ -110,6 +134,10 @@ impl BackgroundJob {
     }
 
     async fn try_once(&self) -> Result<Result<Arc<Outcome>, Wait>> {
+        if let Work::Stream(stream) = &self.order.work {
+            self.writes.get_or_init(|| true);
+            return stream::follow(&self.job, &self.order.name, stream, &self.order.parameters).await;
+        }
         let snapshot = self.job.worker.fresh_snapshot().await?;
         if let Some(outcome) = snapshot.catalog.outcome(&self.order.id) {
             return Ok(Ok(outcome.clone()));
@@ -150,6 +178,11 @@ async fn execute(
             writes.get_or_init(|| true);
             return load::from_source(transaction, *load, order.parameters).await;
         }
+        Work::MapReduce(work) => {
+            writes.get_or_init(|| work.into.is_some());
+            return map_reduce::run(transaction, *work, order.parameters).await;
+        }
+        Work::Stream(_) => return Err(FailureKind::Internal.because("a stream is not one transaction")),
     };
     writes.get_or_init(|| script.writes());
     match missing_tables(&transaction, script.tables())? {

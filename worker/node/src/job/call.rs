@@ -19,23 +19,28 @@ use crate::{Failure, ipc};
 /// The outer error is the call's, and ends it. The inner one is a single subtask's.
 pub(super) type Outputs = BoxStream<'static, Result<Result<Output>>>;
 
+pub(super) fn compose(job: &Running, stage: &Stage, inputs: Vec<Vec<Input>>) -> (Subtasks, Fragment) {
+    let (share, columns) =
+        (job.progress().share, stage.scans.iter().map(|scan| scan.columns.clone()).collect());
+    let interactive = job.is_interactive();
+    let is_notable = !interactive && !job.progress().is_following;
+    let subtasks = Subtasks { job: job.id().clone(), share, interactive, is_notable, columns, inputs };
+    (subtasks, Fragment { step: stage.fragment.clone(), broadcasts: stage.broadcasts.clone() })
+}
+
 /// Nothing happens while the stream is not polled, which is what holds back a fast worker.
 pub(super) fn send(
     job: &Arc<Running>,
-    stage: &Stage,
     peer: &Peer,
-    inputs: Vec<Vec<Input>>,
+    subtasks: Subtasks,
+    fragment: Fragment,
+    schema: SchemaRef,
 ) -> Result<Outputs> {
-    let (share, columns) =
-        (job.progress().share, stage.scans.iter().map(|scan| scan.columns.clone()).collect());
-    let subtasks =
-        Subtasks { job: job.id().clone(), share, interactive: job.is_interactive(), columns, inputs };
-    let fragment = Fragment { step: stage.fragment.clone(), broadcasts: stage.broadcasts.clone() };
     if peer.is_local() {
         return Ok(subtask::run(job.worker.clone(), subtasks, fragment).map(Ok).boxed());
     }
     let frames = job.worker.call(peer, Request::Subtasks(subtasks), fragment.encode()?);
-    let receiver = Receiver { job: job.clone(), schema: stage.output.clone(), frames };
+    let receiver = Receiver { job: job.clone(), schema, frames };
     let outputs = stream::try_unfold(receiver, |mut receiver| async move {
         Ok::<_, Failure>(receiver.next_output().await?.map(|output| (output, receiver)))
     });

@@ -20,12 +20,14 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::call::{self, Outputs};
+use super::map_reduce;
 use super::registry::Running;
 use super::relay::relay;
 use super::routing::{self, Candidate};
 use crate::failure::Result;
 use crate::metrics::Retry;
 use crate::peers::{Peer, Pool};
+use crate::python::Program;
 use crate::scan::Input;
 use crate::subtask::{Output, READ_AHEAD_BYTES};
 use crate::{Failure, FailureKind};
@@ -34,16 +36,18 @@ use crate::{Failure, FailureKind};
 const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
-/// `numbers` has each segment's place in its table, if the stage numbers the rows.
+/// `numbers` has each segment's place in its table, if the stage numbers the rows. With a `program`,
+/// the subtasks' rows go to its map, and the stage's rows are the values that workers made of them.
 pub(super) fn run(
     job: Arc<Running>,
     stage: Stage,
     replication_factor: usize,
     numbers: HashMap<FileId, u32>,
+    program: Option<Arc<Program>>,
 ) -> BoxStream<'static, Result<RecordBatch>> {
     // Apart from the merge, so that workers are kept busy and failures retried while it has no thread.
     let outputs = relay(move |merge| async move {
-        Dispatch::new(job, stage, replication_factor, numbers).run(merge).await
+        Dispatch::new(job, stage, replication_factor, numbers, program).run(merge).await
     });
     outputs.map_ok(|due| stream::iter(due.into_iter().flatten()).map(Ok)).try_flatten().boxed()
 }
@@ -69,6 +73,7 @@ struct Dispatch {
     stage: Stage,
     replication_factor: usize,
     numbers: HashMap<FileId, u32>,
+    program: Option<Arc<Program>>,
     unsent: BTreeMap<usize, Subtask>,
     calls: Vec<Call>,
     done: BTreeMap<usize, Output>,
@@ -85,6 +90,7 @@ impl Dispatch {
         stage: Stage,
         replication_factor: usize,
         numbers: HashMap<FileId, u32>,
+        program: Option<Arc<Program>>,
     ) -> Self {
         let subtasks = (0..stage.subtasks.len())
             .map(|number| (number, Subtask { number, failures: Vec::new(), give_up_at: None }));
@@ -94,6 +100,7 @@ impl Dispatch {
             stage,
             replication_factor,
             numbers,
+            program,
             unsent,
             calls,
             done,
@@ -236,7 +243,15 @@ impl Dispatch {
         for (member, open) in assigned {
             let peer = pool.members[member].clone();
             let inputs = open.iter().map(|subtask| self.inputs(subtask)).collect();
-            self.calls.push(Call { outputs: call::send(&self.job, &self.stage, &peer, inputs)?, peer, open });
+            let (subtasks, fragment) = call::compose(&self.job, &self.stage, inputs);
+            let outputs = match &self.program {
+                None => call::send(&self.job, &peer, subtasks, fragment, self.stage.output.clone())?,
+                Some(program) => {
+                    let numbers = open.iter().map(|subtask| subtask.number).collect();
+                    map_reduce::send(&self.job, &peer, program.task(subtasks, numbers), fragment)?
+                }
+            };
+            self.calls.push(Call { outputs, peer, open });
         }
         Ok(())
     }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::execution::SendableRecordBatchStream;
-use dorsal_model::{LoadCounts, Share, Table};
+use dorsal_model::{CANCELLED, LoadCounts, Share, Table};
 use dorsal_planner::{Parameters, Script};
-use dorsal_storage::{Commit, TableChange};
+use dorsal_storage::{Commit, Ending, Outcome, TableChange};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
@@ -68,9 +68,27 @@ impl Interactive {
         let answers =
             self.worker.ask_all::<Option<Result<()>>>(|| Request::Cancel(job.into(), self.caller.clone()));
         let answer = answers.await?.into_iter().find_map(|(_, answer)| answer?);
-        answer.unwrap_or_else(|| {
-            Err(FailureKind::NotFound.because(format!("no job with the id or name {job} is running")))
-        })
+        match answer {
+            Some(answer) => answer,
+            None => self.cancel_stream(job).await,
+        }
+    }
+
+    /// A stream that nobody runs still keeps its table's appends, until it is ended.
+    async fn cancel_stream(&self, wanted: &str) -> Result<()> {
+        let snapshot = self.worker.volume.chain.snapshot();
+        let Some((name, stream)) =
+            snapshot.streams().find(|(name, stream)| *name == wanted || stream.job.0 == wanted)
+        else {
+            return Err(
+                FailureKind::NotFound.because(format!("no job with the id or name {wanted} is running"))
+            );
+        };
+        self.caller.check_may_write()?;
+        let ending = Ending::Aborted { reason: CANCELLED.into(), message: "cancelled by a user".into() };
+        let commit =
+            Commit::new(stream.job.clone(), Default::default(), Some(Outcome { name: name.clone(), ending }));
+        self.worker.commit(commit, Terms::default(), Staged::new(&self.worker)).await.map(drop)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Coordinating a job: one transaction, from its snapshot to its commit.
 
+mod append;
 mod background;
 mod buffer;
 mod call;
@@ -10,6 +11,7 @@ mod deletion;
 mod dispatch;
 mod interactive;
 mod load;
+mod map_reduce;
 mod preview;
 mod registry;
 mod relay;
@@ -20,6 +22,7 @@ mod retention;
 mod rewrite;
 mod routing;
 mod staging;
+mod stream;
 mod transaction;
 mod writer;
 
@@ -29,6 +32,7 @@ pub(crate) use deletion::delete_job;
 pub(crate) use interactive::{Interactive, define_tables};
 pub(crate) use load::{FileTask, read_file};
 pub(crate) use registry::{Coordinated, Origin, Registry};
+pub(crate) use relay::relay;
 pub(crate) use removals::Removals;
 pub use results::Rows;
 pub(crate) use results::read_result;

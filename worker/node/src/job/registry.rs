@@ -73,6 +73,15 @@ pub(crate) struct Progress {
     pub subtasks: SubtaskCounts,
     #[serde(skip)]
     pub load: Option<LoadCounts>,
+    /// The end of what a mapReduce has printed.
+    #[serde(skip)]
+    pub printed: String,
+    /// Whether the chain notes appends for this stream.
+    #[serde(skip)]
+    pub is_following: bool,
+    /// Whether this attempt at a stream has committed a batch, or has found none to do.
+    #[serde(skip)]
+    pub has_advanced: bool,
     pub end: Option<(State, Timestamp)>,
 }
 
@@ -158,19 +167,20 @@ pub(super) struct Running {
     pub worker: Arc<Worker>,
     pub threads: Arc<JobThreads>,
     entry: Arc<Entry>,
-    expires: Instant,
+    since: Mutex<Instant>,
 }
 
 impl Running {
     pub fn start(worker: Arc<Worker>, id: JobId, origin: Origin, share: Share) -> Arc<Self> {
         let kind = if origin.user().is_some() { Kind::Interactive } else { Kind::Background };
         let threads = worker.executor.join(&id, share, kind);
+        let (subtasks, load, printed, is_following, has_advanced, end) = Default::default();
         let progress =
-            Mutex::new(Progress { share, subtasks: SubtaskCounts::default(), load: None, end: None });
+            Mutex::new(Progress { share, subtasks, load, printed, is_following, has_advanced, end });
         let (start_time, meter, stop) = (Timestamp::now(), threads.meter.clone(), CancellationToken::new());
         let entry = Arc::new(Entry { id, origin, start_time, meter, progress, stop });
         worker.jobs.0.lock().running.push(entry.clone());
-        Arc::new(Self { expires: Instant::now() + worker.config.max_snapshot_age, worker, threads, entry })
+        Arc::new(Self { since: Mutex::new(Instant::now()), worker, threads, entry })
     }
 
     /// One of the worker's own, which takes the least share.
@@ -196,14 +206,24 @@ impl Running {
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        match timeout_at(self.expires, self.entry.stop.run_until_cancelled(self.threads.run(work))).await {
-            Ok(Some(ended)) => ended,
-            Ok(None) => Err(FailureKind::Cancelled.because("cancelled by a user; nothing was written")),
+        let expires = *self.since.lock() + self.worker.config.max_snapshot_age;
+        match timeout_at(expires, self.unless_cancelled(self.threads.run(work))).await {
+            Ok(ended) => ended?,
             Err(_) => Err(FailureKind::SnapshotExpired.because(format!(
                 "a job may keep its snapshot for {} s at most; nothing was written, so split it into shorter ones",
                 self.worker.config.max_snapshot_age.as_secs()
             ))),
         }
+    }
+
+    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let ended = self.entry.stop.run_until_cancelled(work).await;
+        ended.ok_or_else(|| FailureKind::Cancelled.because("cancelled by a user; nothing was written"))
+    }
+
+    /// For a job that has let go of its snapshot, and is to take another.
+    pub fn renew(&self) {
+        *self.since.lock() = Instant::now();
     }
 
     /// The first call decides.

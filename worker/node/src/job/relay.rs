@@ -13,7 +13,7 @@ use crate::failure::Result;
 
 /// All that `make` sends, and then its failure if it has one, so that a part never passes for the
 /// whole. The task goes on while the reader does not poll, and stops when the stream is dropped.
-pub(super) fn relay<T, F>(make: impl FnOnce(mpsc::Sender<T>) -> F) -> impl Stream<Item = Result<T>>
+pub(crate) fn relay<T, F>(make: impl FnOnce(mpsc::Sender<T>) -> F) -> impl Stream<Item = Result<T>>
 where
     F: Future<Output = Result<()>> + Send + 'static,
 {

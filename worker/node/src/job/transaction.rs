@@ -10,8 +10,10 @@ use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use datafusion::error::Result as SqlResult;
 use datafusion::execution::SendableRecordBatchStream;
-use dorsal_planner::{Capacity, Host, MayMatch, ROW_NUMBER, Script, Stage, SystemTable};
-use dorsal_storage::{Catalog, Commit, Layout, Outcome, Segment, StoredTable, TableChange};
+use dorsal_planner::{Capacity, Host, MapSource, MayMatch, ROW_NUMBER, Script, Stage, SystemTable};
+use dorsal_storage::{
+    Catalog, Commit, Layout, Outcome, Partitions, Segment, StoredTable, StreamChange, TableChange,
+};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
@@ -39,6 +41,7 @@ struct State {
     changes: BTreeMap<String, TableChange>,
     guards: Vec<Guard>,
     claims: Vec<Claim>,
+    stream: Option<StreamChange>,
 }
 
 impl Transaction {
@@ -47,8 +50,8 @@ impl Transaction {
     }
 
     fn new(tables: Tables, job: Arc<Running>, snapshot: Arc<Snapshot>) -> Arc<Self> {
-        let (changes, guards, claims) = Default::default();
-        let state = Mutex::new(State { view: snapshot.catalog.clone(), changes, guards, claims });
+        let (changes, guards, claims, stream) = Default::default();
+        let state = Mutex::new(State { view: snapshot.catalog.clone(), changes, guards, claims, stream });
         let writer = Writer::new(job.worker.clone(), job.threads.clone(), snapshot.catalog.head().sequence);
         Arc::new(Self { job, writer, snapshot, tables, state })
     }
@@ -81,6 +84,26 @@ impl Transaction {
         Ok(self.job.worker.engine.run_script(script, self.clone(), self.job.threads.memory.clone()).await?)
     }
 
+    /// The same for a mapReduce's source.
+    pub async fn map_source(self: &Arc<Self>, script: Script, keep_together: &[String]) -> Result<MapSource> {
+        let (engine, memory) = (&self.job.worker.engine, self.job.threads.memory.clone());
+        Ok(engine.run_map_source(script, keep_together, self.clone(), memory).await?)
+    }
+
+    /// From here on, queries see only these of the table's segments. The table itself does not change.
+    pub fn narrow(&self, table: &str, partitions: Partitions) {
+        self.state.lock().view.narrow(table, partitions);
+    }
+
+    pub fn change_stream(&self, change: StreamChange) {
+        self.state.lock().stream = Some(change);
+    }
+
+    /// How many replicas each of the stage's subtasks can count on.
+    pub fn replicas(&self, stage: &Stage) -> usize {
+        stage.scans.iter().map(|scan| self.tables[&scan.name].replication_factor).min().unwrap_or(1)
+    }
+
     /// Keeps compaction off the table until the transaction ends.
     pub fn claim(&self, table: &str) {
         self.state.lock().claims.push(self.job.worker.removals.claim(table));
@@ -107,9 +130,9 @@ impl Transaction {
 
     /// For a Job, gives the outcome that the chain holds, which may be another attempt's.
     pub async fn commit(&self, outcome: Option<Outcome>) -> Result<Option<Arc<Outcome>>> {
-        let (tables, guards) = {
+        let (tables, guards, stream) = {
             let mut state = self.state.lock();
-            (std::mem::take(&mut state.changes), std::mem::take(&mut state.guards))
+            (std::mem::take(&mut state.changes), std::mem::take(&mut state.guards), state.stream.take())
         };
         let changed = || tables.keys().map(|name| &self.tables[name]);
         let terms = Terms {
@@ -117,7 +140,7 @@ impl Transaction {
             drop_ids: changed().map(|table| (table.name.clone(), table.drop_id.clone())).collect(),
             guards,
         };
-        let commit = Commit::new(self.job.id().clone(), tables, outcome);
+        let commit = Commit { stream, ..Commit::new(self.job.id().clone(), tables, outcome) };
         self.job.worker.commit(commit, terms, self.writer.staged.take()).await
     }
 }
@@ -154,13 +177,12 @@ impl Host for Transaction {
     }
 
     fn run(self: Arc<Self>, stage: Stage) -> BoxStream<'static, SqlResult<RecordBatch>> {
-        let factors = stage.scans.iter().map(|scan| self.tables[&scan.name].replication_factor);
-        let replication_factor = factors.min().unwrap_or(1);
+        let replication_factor = self.replicas(&stage);
         let numbered = stage.scans.iter().filter(|scan| scan.columns.contains(&ROW_NUMBER));
         let numbers = numbered
             .flat_map(|scan| self.segments(&scan.name).into_iter().map(|segment| segment.file.id).zip(0..));
         let numbers = numbers.collect();
-        dispatch::run(self.job.clone(), stage, replication_factor, numbers).err_into().boxed()
+        dispatch::run(self.job.clone(), stage, replication_factor, numbers, None).err_into().boxed()
     }
 
     async fn insert(&self, table: &str, rows: SendableRecordBatchStream) -> SqlResult<u64> {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use dorsal_storage::StreamBatch;
 use dorsal_telemetry::{Scrape, jobs, zeroed};
 use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Result};
 
@@ -37,6 +38,20 @@ impl Conflict {
     const ALL: [&str; 2] = ["Head", "Rows"];
 }
 
+/// How a request to a job's Python process ended.
+#[derive(Clone, Copy)]
+pub(crate) enum PythonCall {
+    Returned,
+    Raised,
+    Crashed,
+    OutOfMemory,
+    RunnerLost,
+}
+
+impl PythonCall {
+    const ALL: [&str; 5] = ["Returned", "Raised", "Crashed", "OutOfMemory", "RunnerLost"];
+}
+
 pub(crate) struct Metrics {
     pub jobs_ended: IntCounterVec,
     pub job_seconds: HistogramVec,
@@ -48,6 +63,10 @@ pub(crate) struct Metrics {
     conflicts: IntCounterVec,
     pub peer_bytes: IntCounterVec,
     pub fetched_bytes: IntCounter,
+    python_calls: IntCounterVec,
+    stream_batches: IntCounter,
+    stream_written_rows: IntCounter,
+    stream_late_rows: IntCounter,
 }
 
 impl Metrics {
@@ -97,6 +116,24 @@ impl Metrics {
                 "dorsal_repair_fetched_bytes_total",
                 "Bytes fetched for repair and rebalancing.",
             )?,
+            python_calls: counters(
+                "dorsal_python_calls_total",
+                "Calls to the Python of mapReduce Jobs, by how they ended.",
+                "outcome",
+                &PythonCall::ALL,
+            )?,
+            stream_batches: IntCounter::new(
+                "dorsal_stream_batches_total",
+                "Streams' batches that this coordinator committed.",
+            )?,
+            stream_written_rows: IntCounter::new(
+                "dorsal_stream_written_rows_total",
+                "The rows that those wrote.",
+            )?,
+            stream_late_rows: IntCounter::new(
+                "dorsal_stream_late_rows_total",
+                "The rows that those left out as late.",
+            )?,
         })
     }
 
@@ -104,11 +141,24 @@ impl Metrics {
         self.conflicts.with_label_values(&[Conflict::ALL[cause as usize]]).inc();
     }
 
+    pub fn python_call(&self, outcome: PythonCall) {
+        self.python_calls.with_label_values(&[PythonCall::ALL[outcome as usize]]).inc();
+    }
+
+    pub fn stream_batch(&self, committed: &StreamBatch) {
+        self.stream_batches.inc();
+        self.stream_written_rows.inc_by(committed.written_rows);
+        self.stream_late_rows.inc_by(committed.late_rows);
+    }
+
     pub(super) fn add_to(&self, scrape: &Scrape) -> Result<()> {
-        for family in [&self.jobs_ended, &self.subtask_retries, &self.conflicts, &self.peer_bytes] {
+        for family in
+            [&self.jobs_ended, &self.subtask_retries, &self.conflicts, &self.peer_bytes, &self.python_calls]
+        {
             scrape.add(family)?;
         }
-        for counter in [&self.subtasks, &self.commits, &self.fetched_bytes] {
+        let of_streams = [&self.stream_batches, &self.stream_written_rows, &self.stream_late_rows];
+        for counter in [&self.subtasks, &self.commits, &self.fetched_bytes].into_iter().chain(of_streams) {
             scrape.add(counter)?;
         }
         scrape.add(&self.job_seconds)?;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use dorsal_telemetry::Scrape;
 use tokio::time::timeout;
 
-pub(crate) use self::events::{Conflict, Metrics, Retry};
+pub(crate) use self::events::{Conflict, Metrics, PythonCall, Retry};
 use crate::worker::Worker;
 
 /// A disk that hangs must not hide all else.
@@ -21,6 +21,7 @@ pub(crate) async fn text(worker: &Worker, labels: HashMap<String, String>) -> pr
     let scrape = Scrape::of_process(labels)?;
     worker.metrics.add_to(&scrape)?;
     state::threads(worker, &scrape)?;
+    state::streams(worker, &scrape)?;
     state::memory(worker, &scrape)?;
     state::safety(worker, space.ok().and_then(Result::ok), &scrape)?;
     scrape.text()

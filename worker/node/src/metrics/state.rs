@@ -39,6 +39,21 @@ pub(super) fn threads(worker: &Worker, scrape: &Scrape) -> Result<()> {
     Ok(())
 }
 
+/// From the chain, so that a stream which has no coordinator still shows.
+pub(super) fn streams(worker: &Worker, scrape: &Scrape) -> Result<()> {
+    let (snapshot, now) = (worker.volume.chain.snapshot(), worker.config.platform.now());
+    let all: Vec<_> = snapshot.streams().map(|(_, stream)| stream.progress(now)).collect();
+    let seconds = all.iter().map(|stream| stream.lag_seconds).max().unwrap_or_default();
+    let rows: u64 = all.iter().map(|stream| stream.lag_rows).sum();
+    scrape.gauge("dorsal_streams", "The pool's streams that have not ended.", all.len() as f64)?;
+    scrape.gauge(
+        "dorsal_stream_lag_seconds",
+        "The lag of the one that is furthest behind.",
+        seconds as f64,
+    )?;
+    scrape.gauge("dorsal_stream_lag_rows", "The appended rows that they have yet to read.", rows as f64)
+}
+
 pub(super) fn memory(worker: &Worker, scrape: &Scrape) -> Result<()> {
     let (config, cache) = (&worker.config, &worker.budget.cache);
     for (name, help, bytes) in [

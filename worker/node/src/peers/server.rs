@@ -13,7 +13,7 @@ use crate::failure::Result;
 use crate::fragment::Fragment;
 use crate::system::JobsHere;
 use crate::worker::Worker;
-use crate::{Failure, FailureKind, inventory, job, subtask, upkeep};
+use crate::{Failure, FailureKind, inventory, job, python, subtask, upkeep};
 
 pub(crate) fn answer_frame(worker: Arc<Worker>, frame: Frame) -> Frames {
     let refusal = match frame.header() {
@@ -65,6 +65,7 @@ async fn start(worker: Arc<Worker>, request: Request, payload: Bytes) -> Result<
         Request::Subtasks(subtasks) => {
             Ok(subtask::run_for_peer(worker, subtasks, Fragment::decode(payload)?))
         }
+        Request::Map(task) => Ok(python::map(worker, *task, Fragment::decode(payload)?)),
         Request::LoadFile(task) => Ok(job::read_file(worker, *task)),
         Request::IsClaimed(table) => one(worker.removals.is_claimed(&table)),
         Request::Retention(table) => one(upkeep::Limit::of(&worker, &table)),

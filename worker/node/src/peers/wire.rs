@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::failure::Result;
 use crate::job::FileTask;
+use crate::python::MapTask;
 use crate::subtask::Subtasks;
 use crate::{Caller, FailureKind};
 
@@ -78,6 +79,8 @@ pub(crate) enum Request {
     Discard(Vec<FileId>),
     /// Runs the fragment in the payload. Gives `Reply` frames.
     Subtasks(Subtasks),
+    /// The same, and gives the rows to Python. Gives the frames of its `Reply`.
+    Map(Box<MapTask>),
     /// Turns a file into segments. Gives the frames of a load's subtask.
     LoadFile(Box<FileTask>),
     /// Gives whether one of its jobs is taking rows out of the table.
@@ -99,7 +102,7 @@ impl Request {
     /// What its bytes count as.
     pub(super) fn purpose(&self) -> &'static str {
         match self {
-            Self::Subtasks(_) | Self::LoadFile(_) => "Subtasks",
+            Self::Subtasks(_) | Self::Map(_) | Self::LoadFile(_) => "Subtasks",
             Self::Put(..) => "Writes",
             Self::Get(_) => "Fetches",
             Self::Propose

@@ -28,6 +28,7 @@ pub(crate) async fn rows(
         SystemTable::Commits => commits(worker, snapshot).await?,
         SystemTable::Jobs => jobs::rows(worker, asker).await?,
         SystemTable::Replicas => replicas(worker, snapshot).await?,
+        SystemTable::Streams => streams(worker, snapshot),
         SystemTable::Workers => workers(worker).await?,
     };
     Ok(batch(schema(table), &rows)?)
@@ -77,6 +78,19 @@ fn schema(table: SystemTable) -> Schema {
             ("row_count", Int64),
             ("bytes", Int64),
             ("cached_bytes", Int64),
+        ],
+        SystemTable::Streams => vec![
+            ("name", Utf8),
+            ("job_id", Utf8),
+            ("table_name", Utf8),
+            ("into_table", Utf8),
+            ("batches", Int64),
+            ("read_rows", Int64),
+            ("written_rows", Int64),
+            ("late_rows", Int64),
+            ("lag_rows", Int64),
+            ("lag_seconds", Int64),
+            ("closed_until", time()),
         ],
         SystemTable::Workers => vec![
             ("name", Utf8),
@@ -138,7 +152,7 @@ fn commit_row(record: &SealedRecord, commit: &Commit) -> Value {
         "sequence": record.head().sequence,
         "commit_time": record.record().time,
         "job_id": commit.job,
-        "job_name": commit.outcome.as_ref().map(|outcome| &outcome.name),
+        "job_name": commit.outcome.as_ref().map(|outcome| &outcome.name).or(commit.stream.as_ref().map(|stream| &stream.name)),
         "outcome": outcome,
         "tables": commit.tables.keys().cloned().collect::<Vec<_>>().join(","),
         "rows_added": added().map(|segment| segment.rows).sum::<u64>(),
@@ -175,6 +189,26 @@ async fn replicas(worker: &Arc<Worker>, snapshot: &Catalog) -> Result<Vec<Value>
         }));
     }
     Ok(rows)
+}
+
+fn streams(worker: &Worker, snapshot: &Catalog) -> Vec<Value> {
+    let rows = snapshot.streams().map(|(name, stream)| {
+        let progress = stream.progress(worker.config.platform.now());
+        json!({
+            "name": name,
+            "job_id": stream.job,
+            "table_name": stream.course.table,
+            "into_table": stream.course.into,
+            "batches": progress.batches,
+            "read_rows": progress.read_rows,
+            "written_rows": progress.written_rows,
+            "late_rows": progress.late_rows,
+            "lag_rows": progress.lag_rows,
+            "lag_seconds": progress.lag_seconds,
+            "closed_until": progress.closed_until,
+        })
+    });
+    rows.collect()
 }
 
 async fn workers(worker: &Arc<Worker>) -> Result<Vec<Value>> {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use dorsal_model::PartitionKey;
-use dorsal_storage::{Catalog, Segment};
+use dorsal_storage::Catalog;
 use tokio::time::{Instant, sleep};
 
 use super::merges::{Policy, Size};
@@ -88,14 +88,14 @@ impl Watched {
         now: Instant,
     ) -> (Self, Vec<Merge>) {
         let (mut watched, mut merges, mut bytes) = (BTreeMap::new(), Vec::new(), 0);
-        let partitions = catalog.table(&table.name).into_iter().flat_map(|stored| &stored.partitions);
+        let partitions = catalog.table(&table.name).into_iter().flat_map(|stored| stored.partitions.iter());
         for (key, segments) in partitions.filter(|(_, segments)| segments.len() > 1) {
             let slot = table.layout.partitioner().slot(key, pool.placement.slots.len());
             let first_live = pool.holders(slot, table.replication_factor).find(|holder| holder.is_live());
             if !first_live.is_some_and(|holder| holder.is_local()) {
                 continue;
             }
-            let sizes: Vec<_> = segments.iter().map(|segment| size(segment)).collect();
+            let sizes: Vec<_> = segments.iter().map(|segment| Size::of(segment)).collect();
             let rows = sizes.iter().map(|size| size.rows).sum();
             let mut seen = self.0.get(key).copied().unwrap_or(Seen { rows, since: now, next_try: now });
             if seen.rows != rows {
@@ -112,8 +112,4 @@ impl Watched {
         }
         (Self(watched), merges)
     }
-}
-
-fn size(segment: &Segment) -> Size {
-    Size { rows: segment.rows, bytes: segment.plain_bytes.max(segment.file.bytes) }
 }

@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use dorsal_storage::MAX_SEGMENT_ROWS;
+use dorsal_storage::{MAX_SEGMENT_ROWS, Segment};
 
 const MANY: usize = 16;
 const MOST: usize = 256;
@@ -15,12 +15,18 @@ const MOST: usize = 256;
 const FEW_ROWS: u64 = 16_384;
 
 #[derive(Clone, Copy)]
-pub(super) struct Size {
+pub(crate) struct Size {
     pub rows: u64,
     pub bytes: u64,
 }
 
-pub(super) struct Policy {
+impl Size {
+    pub fn of(segment: &Segment) -> Self {
+        Self { rows: segment.rows, bytes: segment.plain_bytes.max(segment.file.bytes) }
+    }
+}
+
+pub(crate) struct Policy {
     /// Of a merged segment, in memory.
     pub most_bytes: u64,
     pub settle: Duration,

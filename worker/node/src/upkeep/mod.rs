@@ -22,6 +22,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 pub(crate) use self::expiry::{Limit, expire_rows};
+pub(crate) use self::merges::{Policy, Size};
 pub(crate) use self::surplus::vouch;
 pub(crate) use self::survey::{Survey, result_slot};
 use crate::Failure;

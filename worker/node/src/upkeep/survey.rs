@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use dorsal_model::{Checksum, Duty, Holdings, JobId, Placement, Slot, SlotReport, TableReport};
-use dorsal_storage::{Catalog, FileId, StoredFile, StoredTable};
+use dorsal_storage::{Catalog, FileId, Segment, StoredFile, StoredTable};
 
 use crate::peers::Pool;
 use crate::tables::{KnownTable, Tables};
@@ -42,6 +42,8 @@ struct Surveyor<'a> {
     /// The files that are here, and that nothing has named so far.
     present: BTreeSet<FileId>,
     set_aside: BTreeSet<FileId>,
+    /// The segments that streams keep, by table, but for those seen among their table's own.
+    followed: BTreeMap<&'a str, BTreeMap<FileId, &'a Segment>>,
     survey: Survey,
 }
 
@@ -53,7 +55,12 @@ impl Survey {
         present: BTreeSet<FileId>,
         set_aside: BTreeSet<FileId>,
     ) -> Self {
-        let mut surveyor = Surveyor { pool, present, set_aside, survey: Self::default() };
+        let mut followed = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for (_, stream) in catalog.streams() {
+            let segments = stream.segments().map(|segment| (segment.file.id, &**segment));
+            followed.entry(stream.course.table.as_str()).or_default().extend(segments);
+        }
+        let mut surveyor = Surveyor { pool, present, set_aside, followed, survey: Self::default() };
         let mut reports: BTreeMap<_, _> =
             tables.values().map(|table| (table.name.clone(), empty_report(table, catalog))).collect();
         for (name, stored) in catalog.tables() {
@@ -89,18 +96,20 @@ impl Surveyor<'_> {
     /// Rows with no resource keep as many copies as they were written with, and lose none.
     fn table(&mut self, name: &str, stored: &StoredTable, resource: Option<&KnownTable>) -> Vec<SlotReport> {
         let partitioner = stored.definition.partitioner().ok();
-        let mut slots = BTreeMap::new();
-        for (key, segments) in &stored.partitions {
-            // If this version cannot divide the table, its files still need some place.
-            let slot = partitioner
-                .as_ref()
-                .map_or(Slot(0), |levels| levels.slot(key, self.pool.placement.slots.len()));
+        let slot_count = self.pool.placement.slots.len();
+        // If this version cannot divide the table, its files still need some place.
+        let slot_of = |key| partitioner.as_ref().map_or(Slot(0), |levels| levels.slot(key, slot_count));
+        let copies_of =
+            |file: &StoredFile| resource.map_or(file.holders.len().max(1), |table| table.replication_factor);
+        let (mut slots, mut followed) = (BTreeMap::new(), self.followed.remove(name).unwrap_or_default());
+        for (key, segments) in stored.partitions.iter() {
+            let slot = slot_of(key);
             let empty =
                 SlotReport { slot, partitions: 0, rows: 0, bytes: 0, held_partitions: 0, held_bytes: 0 };
             let (report, mut is_whole) = (slots.entry(slot).or_insert(empty), true);
             for segment in segments {
-                let copies =
-                    resource.map_or(segment.file.holders.len().max(1), |table| table.replication_factor);
+                followed.remove(&segment.file.id);
+                let copies = copies_of(&segment.file);
                 let most = &mut self.survey.holdings.most_copies;
                 if most.as_ref().is_none_or(|(most, _)| copies > *most) {
                     *most = Some((copies, name.into()));
@@ -113,6 +122,9 @@ impl Surveyor<'_> {
             }
             report.partitions += 1;
             report.held_partitions += u64::from(is_whole);
+        }
+        for Segment { file, partition, .. } in followed.into_values() {
+            self.file(file, slot_of(partition), copies_of(file), resource.is_some());
         }
         slots.into_values().collect()
     }

@@ -17,4 +17,5 @@ mod retention;
 mod scripts;
 mod slt;
 mod stopping;
+mod streams;
 mod support;

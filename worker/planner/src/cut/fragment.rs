@@ -12,7 +12,7 @@ use super::eras::Eras;
 use super::keys::{self, Key};
 use super::{Cut, subtasks};
 use crate::handover::{Handover, Remote};
-use crate::{Capacity, Stage, TableView};
+use crate::{Capacity, Stage, Subtask, TableView};
 
 /// Its subtasks' outputs, end to end, are the output of the operators that it has taken in.
 #[derive(Clone)]
@@ -135,17 +135,22 @@ impl Fragment {
         })
     }
 
-    /// The plan that gives its subtasks' rows, after the coordinator has put them through `finish`.
-    pub fn close(self, cut: &Cut, finish: Option<(Step, &DFSchemaRef)>) -> Result<LogicalPlan> {
-        let subtasks = subtasks::of(&self, cut.capacity.slots);
-        let stage = Stage {
-            subtasks: subtasks.ok_or_else(|| internal_datafusion_err!("a subtask spans slots"))?.into(),
-            scans: self.scans,
+    /// Without its broadcasts, which have yet to run.
+    pub fn stage(&self, subtasks: Vec<Subtask>) -> Result<Stage> {
+        Ok(Stage {
+            subtasks: subtasks.into(),
+            scans: self.scans.clone(),
             fragment: self.step.encode()?,
             broadcasts: Vec::new(),
             output: self.step.schema.clone(),
             work: Arc::default(),
-        };
+        })
+    }
+
+    /// The plan that gives its subtasks' rows, after the coordinator has put them through `finish`.
+    pub fn close(self, cut: &Cut, finish: Option<(Step, &DFSchemaRef)>) -> Result<LogicalPlan> {
+        let subtasks = subtasks::of(&self, cut.capacity.slots);
+        let stage = self.stage(subtasks.ok_or_else(|| internal_datafusion_err!("a subtask spans slots"))?)?;
         let (step, schema) =
             finish.unwrap_or((Step::new(Operation::Read(0), [], &stage.output), &self.schema));
         let remote = Remote { host: cut.host.clone(), stage, fragment: self.step };

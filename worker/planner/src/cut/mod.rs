@@ -11,6 +11,7 @@ mod keys;
 mod pairing;
 mod size;
 mod subtasks;
+mod whole;
 mod windows;
 
 use std::sync::Arc;

@@ -22,21 +22,31 @@ pub(super) fn scanned_row_bytes(scan: &TableView) -> usize {
 
 /// `None` if one would need partitions of several slots. Those that can give no rows are left out.
 pub(super) fn of(fragment: &Fragment, slots: usize) -> Option<Vec<Subtask>> {
+    divide(fragment, slots, true)
+}
+
+/// The same, with every partition whole.
+pub(super) fn unsplit(fragment: &Fragment, slots: usize) -> Option<Vec<Subtask>> {
+    divide(fragment, slots, false)
+}
+
+fn divide(fragment: &Fragment, slots: usize, may_split: bool) -> Option<Vec<Subtask>> {
     let (mut subtasks, mut keyed) = (Vec::new(), BTreeMap::new());
     for (scan, view) in fragment.scans.iter().enumerate() {
         let piece = |segment: &Arc<Segment>, rows| Piece { scan, segment: segment.clone(), rows, era: 0 };
         for segments in &view.partitions {
             let partition = &segments[0].partition;
             let slot = view.layout.partitioner().slot(partition, slots);
+            let whole = segments.iter().map(|segment| piece(segment, 0..segment.rows as usize));
             if fragment.is_keyed {
                 let key: Vec<_> = fragment.keys.iter().map(|key| &partition.0[key.levels[scan]]).collect();
                 let subtask = keyed.entry(key).or_insert(Subtask { slot, pieces: Vec::new() });
                 if subtask.slot != slot {
                     return None;
                 }
-                subtask
-                    .pieces
-                    .extend(segments.iter().map(|segment| piece(segment, 0..segment.rows as usize)));
+                subtask.pieces.extend(whole);
+            } else if !may_split {
+                subtasks.push(Subtask { slot, pieces: whole.collect() });
             } else {
                 let parts = split(
                     segments.iter().map(|segment| (segment.rows as usize, segment.file.bytes as usize)),

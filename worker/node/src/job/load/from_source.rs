@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use datafusion::physical_plan::memory::MemoryStream;
 use dorsal_loader::{Found, StoreError};
-use dorsal_model::{Load, LoadCounts, Wait, sql_name};
+use dorsal_model::{Load, LoadCounts, Wait, table_name};
 use dorsal_planner::Parameters;
 use dorsal_storage::Ending;
 
@@ -23,7 +23,7 @@ pub(in crate::job) async fn from_source(
     load: Load,
     parameters: Parameters,
 ) -> Result<Result<Ending, Wait>> {
-    let (table, worker) = (sql_name(&load.table.to_ascii_lowercase()), &transaction.job.worker);
+    let (table, worker) = (table_name(&load.table), &transaction.job.worker);
     let reader = reader(worker, &load.options)?;
     if let Some(wait) = missing_tables(&transaction, [&table])? {
         return Ok(Err(wait));

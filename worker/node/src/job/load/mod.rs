@@ -95,6 +95,6 @@ async fn first_rows(transaction: &Arc<Transaction>, script: Script) -> Result<Re
         .ok_or_else(|| FailureKind::Invalid.because("the condition to replace is not stable"))
 }
 
-async fn count(transaction: &Arc<Transaction>, script: Script) -> Result<u64> {
+pub(super) async fn count(transaction: &Arc<Transaction>, script: Script) -> Result<u64> {
     Ok(first_rows(transaction, script).await?.column(0).as_primitive::<Int64Type>().value(0).cast_unsigned())
 }

@@ -1,0 +1,87 @@
+//! Runs one Job to its end. Here nobody is going to bring what a Job waits for.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dorsal_crds::model::{JobId, JobResult, LoadCounts, Work};
+use dorsal_crds::{CANCELLED, Job, Wait};
+use dorsal_node::{BackgroundJob, Ending, JobOrder, Node, Outcome};
+use kube::ResourceExt;
+use tokio::time::{sleep, timeout};
+
+use crate::output;
+
+const STREAM_RETRY_PAUSE: Duration = Duration::from_secs(5);
+
+/// A Job's result, or why it has none.
+pub type Ended = Result<(JobResult, Option<LoadCounts>), String>;
+
+#[derive(Clone)]
+pub struct Attempt {
+    pub order: JobOrder,
+    cancel: bool,
+    deadline: Option<Duration>,
+}
+
+impl Attempt {
+    pub fn new(job: &Job, id: JobId) -> Self {
+        let (name, spec) = (job.name_any(), &job.spec);
+        let order = JobOrder {
+            id,
+            name,
+            work: spec.work(),
+            parameters: spec.parameters.clone(),
+            share: spec.share(),
+        };
+        Self { order, cancel: spec.cancel, deadline: spec.active_deadline_seconds.map(Duration::from_secs) }
+    }
+
+    pub fn is_stream(&self) -> bool {
+        matches!(self.order.work, Work::Stream(_))
+    }
+
+    pub async fn run(&self, node: &Node, failed_dependency: Option<&str>) -> Ended {
+        self.run_as(&node.coordinate(self.order.clone()), failed_dependency).await
+    }
+
+    pub async fn run_as(&self, job: &BackgroundJob, failed_dependency: Option<&str>) -> Ended {
+        let outcome = match failed_dependency {
+            _ if self.cancel => job.abort(CANCELLED, "cancelled by spec.cancel").await,
+            Some(name) => {
+                job.abort("DependencyFailed", &format!("Job {name}, which it is after, failed")).await
+            }
+            None => match timeout(self.deadline.unwrap_or(Duration::MAX), self.work(job)).await {
+                Ok(outcome) => outcome?,
+                Err(_) => {
+                    let message =
+                        format!("it ran past its activeDeadlineSeconds; {}", self.order.work.what_stays());
+                    job.abort("DeadlineExceeded", &message).await
+                }
+            },
+        };
+        output::printed(&self.order.name, &job.printed().unwrap_or_default());
+        match &outcome.ending {
+            Ending::Succeeded { result, load, .. } => Ok((result.clone(), load.clone())),
+            Ending::Aborted { reason, message } => Err(format!("{reason}: {message}")),
+            Ending::Deleted => Err("it has been deleted".into()),
+        }
+    }
+
+    async fn work(&self, job: &BackgroundJob) -> Result<Arc<Outcome>, String> {
+        job.run().await.map_err(|wait| match wait {
+            Wait::Tables(tables) => format!("the manifests have no PartitionTable {}", tables.join(", ")),
+            Wait::Workers(cause) | Wait::Python(cause) => cause,
+            Wait::Source(cause) => format!("{cause}. --source NAME=DIR makes a folder a source"),
+        })
+    }
+}
+
+/// Whether a stream that stopped for `cause` still has its place, and has waited to be tried again.
+pub async fn may_resume(node: &Node, order: &JobOrder, cause: &str) -> bool {
+    let has_place = node.streams().get(&order.name).is_some_and(|(job, _)| *job == order.id);
+    if has_place {
+        output::remark(&format!("stream {} waits: {cause}", order.name));
+        sleep(STREAM_RETRY_PAUSE).await;
+    }
+    has_place
+}

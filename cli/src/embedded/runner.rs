@@ -1,0 +1,51 @@
+//! Starts the Python runner with the `python3` on the PATH. It ends when this process does.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use dorsal_runner::{FILES, PACKAGE};
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+
+pub struct Runner {
+    /// It watches its standard input, which closes with this.
+    _process: Child,
+    folder: TempDir,
+}
+
+impl Runner {
+    pub async fn start(memory_bytes: u64) -> Result<Self> {
+        let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let package = folder.path().join(PACKAGE);
+        std::fs::create_dir(&package)?;
+        FILES.iter().try_for_each(|(name, source)| std::fs::write(package.join(name), source))?;
+        // The user's working folder stays the one against which PATH and PYTHONPATH are read.
+        let main =
+            format!("import sys; sys.path[0] = sys.argv.pop(1); from {PACKAGE}.__main__ import main; main()");
+        let mut process = Command::new("python3")
+            .args(["-c", &main])
+            .args([folder.path(), &folder.path().join("socket")])
+            .args(["--attached", &format!("--memory-bytes={memory_bytes}"), "--scratch"])
+            .arg(folder.path().join("scratch"))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            // Ctrl-C is for this process, whose end then ends the runner in good order.
+            .process_group(0)
+            .spawn()
+            .context("mapReduce needs python3 on the PATH, with pyarrow; cannot start it")?;
+        let mut said = BufReader::new(process.stdout.take().context("python3 has no output")?).lines();
+        loop {
+            let line = said.next_line().await?;
+            ensure!(line.is_some(), "python3 cannot run mapReduce Jobs, as it says above");
+            if line.as_deref() == Some("ready") {
+                return Ok(Self { _process: process, folder });
+            }
+        }
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.folder.path().join("socket")
+    }
+}

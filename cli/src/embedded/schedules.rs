@@ -1,0 +1,152 @@
+//! Runs the manifests' ScheduledJobs while `dorsal serve` is up, by the operator's own plan.
+//!
+//! The chain stands in for the API server: it has the runs that have ended, so none is made twice.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use dorsal_crds::model::JobId;
+use dorsal_crds::schedule::{Run, plan};
+use dorsal_crds::{CANCELLED, Job, Phase, ScheduledJob};
+use dorsal_node::{Ending, Node};
+use futures::StreamExt;
+use futures::future::{AbortHandle, Abortable, join_all};
+use futures::stream::FuturesUnordered;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
+use tokio::sync::mpsc;
+use tokio::time::sleep;
+
+use super::attempt::Attempt;
+use crate::commands::trigger::job_for;
+use crate::output;
+
+/// The wall clock may be set meanwhile, and a run's time to live is looked at this often.
+const LONGEST_SLEEP: Duration = Duration::from_secs(10);
+
+/// Hands runs to the schedules, by their names.
+pub struct Triggers(BTreeMap<String, (ScheduledJob, mpsc::UnboundedSender<Job>)>);
+
+impl Triggers {
+    pub fn trigger(&self, name: &str, time: Option<&str>) -> Result<String> {
+        let (scheduled, runs) =
+            self.0.get(name).with_context(|| format!("the manifests have no ScheduledJob {name}"))?;
+        let job = job_for(scheduled, time)?;
+        let run = job.name_any();
+        runs.send(job).map_err(|_| anyhow!("the server is stopping")).map(|()| run)
+    }
+}
+
+/// The future does the work, and ends only if there is none.
+pub fn start(node: &Arc<Node>, all: &[ScheduledJob]) -> (Triggers, impl Future<Output = ()> + use<>) {
+    let (mut triggers, mut followed) = (BTreeMap::new(), Vec::new());
+    for scheduled in all {
+        let (runs, triggered) = mpsc::unbounded_channel();
+        triggers.insert(scheduled.name_any(), (scheduled.clone(), runs));
+        followed.push(follow(node.clone(), scheduled.clone(), triggered));
+    }
+    (Triggers(triggers), async { drop(join_all(followed).await) })
+}
+
+async fn follow(node: Arc<Node>, mut scheduled: ScheduledJob, mut triggered: mpsc::UnboundedReceiver<Job>) {
+    let prefix = format!("{}/", scheduled.name_any());
+    let id = |run: &str| JobId(format!("{prefix}{run}"));
+    let ended = || node.ended_jobs(|id, _| id.0.starts_with(&prefix));
+    // What was due since the last run that this folder has seen counts as missed.
+    let last = ended().iter().filter_map(|(_, ended)| scheduled.time_of(&ended.outcome.name)).max();
+    scheduled.metadata.creation_timestamp = last.map(Time);
+    let time_to_live = scheduled.spec.job_template.spec.ttl_seconds_after_finished;
+
+    let (mut running, mut stops) = (FuturesUnordered::new(), BTreeMap::<String, AbortHandle>::new());
+    let mut to_start = None;
+    loop {
+        if let Some(job) = to_start.take() {
+            let (stop, stopped) = AbortHandle::new_pair();
+            stops.insert(Job::name_any(&job), stop);
+            running.push(run(&node, Attempt::new(&job, id(&job.name_any())), job.spec.after, stopped));
+        }
+        let mut runs: Vec<_> =
+            stops.keys().map(|name| Run { name: name.clone(), phase: Phase::Running, end: None }).collect();
+        runs.extend(
+            ended().into_iter().filter(|(_, ended)| !stops.contains_key(&ended.outcome.name)).filter_map(
+                |(_, ended)| {
+                    let phase = match ended.outcome.ending {
+                        Ending::Succeeded { .. } => Phase::Succeeded,
+                        Ending::Aborted { .. } => Phase::Failed,
+                        Ending::Deleted => return None,
+                    };
+                    Some(Run {
+                        name: ended.outcome.name.clone(),
+                        phase,
+                        end: Timestamp::from_second(ended.time.as_second()).ok(),
+                    })
+                },
+            ),
+        );
+        let now = Timestamp::now();
+        let planned = plan(&scheduled, &runs, now);
+        let is_settled = scheduled.status.replace(planned.status.clone()).as_ref() == Some(&planned.status);
+        planned.warning.iter().for_each(|(_, message)| output::remark(message));
+        planned.cancel.iter().for_each(|name| stops[name].abort());
+        let has_expired = |run: &&Run| {
+            run.end
+                .zip(time_to_live)
+                .is_some_and(|(end, seconds)| now.as_second().abs_diff(end.as_second()) >= seconds)
+        };
+        for name in runs.iter().filter(has_expired).map(|run| &run.name).chain(&planned.delete) {
+            node.delete_job(id(name), name.clone()).await;
+        }
+        to_start = planned.start;
+        if to_start.is_none() && is_settled {
+            let until_next =
+                planned.status.next_schedule_time.map(|next| next.0.duration_since(now).unsigned_abs());
+            tokio::select! {
+                Some(name) = running.next() => drop(stops.remove(&name)),
+                Some(job) = triggered.recv() => to_start = Some(job),
+                () = sleep(until_next.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP)) => {}
+            }
+        }
+    }
+}
+
+/// Gives its name once the chain has ended it.
+async fn run(
+    node: &Node,
+    attempt: Attempt,
+    after: Vec<String>,
+    stopped: futures::future::AbortRegistration,
+) -> String {
+    let (name, job) = (attempt.order.name.clone(), node.coordinate(attempt.order.clone()));
+    let work = async { attempt.run_as(&job, first_to_fail(node, &after).await).await };
+    let (reason, cause) = match Abortable::new(work, stopped).await {
+        Ok(Ok((result, _))) => {
+            output::note(format_args!("Job {name} succeeded, with {}", output::count(result.rows, "row")));
+            return name;
+        }
+        Ok(Err(cause)) => ("CannotRun", cause),
+        Err(_) => (CANCELLED, "the next run replaces it".into()),
+    };
+    output::report(&anyhow!("Job {name} failed: {cause}"));
+    job.abort(reason, &cause).await;
+    name
+}
+
+/// Waits for each of the Jobs to have ended in this folder.
+async fn first_to_fail<'a>(node: &Node, names: &'a [String]) -> Option<&'a str> {
+    let mut commits = node.commits();
+    for name in names {
+        let last = loop {
+            match node.ended_jobs(|_, outcome| outcome.name == *name).pop() {
+                Some((_, ended)) => break ended,
+                None => commits.changed().await.ok()?,
+            }
+        };
+        if !matches!(last.outcome.ending, Ending::Succeeded { .. }) {
+            return Some(name);
+        }
+    }
+    None
+}

@@ -1,0 +1,38 @@
+//! What a Job's status shows of a running attempt.
+
+use dorsal_crds::JobStatus;
+use dorsal_crds::model::{LoadCounts, StreamProgress, SubtaskCounts};
+use dorsal_node::BackgroundJob;
+
+pub struct Progress {
+    subtasks: SubtaskCounts,
+    writes: Option<bool>,
+    load: Option<LoadCounts>,
+    printed: Option<String>,
+    stream: Option<StreamProgress>,
+    has_advanced: bool,
+}
+
+impl Progress {
+    pub fn of(running: &BackgroundJob) -> Self {
+        Self {
+            subtasks: running.subtasks(),
+            writes: running.writes(),
+            load: running.load_counts(),
+            printed: running.printed(),
+            stream: running.stream_progress(),
+            has_advanced: running.has_advanced(),
+        }
+    }
+
+    /// What this attempt does not know stays as the last one left it.
+    pub fn show_in(&self, status: &mut JobStatus) {
+        status.subtasks = Some(self.subtasks.clone());
+        (status.load, status.output) = (self.load.clone(), self.printed.clone());
+        status.writes = self.writes.or(status.writes);
+        status.stream = self.stream.clone().or(status.stream.take());
+        if self.has_advanced {
+            status.forgiven_attempts = status.attempts.checked_sub(1);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Segments by their partition. A clone is cheap.
+
+use std::collections::BTreeSet;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use dorsal_model::PartitionKey;
+use rpds::{RedBlackTreeMapSync as Map, VectorSync};
+use serde::{Deserialize, Serialize};
+
+use crate::{Segment, TableChange};
+
+/// A partition's segments, in the order in which their rows arrived.
+pub type Partition = VectorSync<Arc<Segment>>;
+
+/// None of them is empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(into = "Vec<Arc<Segment>>", from = "Vec<Arc<Segment>>")]
+pub struct Partitions(Map<PartitionKey, Partition>);
+
+impl Partitions {
+    pub fn segments(&self) -> impl Iterator<Item = &Arc<Segment>> {
+        self.0.values().flatten()
+    }
+
+    /// Adds each at its partition's end.
+    pub fn extend<'a>(&mut self, segments: impl IntoIterator<Item = &'a Arc<Segment>>) {
+        for segment in segments {
+            let earlier = self.0.get(&segment.partition).cloned().unwrap_or_default();
+            self.0.insert_mut(segment.partition.clone(), earlier.push_back(segment.clone()));
+        }
+    }
+
+    pub fn change(&mut self, change: &TableChange) {
+        let mut unplaced = change.added_by_id();
+        for key in change.removed.values().collect::<BTreeSet<_>>() {
+            let segments = self.0.get(key).into_iter().flatten();
+            let left: Partition = segments
+                .filter_map(|segment| match change.removed.contains_key(&segment.file.id) {
+                    true => unplaced.remove(change.successors.get(&segment.file.id)?),
+                    false => Some(segment.clone()),
+                })
+                .collect();
+            if left.is_empty() {
+                self.0.remove_mut(key);
+            } else {
+                self.0.insert_mut(key.clone(), left);
+            }
+        }
+        self.extend(change.added.iter().filter(|segment| unplaced.contains_key(&segment.file.id)));
+    }
+}
+
+impl Deref for Partitions {
+    type Target = Map<PartitionKey, Partition>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl From<Vec<Arc<Segment>>> for Partitions {
+    fn from(segments: Vec<Arc<Segment>>) -> Self {
+        let mut partitions = Self::default();
+        partitions.extend(&segments);
+        partitions
+    }
+}
+
+impl From<Partitions> for Vec<Arc<Segment>> {
+    fn from(partitions: Partitions) -> Self {
+        partitions.segments().cloned().collect()
+    }
+}
