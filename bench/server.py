@@ -64,18 +64,19 @@ class Server:
 
             yield query
 
-    def start(self, *arguments: str, stdin: int | None = None) -> subprocess.Popen[bytes]:
+    def start(
+        self, *arguments: str, stdin: int | None = None, stdout: int = subprocess.DEVNULL
+    ) -> subprocess.Popen[bytes]:
         """Start a client command."""
         env = os.environ | {"DORSAL_URL": self.url, "DORSAL_TOKEN": self.token}
         command = [str(self.program), *arguments]
-        return subprocess.Popen(
-            command, env=env, stdin=stdin, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-        )
+        return subprocess.Popen(command, env=env, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE)
 
-    def run(self, *arguments: str) -> None:
-        client = self.start(*arguments)
-        _, said = client.communicate()
+    def run(self, *arguments: str) -> bytes:
+        client = self.start(*arguments, stdout=subprocess.PIPE)
+        printed, said = client.communicate()
         require(client.returncode == 0, f"dorsal {arguments[0]} failed: {said.decode()}")
+        return printed
 
     def rows(self, sql: str) -> list[dict[str, Any]]:
         with self.connect(priority=9) as query:

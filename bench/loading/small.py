@@ -1,8 +1,5 @@
 """Many small commits."""
 
-import json
-import os
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -12,7 +9,7 @@ from pathlib import Path
 from ..queries.setting import Setting, check, time_dorsal
 from ..queries.timing import Times
 from ..report import Figure, note
-from ..server import ROOT, Server, serve, until
+from ..server import Server, serve, until
 from .workload import BATCH_ROWS, CLIENTS, QUERIES, TABLE, insert
 
 COMMITS = 10_000
@@ -61,9 +58,7 @@ def compaction(setting: Setting) -> Iterator[Figure]:
 
 
 def appends(setting: Setting) -> Iterator[Figure]:
-    command = [str(ROOT / "scripts/cluster-test"), "--release", "--bench", "bench.loading.cluster"]
-    env = os.environ | {"CARGO": "true", "CARGO_TARGET_DIR": str(setting.programs.parent)}
-    found = json.loads(subprocess.check_output(command, env=env).splitlines()[-1])
+    found = setting.in_cluster("bench.loading.cluster")
     measured = "{rate:.0f} commits a second; median {median:.0f} ms, p99 {p99:.0f} ms".format(**found)
     yield Figure(
         "Eight clients appending 100 rows at a time, on the cluster", measured, "100", found["rate"] >= 100

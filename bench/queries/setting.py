@@ -1,13 +1,17 @@
 """What every case starts from."""
 
+import json
+import os
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..data import TICKS, Ticks
 from ..report import require
-from ..server import CORES, Server, serve
+from ..server import CORES, ROOT, Server, serve
 from .answers import difference
 from .timing import Times, time_all
 
@@ -28,6 +32,12 @@ class Setting:
         ticks = Ticks(self.folder / f"{self.trades // share}-trades/ticks", self.trades // share)
         ticks.generate()
         return ticks
+
+    def in_cluster(self, module: str, *arguments: str) -> Any:
+        """Run the module in a new test cluster, and return the JSON on its last line."""
+        command = [str(ROOT / "scripts/cluster-test"), "--release", "--bench", module, *arguments]
+        env = os.environ | {"CARGO": "true", "CARGO_TARGET_DIR": str(self.programs.parent)}
+        return json.loads(subprocess.check_output(command, env=env).splitlines()[-1])
 
     @contextmanager
     def serve(self, ticks: Ticks, *flags: str) -> Iterator[Server]:

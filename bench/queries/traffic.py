@@ -1,13 +1,9 @@
 """The bytes that pass between three workers. It starts the test cluster, and so needs root."""
 
-import json
-import os
-import subprocess
 from collections.abc import Iterator
 from functools import partial
 
 from ..report import Figure, require
-from ..server import ROOT
 from . import peers
 from .answers import difference
 from .setting import VWAP, Setting
@@ -16,9 +12,7 @@ from .timing import time_peer
 
 def between_workers(setting: Setting) -> Iterator[Figure]:
     data = setting.ticks()
-    command = [str(ROOT / "scripts/cluster-test"), "--release", "--bench", "bench.queries.cluster"]
-    env = os.environ | {"CARGO": "true", "CARGO_TARGET_DIR": str(setting.programs.parent)}
-    found = json.loads(subprocess.check_output([*command, *data.files()], env=env).splitlines()[-1])
+    found = setting.in_cluster("bench.queries.cluster", *data.files())
     right = time_peer(partial(peers.duckdb_ticks, data, ("trades",)), {"vwap": VWAP})["vwap"].rows
     wrong = difference([tuple(row) for row in found["rows"]], right)
     require(wrong is None, f"three workers gave {wrong}")

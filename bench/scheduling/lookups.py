@@ -45,7 +45,7 @@ class Latency:
         return f"{self.p95:.1f} ms (median {median:.1f}, GIL {gil:.2f}, n = {len(self.lookups_ms)})"
 
 
-def _measure(query: Query, right: pa.Table, seconds: float) -> Latency:
+def look_up(query: Query, right: pa.Table, seconds: float) -> Latency:
     """Look up for `seconds`, or for up to twice that if there are too few lookups by then."""
     latency, pauses, started = Latency([], []), random.Random(0), time.monotonic()
     while time.monotonic() - started < seconds * (2 if len(latency.lookups_ms) < ENOUGH_LOOKUPS else 1):
@@ -62,9 +62,9 @@ def _measure(query: Query, right: pa.Table, seconds: float) -> Latency:
     return latency
 
 
-def _idle(query: Query, right: pa.Table, seconds: float) -> Latency:
+def look_up_idle(query: Query, right: pa.Table, seconds: float) -> Latency:
     check(query(LOOKUP), right)
-    return _measure(query, right, seconds / 3)
+    return look_up(query, right, seconds / 3)
 
 
 @contextmanager
@@ -118,7 +118,7 @@ def _beside_jobs(server: Server, query: Query, right: pa.Table, seconds: float) 
 
     until(f"{BUSY_JOBS} busy jobs", settled)
     check(query(LOOKUP), right)
-    latency = _measure(query, right, seconds)
+    latency = look_up(query, right, seconds)
     require(settled(), "a busy job ended during the measurement")
     return latency
 
@@ -132,7 +132,7 @@ def dorsal(bench: Bench) -> Iterator[Figure]:
         server.run("cancel", *names)
         until_working(server, 0)
 
-        idle = _idle(query, right, bench.seconds)
+        idle = look_up_idle(query, right, bench.seconds)
         yield Figure("p95 of the lookup in Dorsal, idle", str(idle))
         most = 2 * idle.p95 + 30
         case = f"Beside {BUSY_JOBS} busy Jobs at priority 4"
@@ -142,7 +142,7 @@ def dorsal(bench: Bench) -> Iterator[Figure]:
             beside = _beside_jobs(server, query, right, bench.seconds)
         yield Figure(f"Beside {BUSY_JOBS} long queries at priority 4", str(beside))
         with _looping_clients(server.connect, busy_answer):
-            beside = _measure(query, right, bench.seconds)
+            beside = look_up(query, right, bench.seconds)
         yield Figure(f"Beside {BUSY_JOBS} clients that repeat the busy query", str(beside))
 
 
@@ -153,9 +153,9 @@ def _peer(bench: Bench, open_peer: Open) -> list[Figure]:
     right, busy_answer = right_answer(bench.ticks, LOOKUP), right_answer(bench.ticks, BUSY)
     name, connect = open_peer(bench.ticks)
     with connect() as query:
-        idle = _idle(query, right, bench.seconds)
+        idle = look_up_idle(query, right, bench.seconds)
         with _looping_clients(connect, busy_answer):
-            beside = _measure(query, right, bench.seconds)
+            beside = look_up(query, right, bench.seconds)
     return [
         Figure(f"p95 of the lookup in {name}, idle", str(idle)),
         Figure(f"Beside {BUSY_JOBS} clients that repeat the busy query", str(beside)),
