@@ -60,11 +60,7 @@ impl Attempt {
             },
         };
         output::printed(&self.order.name, &job.printed().unwrap_or_default());
-        match &outcome.ending {
-            Ending::Succeeded { result, load, .. } => Ok((result.clone(), load.clone())),
-            Ending::Aborted { reason, message } => Err(format!("{reason}: {message}")),
-            Ending::Deleted => Err("it has been deleted".into()),
-        }
+        as_ended(&outcome)
     }
 
     async fn work(&self, job: &BackgroundJob) -> Result<Arc<Outcome>, String> {
@@ -73,6 +69,14 @@ impl Attempt {
             Wait::Workers(cause) | Wait::Python(cause) => cause,
             Wait::Source(cause) => format!("{cause}. --source NAME=DIR makes a folder a source"),
         })
+    }
+}
+
+pub fn as_ended(outcome: &Outcome) -> Ended {
+    match &outcome.ending {
+        Ending::Succeeded { result, load, .. } => Ok((result.clone(), load.clone())),
+        Ending::Aborted { reason, message } => Err(format!("{reason}: {message}")),
+        Ending::Deleted => Err("it has been deleted".into()),
     }
 }
 

@@ -10,9 +10,9 @@ use anyhow::{Context, Result, anyhow};
 use dorsal_crds::model::JobId;
 use dorsal_crds::schedule::{Run, plan};
 use dorsal_crds::{CANCELLED, Job, Phase, ScheduledJob};
-use dorsal_node::{Ending, Node};
+use dorsal_node::{Ended, Ending, Node};
 use futures::StreamExt;
-use futures::future::{AbortHandle, Abortable, join_all};
+use futures::future::{AbortHandle, AbortRegistration, Abortable, join_all};
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -20,7 +20,7 @@ use kube::ResourceExt;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, as_ended};
 use crate::commands::trigger::job_for;
 use crate::output;
 
@@ -71,20 +71,10 @@ async fn follow(node: Arc<Node>, mut scheduled: ScheduledJob, mut triggered: mps
         let mut runs: Vec<_> =
             stops.keys().map(|name| Run { name: name.clone(), phase: Phase::Running, end: None }).collect();
         runs.extend(
-            ended().into_iter().filter(|(_, ended)| !stops.contains_key(&ended.outcome.name)).filter_map(
-                |(_, ended)| {
-                    let phase = match ended.outcome.ending {
-                        Ending::Succeeded { .. } => Phase::Succeeded,
-                        Ending::Aborted { .. } => Phase::Failed,
-                        Ending::Deleted => return None,
-                    };
-                    Some(Run {
-                        name: ended.outcome.name.clone(),
-                        phase,
-                        end: Timestamp::from_second(ended.time.as_second()).ok(),
-                    })
-                },
-            ),
+            ended()
+                .iter()
+                .filter_map(|(_, ended)| as_run(ended))
+                .filter(|run| !stops.contains_key(&run.name)),
         );
         let now = Timestamp::now();
         let planned = plan(&scheduled, &runs, now);
@@ -112,25 +102,35 @@ async fn follow(node: Arc<Node>, mut scheduled: ScheduledJob, mut triggered: mps
     }
 }
 
+fn as_run(ended: &Ended) -> Option<Run> {
+    let phase = match ended.outcome.ending {
+        Ending::Succeeded { .. } => Phase::Succeeded,
+        Ending::Aborted { .. } => Phase::Failed,
+        Ending::Deleted => return None,
+    };
+    // Status keeps whole seconds.
+    Some(Run {
+        name: ended.outcome.name.clone(),
+        phase,
+        end: Timestamp::from_second(ended.time.as_second()).ok(),
+    })
+}
+
 /// Gives its name once the chain has ended it.
-async fn run(
-    node: &Node,
-    attempt: Attempt,
-    after: Vec<String>,
-    stopped: futures::future::AbortRegistration,
-) -> String {
+async fn run(node: &Node, attempt: Attempt, after: Vec<String>, stopped: AbortRegistration) -> String {
     let (name, job) = (attempt.order.name.clone(), node.coordinate(attempt.order.clone()));
     let work = async { attempt.run_as(&job, first_to_fail(node, &after).await).await };
-    let (reason, cause) = match Abortable::new(work, stopped).await {
-        Ok(Ok((result, _))) => {
-            output::note(format_args!("Job {name} succeeded, with {}", output::count(result.rows, "row")));
-            return name;
-        }
-        Ok(Err(cause)) => ("CannotRun", cause),
-        Err(_) => (CANCELLED, "the next run replaces it".into()),
+    // An abort gives the outcome that the chain has, which for most runs is there already.
+    let outcome = match Abortable::new(work, stopped).await {
+        Ok(ended) => job.abort("CannotRun", &ended.err().unwrap_or_default()).await,
+        Err(_) => job.abort(CANCELLED, "the next run replaces it").await,
     };
-    output::report(&anyhow!("Job {name} failed: {cause}"));
-    job.abort(reason, &cause).await;
+    match as_ended(&outcome) {
+        Ok((result, _)) => {
+            output::note(format_args!("Job {name} succeeded, with {}", output::count(result.rows, "row")))
+        }
+        Err(cause) => output::report(&anyhow!("Job {name} failed: {cause}")),
+    }
     name
 }
 

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use super::snapshot::{Claim, Snapshot};
 use super::steps::Step;
 use super::template::{TLS_REVISION, Template};
-use super::{claims, nodes};
+use super::{claims, nodes, python};
 use crate::view::{container, has_ended, is_running, is_terminating, node_name};
 
 const OUTDATED: &str = "its spec or image has changed";
@@ -18,17 +18,22 @@ pub fn decide(snapshot: &Snapshot, template: &Template, tls: &str, now: Timestam
     let (view, names) = (&snapshot.view, snapshot.names());
     let mut steps: Vec<_> =
         names.iter().filter_map(|name| cannot_wait(snapshot, name, template, now)).collect();
+    // A pod that lacks only its runner holds up the rollout, but must not hold up its own correction.
+    let lacks_runner =
+        |name: &String| view.is_serving(name) && python::lone_failure(&view.workers[name].pod).is_some();
     if steps.is_empty()
-        && snapshot.is_whole()
+        && names.iter().all(|name| view.is_ready(name) || lacks_runner(name))
         && snapshot.soundness().is_some_and(|pool| pool.allows_a_restart())
     {
-        steps.extend(names.iter().rev().find_map(|name| {
-            let pod = &view.workers.get(name)?.pod;
-            Some(Step::DeletePod(
-                pod.clone(),
-                wants_a_restart(pod, snapshot.claims.get(name)?, template, now)?,
-            ))
-        }));
+        steps.extend(names.iter().rev().filter(|name| snapshot.is_whole() || lacks_runner(name)).find_map(
+            |name| {
+                let pod = &view.workers.get(name)?.pod;
+                Some(Step::DeletePod(
+                    pod.clone(),
+                    wants_a_restart(pod, snapshot.claims.get(name)?, template, now)?,
+                ))
+            },
+        ));
     }
     let running = view.workers.values().map(|worker| &worker.pod).filter(|pod| is_running(pod));
     let stale = running.filter(|pod| pod.annotations().get(TLS_REVISION).is_none_or(|has| has != tls));
@@ -132,6 +137,25 @@ mod tests {
         });
         set_health(&mut snapshot.view, 0, Health::Down);
         assert!(steps(&snapshot, "new").is_empty());
+    }
+
+    #[test]
+    fn a_runner_that_cannot_start_stops_a_rollout_but_its_pod_can_be_corrected() {
+        let mut snapshot = pool();
+        let made = Template::of_image(&snapshot.pool, "bad").pod(&name(1), &name(1), "tls");
+        edit_pod(&mut snapshot.view, 1, |pod| {
+            pod.metadata.annotations = made.metadata.annotations;
+            let status = pod.status.as_mut().unwrap();
+            status.conditions = None;
+            status
+                .container_statuses
+                .as_mut()
+                .unwrap()
+                .push(from_json(json!({"name": "python", "ready": false})));
+        });
+        assert!(steps(&snapshot, "bad").is_empty());
+        let corrected = steps(&snapshot, "new");
+        assert!(matches!(&corrected[..], [step] if step.contains(&name(1))), "{corrected:?}");
     }
 
     #[test]

@@ -6,14 +6,16 @@ use std::collections::BTreeMap;
 
 use dorsal_crds::{Python, Resources, WorkerPool};
 use dorsal_runner::{FILES, PACKAGE};
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::settings::Workers;
+use crate::view::{container, is_terminating};
 
-pub const CONTAINER: &str = "python";
+const CONTAINER: &str = "python";
 const SOCKET: &str = "dorsal-runner";
 const CODE: &str = "/opt/dorsal";
 
@@ -25,6 +27,13 @@ pub fn code_name(pool: &WorkerPool) -> String {
 
 pub fn code() -> Value {
     json!({"data": BTreeMap::from(FILES)})
+}
+
+/// The runner's status, if it is all that keeps the pod from being Ready.
+pub fn lone_failure(pod: &Pod) -> Option<&ContainerStatus> {
+    let mut statuses = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+    let runner = statuses.find(|status| status.name == CONTAINER && !status.ready)?;
+    (container(pod)?.ready && !is_terminating(pod)).then_some(runner)
 }
 
 /// `spec` has the worker as its one container.

@@ -2,7 +2,6 @@
 
 use dorsal_crds::{WorkerPoolStatus, pool as names};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ContainerStatus;
 use kube::ResourceExt;
 
 use super::claims;
@@ -153,13 +152,8 @@ fn trouble(snapshot: &Snapshot, name: &str) -> (&'static str, String) {
     let Some(container) = container(pod) else {
         return (STARTING, "is waiting for a node and its volume".into());
     };
-    // The runner matters only while the worker itself runs.
-    let is_running =
-        |status: &ContainerStatus| status.state.as_ref().is_some_and(|state| state.running.is_some());
-    let mut statuses = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
-    let runner = statuses.find(|status| status.name == python::CONTAINER && !is_running(status));
-    let runner = runner.filter(|_| is_running(container));
-    let (container, choice) = runner.map_or((container, ""), |runner| (runner, " --container python"));
+    let (container, choice) =
+        python::lone_failure(pod).map_or((container, ""), |runner| (runner, " --container python"));
     let state = container.state.clone().unwrap_or_default();
     let waiting = state.waiting.unwrap_or_default();
     let exit = state

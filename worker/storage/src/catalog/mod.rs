@@ -1,16 +1,18 @@
 //! What the chain adds up to at one head. A clone is cheap and never changes: it is a snapshot.
 
+mod streams;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dorsal_model::{Checksum, Head, JobId, StreamStart, TableDefinition};
+use dorsal_model::{Checksum, Head, JobId, TableDefinition};
 use jiff::{SignedDuration, Timestamp};
 use rpds::{RedBlackTreeMapSync as Map, RedBlackTreeSetSync};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Commit, Ending, FileId, Outcome, Partitions, Result, SealedRecord, Segment, StoredStream, StreamChange,
-    StreamStep, TableChange, sealed,
+    Commit, Ending, FileId, Outcome, Partitions, Result, SealedRecord, Segment, StoredStream, TableChange,
+    sealed,
 };
 
 /// How long a deletion keeps a coordinator that has slept through it from committing.
@@ -163,39 +165,6 @@ impl Catalog {
         let ended = Ended { sequence: self.head.sequence, time, outcome, had_started: stream.is_some() };
         self.ended.insert_mut(job, ended);
         stream.iter().flat_map(StoredStream::segments).map(|segment| segment.file.id).collect()
-    }
-
-    fn tell_followers(&mut self, table: &str, change: &TableChange, time: Timestamp) -> Vec<FileId> {
-        let mut freed = Vec::new();
-        for (name, stream) in self.streams.clone().iter().filter(|(_, stream)| stream.course.table == table) {
-            let mut stream = stream.clone();
-            match change.dropped {
-                true => freed.extend(stream.clear()),
-                false => stream.notice(change.appended().cloned().collect(), time),
-            }
-            self.streams.insert_mut(name.clone(), stream);
-        }
-        freed
-    }
-
-    fn change_stream(&mut self, job: &JobId, change: &StreamChange, time: Timestamp) -> Vec<FileId> {
-        let StreamChange { name, step } = change;
-        match (step, self.streams.get_mut(name)) {
-            (StreamStep::Batch(batch), Some(stream)) => return stream.advance(batch),
-            (StreamStep::Start { .. }, Some(stream)) if stream.job != *job => {
-                // The former Job is gone, and none of its attempts may take the stream back.
-                let former = std::mem::replace(&mut stream.job, job.clone());
-                self.end(former, Arc::new(Outcome { name: name.clone(), ending: Ending::Deleted }), time);
-            }
-            (StreamStep::Start { course, start }, None) => {
-                let mut stream = StoredStream::new(job.clone(), course.clone());
-                let table = self.table(&course.table).filter(|_| *start == StreamStart::Earliest);
-                stream.notice(table.into_iter().flat_map(StoredTable::segments).cloned().collect(), time);
-                self.streams.insert_mut(name.clone(), stream);
-            }
-            _ => {}
-        }
-        Vec::new()
     }
 
     fn forget_deletions(&mut self, now: Timestamp) {
