@@ -8,7 +8,7 @@ from support.commands import run
 from support.manifests import ANSWER, SUMMARY, job, numbers
 from support.traffic import traffic
 
-CRDS = [f"{plural}.dorsal.dev" for plural in ["jobs", "partitiontables", "workerpools"]]
+CRDS = [f"{plural}.dorsal.dev" for plural in ["jobs", "partitiontables", "scheduledjobs", "workerpools"]]
 
 
 def resources(pool) -> set[str]:

@@ -1,6 +1,7 @@
 """A ScheduledJob makes each run once, follows edits, and says why it makes none."""
 
 import json
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -83,9 +84,17 @@ def test_each_minute_runs_once_while_the_operator_restarts(pool, operators):
     )
     until_state(pool, "minutely", "Scheduled")
     pool.patch("sjob", "minutely", schedule="* * * * *")
-    while len(times := pool.dorsal.sql("SELECT -n FROM numbers WHERE n < 0 ORDER BY 1")) < 3:
+    for second in [-0.5, 0, 0.2]:
+        # The leader goes as a run is due, or just after it has made one.
+        time.sleep((second - time.time()) % 60)
         operators.restart_leader()
+        time.sleep(5)
+    query = "SELECT -n FROM numbers WHERE n < 0 ORDER BY 1 LIMIT 3"
+    times = until("three runs", lambda: pool.dorsal.sql(query), lambda seen: len(seen) == 3)
     assert times == [(times[0][0] + 60 * minute,) for minute in range(3)]
     operators.until_all_run()
-    phases = lambda: sorted(run["status"].get("phase", "") for run in runs(pool, "replaced"))  # noqa: E731
+
+    def phases():
+        return sorted(run["status"].get("phase", "") for run in runs(pool, "replaced"))
+
     until_equal("the replaced runs", phases, ["Cancelled", "Running"])

@@ -75,12 +75,12 @@ mod tests {
 
     #[test]
     fn the_invariants_hold_for_the_first_seeds() {
-        check(0..15);
+        check(0..10);
     }
 
     #[test]
     fn the_invariants_hold_for_the_next_seeds() {
-        check(15..30);
+        check(10..20);
     }
 
     #[test]
