@@ -42,6 +42,7 @@ def test_the_other_replica_answers_for_a_segment(pool):
     until_mended(pool, {path: content for path, content in intact.items() if path.name in set_aside})
 
 
+@pytest.mark.long
 def test_a_worker_starts_on_damaged_commit_records(pool):
     with traffic(pool):
         intact = corrupt(sorted(pool.volume(VICTIM).glob("commits/*"))[:2])

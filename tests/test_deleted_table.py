@@ -1,5 +1,7 @@
 """Deleting a PartitionTable keeps its rows for the next one of that name, unless its policy is Delete."""
 
+import pytest
+
 from support import WORKERS
 from support.manifests import ANSWER, NUMBERS, SUMMARY, job, numbers, summary_of, table
 from support.namespace import condition
@@ -18,6 +20,7 @@ def test_applying_it_again_adopts_its_rows(pool):
     assert pool.dorsal.result("read") == ANSWER
 
 
+@pytest.mark.long
 def test_a_different_table_of_that_name_is_stalled_and_harms_nothing(pool):
     pool.kubectl("delete", "ptable", "numbers")
     pool.apply(table("numbers", {"n": "VARCHAR"}))

@@ -69,6 +69,7 @@ def test_writes_fail_naming_the_disk_until_it_has_grown(pool):
     assert pool.claims() == claims
 
 
+@pytest.mark.long
 def test_the_claim_of_a_pod_that_is_down_grows_too(pool):
     claims = pool.claims()
     with lab.cordoned(lab.node_of(pool.get("pod", WORKERS[0]))), expansion_allowed():

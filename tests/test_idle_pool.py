@@ -3,6 +3,8 @@
 import json
 import time
 
+import pytest
+
 from support import lab
 from support.metrics import metric
 from support.waiting import until
@@ -20,6 +22,7 @@ def is_counted(table: dict) -> bool:
     return sum(worker["replicas"] for worker in table["workers"]) == 2 * table["partitions"] > 0
 
 
+@pytest.mark.long
 def test_a_new_leader_and_idle_workers_write_only_the_lease(pool, operators):
     pool.until_healed()
     until("the table's status", lambda: pool.status("ptable", "numbers"), is_counted)

@@ -10,6 +10,7 @@ from support.namespace import temporary_namespace
 from support.waiting import until_equal
 
 
+@pytest.mark.long
 def test_helm_test_passes_and_leaves_no_pool_or_claim(operators):
     try:
         assert "a Job wrote rows and read them back" in operators.helm("test", "dorsal", "--logs")

@@ -41,6 +41,7 @@ def test_its_process_is_killed(pool):
     assert_written_once(pool)
 
 
+@pytest.mark.long
 def test_its_pod_is_deleted(pool):
     with holding(pool, job("copy", SCRIPT)) as held:
         pool.delete_pod(held["coordinator"])
@@ -59,6 +60,7 @@ def test_it_wakes_up_after_its_successor_has_committed(pool):
     assert_written_once(pool)
 
 
+@pytest.mark.long
 def test_its_node_crashes(pool):
     with holding(pool, job("copy", SCRIPT)) as held:
         node = pool.get("pod", held["coordinator"])["spec"]["nodeName"]

@@ -15,7 +15,7 @@ COPY = job("copy", f"INSERT INTO copies SELECT n FROM numbers; {summary('copies'
     "lose",
     [
         pytest.param(lambda pool, worker: lab.kill(pool.get("pod", worker)), id="killed"),
-        pytest.param(lambda pool, worker: pool.delete_pod(worker), id="pod-deleted"),
+        pytest.param(lambda pool, worker: pool.delete_pod(worker), id="pod-deleted", marks=pytest.mark.long),
     ],
 )
 def test_its_subtasks_run_again_and_count_once(pool, lose):

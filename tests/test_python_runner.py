@@ -91,6 +91,7 @@ def test_a_job_sees_no_token_no_data_and_nothing_of_another(pool):
     assert pool.until_ended("keeper")["phase"] == "Cancelled"
 
 
+@pytest.mark.long
 def test_a_memory_hog_fails_alone(pool):
     before = pool.processes()
     pool.apply(map_reduce("hog", "import numpy\ndef map(table): return numpy.ones(1 << 28).sum()"))
@@ -120,9 +121,9 @@ def test_a_lost_runners_partitions_are_mapped_elsewhere_and_count_once(pool):
 
 
 def test_a_job_waits_for_a_pool_with_python(shared_pool):
-    shared_pool.apply(map_reduce("early", COUNT))
-    assert "python.enabled" in shared_pool.until_reason("early", "WaitingForPython")["message"]
-    shared_pool.kubectl("delete", "djob", "early")
+    shared_pool.apply(map_reduce("before-python", COUNT))
+    assert "python.enabled" in shared_pool.until_reason("before-python", "WaitingForPython")["message"]
+    shared_pool.kubectl("delete", "djob", "before-python")
 
 
 @pytest.mark.long

@@ -8,6 +8,8 @@ import pytest
 from support import QUICKSTART, ROOT
 from support.commands import run
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):

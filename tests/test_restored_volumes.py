@@ -38,7 +38,7 @@ def test_a_new_pool_with_no_head_and_no_tables_adopts_them(pool, tmp_path):
         assert new.dorsal.sql(SUMMARY) == ANSWER
 
 
-@pytest.mark.parametrize("fault", ["older", "deleted"])
+@pytest.mark.parametrize("fault", ["older", pytest.param("deleted", marks=pytest.mark.long)])
 def test_a_head_that_is_lost_under_load_is_rebuilt(pool, fault):
     old = pool.get("configmap", "default-head")
     with traffic(pool):

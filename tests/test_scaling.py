@@ -30,6 +30,7 @@ def test_workers_come_and_go_under_load(pool):
     assert pool.dorsal.sql(SUMMARY) == ANSWER
 
 
+@pytest.mark.long
 def test_copies_follow_the_replication_factor_and_hold_up_a_scale_in(pool):
     segments = copies_on_disks(pool) // 2
     pool.patch("ptable", "numbers", replicationFactor=3)

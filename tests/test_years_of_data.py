@@ -1,5 +1,7 @@
 """With no step of the user's, small segments are merged and old rows go."""
 
+import pytest
+
 from support import WORKERS
 from support.manifests import table
 from support.waiting import until_equal
@@ -7,6 +9,7 @@ from support.waiting import until_equal
 AGES = "SELECT age FROM aging"
 
 
+@pytest.mark.long
 def test_compaction_and_retention(shared_pool):
     aging = table("aging", {"day": "DATE", "age": "BIGINT"}, retention={"column": "day", "days": 400})
     shared_pool.create_tables(aging)
