@@ -47,8 +47,7 @@ class Server:
     url: str
     token: str
 
-    @contextmanager
-    def connect(self, priority: int = 4, parallelism: int = 2) -> Iterator[Query]:
+    def adbc(self, priority: int = 4, parallelism: int = 2) -> dbapi.Connection:
         header = DatabaseOptions.RPC_CALL_HEADER_PREFIX.value
         options = {
             DatabaseOptions.AUTHORIZATION_HEADER.value: f"Bearer {self.token}",
@@ -56,7 +55,11 @@ class Server:
             f"{header}x-dorsal-priority": str(priority),
             f"{header}x-dorsal-parallelism": str(parallelism),
         }
-        with dbapi.connect(self.url, db_kwargs=options, autocommit=True) as db, db.cursor() as cursor:
+        return dbapi.connect(self.url, db_kwargs=options, autocommit=True)
+
+    @contextmanager
+    def connect(self, priority: int = 4, parallelism: int = 2) -> Iterator[Query]:
+        with self.adbc(priority, parallelism) as db, db.cursor() as cursor:
 
             def query(sql: str) -> pa.Table:
                 cursor.execute(sql)
@@ -109,7 +112,8 @@ def serve(program: Path, data: Path, manifests: str, *flags: str) -> Iterator[Se
     with tempfile.TemporaryDirectory() as scratch:
         token, log, file = secrets.token_hex(), Path(scratch, "log"), Path(scratch, "manifests.yaml")
         file.write_text(manifests)
-        command = [str(program), "serve", f"--data={data}", "--listen=127.0.0.1:0", *flags, "-f", str(file)]
+        command = [str(program), "serve", f"--data={data}", "--listen=127.0.0.1:0", *flags]
+        command += ["-f", str(file)] if manifests else []
         with log.open("wb") as output:
             env = os.environ | {"DORSAL_TOKEN": token}
             process = subprocess.Popen(command, env=env, stdout=output, stderr=output)

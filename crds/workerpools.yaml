@@ -555,6 +555,14 @@ spec:
                         type: array
                     type: object
                 type: object
+              certificateHosts:
+                description: More DNS names and IP addresses for that certificate, by which clients outside the cluster reach the pool. A change takes effect with no restart.
+                items:
+                  maxLength: 253
+                  pattern: ^((\*\.)?[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$
+                  type: string
+                maxItems: 32
+                type: array
               certificateLifetimeSeconds:
                 description: How many seconds the workers' certificate is valid. It is renewed, with no restart, when a third is left. The default is a year.
                 format: int64
@@ -884,6 +892,40 @@ spec:
                   - topologyKey
                   - whenUnsatisfiable
                   type: object
+                type: array
+              users:
+                description: Caps on the priority and parallelism of users' queries, Jobs and ScheduledJobs. A value set for a user outranks those for their groups, of which the lowest holds. Others have no cap.
+                items:
+                  properties:
+                    group:
+                      description: A Kubernetes group, such as system:serviceaccounts:research.
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    maxParallelism:
+                      description: The highest parallelism that they may ask for.
+                      format: int64
+                      maximum: 1024
+                      minimum: 1
+                      type: integer
+                    maxPriority:
+                      description: The highest priority that they may ask for. Their queries that ask for none run at 4, or at this if it is lower.
+                      format: int64
+                      maximum: 9
+                      minimum: 0
+                      type: integer
+                    user:
+                      description: A Kubernetes user, such as system:serviceaccount:research:intern.
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: needs exactly one of user and group
+                    rule: has(self.user) != has(self.group)
+                  - message: needs maxPriority or maxParallelism
+                    rule: has(self.maxPriority) || has(self.maxParallelism)
+                maxItems: 256
                 type: array
               workers:
                 default: 3

@@ -116,7 +116,15 @@ networkPolicy:
     - namespaceSelector:
         matchLabels: {kubernetes.io/metadata.name: monitoring}
 
+# The ValidatingAdmissionPolicy that holds Jobs and ScheduledJobs to their pool's spec.users.
+# Workers apply the caps to queries whatever this says.
+userCaps:
+  enabled: true
+  # An API server cannot apply the policy until it has found the kind WorkerPool, which can take half a
+  # minute after an install or its own start. Meanwhile Ignore lets every Job in, and Fail lets none.
+  failurePolicy: Ignore
+
 rbac:
   # Add Dorsal's resources to the built-in roles. view sees them, Jobs' result previews included;
-  # edit also manages tables and Jobs and uses SQL; admin also manages pools.
+  # edit also manages tables and Jobs and uses SQL; admin also manages pools and others' queries.
   aggregate: true

@@ -4,7 +4,9 @@ mod arguments;
 mod client;
 mod commands;
 mod embedded;
+mod notebook;
 mod output;
+mod shell;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -31,6 +33,8 @@ enum Command {
     Serve(embedded::ServeArgs),
     /// Run a query or script; without one, read standard input or start a shell
     Sql(sql::SqlArgs),
+    /// Serve a web notebook for the pool, on this machine only
+    Notebook(notebook::NotebookArgs),
     /// Add the rows of CSV, JSON Lines and Parquet files to a table, in one commit
     Load(load::LoadArgs),
     /// Print a PartitionTable that would take a file's rows, to start from
@@ -57,6 +61,7 @@ impl Command {
             Self::Run(args) => embedded::run(args).await,
             Self::Serve(args) => embedded::serve(args).await,
             Self::Sql(args) => sql::run(args).await,
+            Self::Notebook(args) => notebook::run(args).await,
             Self::Load(args) => load::run(args).await,
             Self::Schema(args) => schema::run(args),
             Self::Result(args) => result::run(args).await,

@@ -12,6 +12,7 @@ pub mod pool;
 pub mod reference;
 pub mod schedule;
 mod table;
+pub mod users;
 mod worker_pool;
 pub mod yaml;
 

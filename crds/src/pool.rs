@@ -20,10 +20,8 @@ pub const SQL_PORT: u16 = 50051;
 pub const PEER_PORT: u16 = 50052;
 pub const METRICS_PORT: u16 = 9090;
 
-/// A client needs [`READ`] or [`WRITE`] on this resource of [`GROUP`](crate::GROUP), by the pool's name.
+/// The resource of [`GROUP`](crate::GROUP) on which, by the pool's name, clients are given their rights.
 pub const RESOURCE: &str = "workerpools";
-pub const READ: &str = "read";
-pub const WRITE: &str = "write";
 
 /// The key of the CA's certificate in the ConfigMap [`ca_name`], and its file in a worker's TLS folder.
 pub const CA_KEY: &str = "ca.crt";

@@ -11,6 +11,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::users::UserCap;
+
 /// The pool's size and pods. A change to the pods replaces them one at a time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(
@@ -77,6 +79,16 @@ pub struct WorkerPoolSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 30, max = 94_608_000))]
     pub certificate_lifetime_seconds: Option<u32>,
+    /// More DNS names and IP addresses for that certificate, by which clients outside the cluster
+    /// reach the pool. A change takes effect with no restart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32))]
+    pub certificate_hosts: Option<Vec<String>>,
+    /// Caps on the priority and parallelism of users' queries, Jobs and ScheduledJobs. A value set
+    /// for a user outranks those for their groups, of which the lowest holds. Others have no cap.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
+    pub users: Option<Vec<UserCap>>,
     /// Stops every worker and keeps the volumes, so that they can be backed up or restored. Jobs
     /// wait meanwhile. The default is false.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -21,11 +21,11 @@ DORSAL = Path(os.environ.get("DORSAL_BIN", ROOT / "target/debug")) / "dorsal"
 
 class Client:
     def __init__(self, *target: str, token: str = "") -> None:
-        self._target = target
-        self._env = os.environ | {"DORSAL_TOKEN": token}
+        self.target = target
+        self.env = os.environ | {"DORSAL_TOKEN": token}
 
     def __call__(self, *arguments: object) -> bytes:
-        return run(DORSAL, *arguments, *self._target, env=self._env)
+        return run(DORSAL, *arguments, *self.target, env=self.env)
 
     def table(self, *arguments: object) -> pa.Table:
         return pq.read_table(pa.BufferReader(self(*arguments, "-o", "parquet")))
@@ -46,10 +46,11 @@ class Server:
 
 
 @contextmanager
-def serving(folder: Path, manifests: Path, *flags: str) -> Iterator[Server]:
-    """Serve on a free port of the loopback interface, with the data and the log in `folder`."""
-    token, log = secrets.token_hex(), folder / "serve.log"
-    command = [DORSAL, "serve", "-f", manifests, "--data", folder / "data", "--listen", "127.0.0.1:0", *flags]
+def serving(folder: Path, manifests: Path, *flags: str, again: Server | None = None) -> Iterator[Server]:
+    """Serve on loopback, on a free port or as `again` did. The data and the log go in `folder`."""
+    token, log = again.token if again else secrets.token_hex(), folder / "serve.log"
+    address = again.url.removeprefix("grpc://") if again else "127.0.0.1:0"
+    command = [DORSAL, "serve", "-f", manifests, "--data", folder / "data", "--listen", address, *flags]
     with log.open("wb") as output:
         env = os.environ | {"DORSAL_TOKEN": token}
         process = subprocess.Popen(command, stdout=output, stderr=output, env=env)

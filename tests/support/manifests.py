@@ -45,6 +45,8 @@ def summary_of(values: range) -> list[tuple]:
 
 
 ENDLESS = "SELECT sum(value % 7) FROM generate_series(1, 1000000000000000)"
+# It is as good as endless, and has subtasks.
+SLOW = "SELECT sum(a.n * b.n % (c.n + d.n)) FROM numbers a, numbers b, numbers c, numbers d"
 NUMBERS = range(1, 1001)
 SUMMARY = summary("numbers")
 ANSWER = summary_of(NUMBERS)

@@ -1,29 +1,33 @@
 //! Asks Kubernetes whose token a client holds and what they may do, and which Job has a name.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use dorsal_crds::model::JobId;
-use dorsal_crds::{GROUP, Job, pool};
-use dorsal_node::{Caller, Directory, Failure, FailureKind};
+use dorsal_crds::{GROUP, Job, WorkerPool, pool, users};
+use dorsal_node::{Caller, Directory, Failure, FailureKind, Right};
+use futures::future::try_join_all;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::api::PostParams;
 use kube::{Api, ResourceExt};
 use quick_cache::sync::Cache;
+use tokio::sync::Mutex;
 
 use crate::api::{ApiServer, call};
 
-/// A withdrawn right, or a deleted account, takes effect within this time.
+/// A withdrawn right, a new cap or a deleted account takes effect within this time.
 const REVIEW_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
 const TOKENS_KEPT: usize = 4096;
 
 pub struct KubernetesDirectory {
     api: Arc<ApiServer>,
-    known: Cache<String, Known>,
+    /// The lock lets many calls with one token share a review.
+    known: Cache<String, Arc<Mutex<Option<Known>>>>,
 }
 
 #[derive(Clone)]
@@ -52,17 +56,22 @@ impl KubernetesDirectory {
                 "the token is not valid, has expired, or is not for the audience {audience}; `dorsal token` makes one"
             ))
         })?;
-        let (may_read, may_write) =
-            tokio::try_join!(self.may(&user, pool::READ), self.may(&user, pool::WRITE))?;
-        Ok(Caller { name: user.username.unwrap_or_default(), may_read, may_write })
+        let granted = try_join_all(Right::ALL.map(|right| self.may(&user, right)));
+        let pools = self.api.of::<WorkerPool>();
+        let (granted, pool) = tokio::try_join!(granted, call(pools.get(&self.api.pool)))?;
+        let rights =
+            Right::ALL.into_iter().zip(granted).filter_map(|(right, has)| has.then_some(right)).collect();
+        let (name, groups) = (user.username.unwrap_or_default(), user.groups.unwrap_or_default());
+        Ok(Caller { cap: users::cap(&pool.spec.users.unwrap_or_default(), &name, &groups), name, rights })
     }
 
-    async fn may(&self, user: &UserInfo, verb: &str) -> Result<bool, Failure> {
+    async fn may(&self, user: &UserInfo, right: Right) -> Result<bool, Failure> {
+        let (verb, resource) = right.rule();
         let resource_attributes = Some(ResourceAttributes {
             group: Some(GROUP.into()),
-            resource: Some(pool::RESOURCE.into()),
+            resource: Some(resource.into()),
             namespace: Some(self.api.namespace.clone()),
-            name: Some(self.api.pool.clone()),
+            name: (resource == pool::RESOURCE).then(|| self.api.pool.clone()),
             verb: Some(verb.into()),
             ..Default::default()
         });
@@ -81,19 +90,24 @@ impl KubernetesDirectory {
 #[async_trait]
 impl Directory for KubernetesDirectory {
     async fn identify(&self, token: &str) -> Result<Caller, Failure> {
+        let Ok(slot) = self.known.get_or_insert_with(token, || Ok::<_, Infallible>(Arc::default()));
+        let mut slot = slot.lock().await;
         let now = Timestamp::now();
-        let known = self.known.get(token).filter(|known| now < known.expires);
+        let known = slot.clone().filter(|known| now < known.expires);
         if let Some(known) = known.as_ref().filter(|known| now < known.review_at) {
             return Ok(known.caller.clone());
         }
         let caller = match (self.review(token).await, known) {
             // While the API server is down, a client that it let in goes on until its token expires.
             (Err(Failure { kind: FailureKind::Unavailable, .. }), Some(known)) => known.caller,
-            (reviewed, _) => reviewed.inspect_err(|_| drop(self.known.remove(token)))?,
+            (reviewed, _) => reviewed.inspect_err(|_| {
+                *slot = None;
+                self.known.remove(token);
+            })?,
         };
-        let review_at = now + REVIEW_INTERVAL;
+        let review_at = Timestamp::now() + REVIEW_INTERVAL;
         let expires = expiry(token).unwrap_or(review_at);
-        self.known.insert(token.into(), Known { caller: caller.clone(), review_at, expires });
+        *slot = Some(Known { caller: caller.clone(), review_at, expires });
         Ok(caller)
     }
 

@@ -1,5 +1,5 @@
 {{- $name := include "dorsal.name" . -}}
-# Bind one of these two to a service account, and its tokens can use SQL on the namespace's pools.
+# Bind one of these three to a service account, and its tokens can use SQL on the namespace's pools.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -7,6 +7,7 @@ metadata:
   labels: {{- include "dorsal.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [dorsal.dev], resources: [workerpools], verbs: [read]}
+  - {apiGroups: [dorsal.dev], resources: [jobs], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -15,6 +16,16 @@ metadata:
   labels: {{- include "dorsal.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [dorsal.dev], resources: [workerpools], verbs: [read, write]}
+  - {apiGroups: [dorsal.dev], resources: [jobs], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-manager
+  labels: {{- include "dorsal.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [dorsal.dev], resources: [workerpools], verbs: [read, write, manage]}
+  - {apiGroups: [dorsal.dev], resources: [jobs], verbs: [get, patch]}
 {{- if .Values.rbac.aggregate }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -43,6 +54,6 @@ metadata:
   labels: {{- include "dorsal.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
-  - {apiGroups: [dorsal.dev], resources: [workerpools], verbs: [create, update, patch, delete, deletecollection]}
+  - {apiGroups: [dorsal.dev], resources: [workerpools], verbs: [create, update, patch, delete, deletecollection, manage]}
   - {apiGroups: [dorsal.dev], resources: [workerpools/scale], verbs: [get, update, patch]}
 {{- end }}

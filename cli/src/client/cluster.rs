@@ -9,7 +9,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec, TokenRequestStatus};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, ServiceAccount};
-use kube::api::{ListParams, PostParams};
+use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, ResourceExt};
 use tonic::transport::{Certificate, ClientTlsConfig};
@@ -117,6 +117,33 @@ impl Cluster {
         let (jobs, options) = (Api::namespaced(self.client.clone(), &self.namespace), PostParams::default());
         let made = self.ask("create on jobs.dorsal.dev", jobs.create(&options, job)).await?;
         made.map(drop).with_context(|| format!("namespace {} is gone", self.namespace))
+    }
+
+    /// Sets `spec.cancel` by the person's own rights, and says whether it found the Job. `job` is a name or an id.
+    pub async fn cancel_job(&self, job: &str) -> Result<bool> {
+        let jobs = Api::<Job>::namespaced(self.client.clone(), &self.namespace);
+        // One who acts as another account, or may not list Jobs, is left to the worker and that account's rights.
+        if self.service_account != pool::client_name(&self.pool) {
+            return Ok(false);
+        }
+        let of_pool = ListParams::default().fields(&format!("spec.pool={}", self.pool));
+        let listed =
+            self.ask("list on jobs.dorsal.dev", jobs.list_metadata(&of_pool)).await.unwrap_or_default();
+        let is_wanted = |name: &Option<String>| name.as_deref() == Some(job);
+        let found = listed
+            .into_iter()
+            .flatten()
+            .find(|found| is_wanted(&found.metadata.name) || is_wanted(&found.metadata.uid));
+        let Some(name) = found.map(|found| found.name_any()) else { return Ok(false) };
+        let live = self.ask("get on jobs.dorsal.dev", jobs.get(&name)).await?;
+        if live.is_none_or(|live| live.status.is_some_and(|status| status.completion_time.is_some())) {
+            return Ok(false);
+        }
+        let cancel = Patch::Merge(serde_json::json!({"spec": {"cancel": true}}));
+        Ok(self
+            .ask("patch on jobs.dorsal.dev", jobs.patch(&name, &PatchParams::default(), &cancel))
+            .await?
+            .is_some())
     }
 
     pub async fn connect(&self, patience: Patience, suspect: Option<&str>) -> Result<Connection> {

@@ -10,7 +10,8 @@ use arrow_flight::error::FlightError;
 use arrow_flight::flight_service_client::FlightServiceClient;
 use arrow_flight::sql::{CommandStatementQuery, ProstMessageExt};
 use arrow_flight::{FlightClient, FlightData, FlightDescriptor, Ticket};
-use dorsal_crds::model::{LoadCounts, TableDefinition};
+use bytes::Bytes;
+use dorsal_crds::model::{LoadCounts, SubtaskCounts, TableDefinition};
 use dorsal_node::protocol;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
@@ -22,6 +23,15 @@ pub struct Connection {
     tls: bool,
     /// The worker's pod, if it was chosen here.
     pub pod: Option<String>,
+}
+
+/// The copy shares the link to the worker.
+impl Clone for Connection {
+    fn clone(&self) -> Self {
+        let mut flight = FlightClient::new_from_inner(self.flight.inner().clone());
+        flight.metadata_mut().clone_from(self.flight.metadata());
+        Self { flight, tls: self.tls, pod: self.pod.clone() }
+    }
 }
 
 pub struct Answer {
@@ -82,19 +92,34 @@ impl Connection {
     }
 
     pub async fn query(&mut self, script: String) -> Result<Answer> {
+        let (ticket, _) = self.ticket(script).await?;
+        self.fetch(ticket).await
+    }
+
+    /// Nothing runs until it is fetched. It comes with the tag for [`Self::progress`].
+    pub(super) async fn ticket(&mut self, script: String) -> Result<(Ticket, Bytes)> {
         let command = CommandStatementQuery { query: script, transaction_id: None };
         let descriptor = FlightDescriptor::new_cmd(command.as_any().encode_to_vec());
         let info =
             self.flight.get_flight_info(descriptor).await.map_err(|error| self.early_failure(error))?;
         let ticket = <[_; 1]>::try_from(info.endpoint).ok().and_then(|[endpoint]| endpoint.ticket);
-        self.fetch(ticket.context("the server did not give one ticket for the query; is it Dorsal?")?).await
+        Ok((
+            ticket.context("the server did not give one ticket for the query; is it Dorsal?")?,
+            info.app_metadata,
+        ))
+    }
+
+    /// `None` unless the query is running and the worker says so.
+    pub(super) async fn progress(&mut self, tag: Bytes) -> Option<SubtaskCounts> {
+        let reply = self.flight.do_action(protocol::progress(tag)).await.ok()?.next().await?.ok()?;
+        serde_json::from_slice(&reply).ok()?
     }
 
     pub async fn result(&mut self, job: &str) -> Result<Answer> {
         self.fetch(protocol::result(job)).await
     }
 
-    async fn fetch(&mut self, ticket: Ticket) -> Result<Answer> {
+    pub(super) async fn fetch(&mut self, ticket: Ticket) -> Result<Answer> {
         let mut messages = self.flight.do_get(ticket).await.map_err(failure)?.into_inner();
         while let Some(message) = messages.try_next().await.map_err(failure)? {
             if let DecodedPayload::Schema(schema) = message.payload {

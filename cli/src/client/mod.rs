@@ -3,6 +3,7 @@
 mod cluster;
 mod connection;
 mod direct;
+mod session;
 mod tunnel;
 
 use std::path::PathBuf;
@@ -12,7 +13,8 @@ use anyhow::{Result, ensure};
 use tonic::transport::Endpoint;
 
 pub use self::cluster::{Cluster, ClusterArgs, SHORTEST_TOKEN, name};
-pub use self::connection::{Answer, Connection, ConnectionLost, NothingRan};
+pub use self::connection::{Answer, Connection, ConnectionLost};
+pub use self::session::{Session, SessionArgs};
 
 /// For each attempt on a worker, TLS included.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

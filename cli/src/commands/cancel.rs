@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
 
-use crate::client::TargetArgs;
+use crate::client::{Cluster, TargetArgs};
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct CancelArgs {
-    /// An id that `dorsal jobs` shows, or the name of a running Job
+    /// An id that `dorsal jobs` shows, or the name of a Job that has not ended
     #[arg(required = true, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     jobs: Vec<String>,
     #[command(flatten)]
@@ -21,10 +21,10 @@ pub async fn run(CancelArgs { mut jobs, target }: CancelArgs) -> Result<()> {
     let mut seen = HashSet::new();
     jobs.retain(|job| seen.insert(job.clone()));
 
-    let mut connection = target.connect().await?;
+    let cluster = target.cluster().await?;
     let mut failed = 0;
     for job in &jobs {
-        match connection.cancel(job).await {
+        match cancel(&target, cluster.as_ref(), job).await {
             Ok(()) => output::note(format_args!("cancelled {job}")),
             Err(error) if jobs.len() == 1 => return Err(error),
             Err(error) => {
@@ -35,4 +35,11 @@ pub async fn run(CancelArgs { mut jobs, target }: CancelArgs) -> Result<()> {
     }
     ensure!(failed == 0, "{failed} of {} jobs could not be cancelled", jobs.len());
     Ok(())
+}
+
+async fn cancel(target: &TargetArgs, cluster: Option<&Cluster>, job: &str) -> Result<()> {
+    match cluster {
+        Some(cluster) if cluster.cancel_job(job).await? => Ok(()),
+        _ => target.connect().await?.cancel(job).await,
+    }
 }

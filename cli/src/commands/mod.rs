@@ -6,7 +6,6 @@ pub mod load;
 mod reading;
 pub mod result;
 pub mod schema;
-mod shell;
 pub mod sql;
 pub mod token;
 pub mod trigger;

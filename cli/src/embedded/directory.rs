@@ -22,7 +22,7 @@ pub struct LocalDirectory {
 impl Directory for LocalDirectory {
     async fn identify(&self, token: &str) -> Result<Caller, Failure> {
         match bool::from(token.as_bytes().ct_eq(self.token.as_bytes())) {
-            true => Ok(Caller { name: "local".into(), may_read: true, may_write: true }),
+            true => Ok(Caller::owner("local")),
             false => {
                 Err(FailureKind::Unauthenticated.because("the token is not the one that `dorsal serve` uses"))
             }

@@ -3,19 +3,23 @@
 mod csv;
 mod json;
 mod parquet;
+mod pointer;
 mod table;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashSet;
+use std::future::ready;
 use std::io::{self, IsTerminal, Write};
-use std::pin::pin;
 
 use anyhow::{Context, Result, ensure};
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{Fields, SchemaRef};
-use futures::{Stream, StreamExt};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+
+pub use self::pointer::point_at;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -42,9 +46,9 @@ impl Format {
         Ok(())
     }
 
-    fn encoder(self, schema: SchemaRef) -> Result<Box<dyn Encoder>> {
+    fn encoder(self, schema: SchemaRef, width: Option<u16>) -> Result<Box<dyn Encoder>> {
         Ok(match self {
-            Self::Table => Box::new(table::Table::new(&schema)),
+            Self::Table => Box::new(table::Table::new(&schema, width)),
             Self::Csv => Box::new(csv::Csv::new(&schema, csv::Audience::Programs)),
             Self::Spreadsheet => Box::new(csv::Csv::new(&schema, csv::Audience::Spreadsheets)),
             Self::Json => Box::new(json::Json::new(&schema)),
@@ -71,12 +75,39 @@ pub async fn print<E: Into<anyhow::Error>>(
     batches: impl Stream<Item = Result<RecordBatch, E>>,
 ) -> Result<()> {
     format.check()?;
-    let mut encoder = format.encoder(schema)?;
-    let mut batches = pin!(batches);
-    while let Some(batch) = batches.next().await {
-        write(&encoder.encode(&batch.map_err(Into::into)?)?)?;
+    encode(format, schema, batches)?.try_for_each(|piece| ready(write(&piece))).await
+}
+
+/// The result's bytes, in pieces that are never empty. A reader must stop at the first error.
+pub fn encode<E: Into<anyhow::Error>>(
+    format: Format,
+    schema: SchemaRef,
+    batches: impl Stream<Item = Result<RecordBatch, E>>,
+) -> Result<impl Stream<Item = Result<Vec<u8>>>> {
+    let mut encoder = format.encoder(schema, terminal_width())?;
+    let pieces = batches.map(Some).chain(stream::iter([None])).map(move |batch| match batch {
+        Some(batch) => encoder.encode(&batch.map_err(Into::into)?),
+        None => encoder.finish(),
+    });
+    Ok(pieces.try_filter(|piece| ready(!piece.is_empty())))
+}
+
+/// Each row's values, exact to the last digit.
+pub fn texts(batch: &RecordBatch) -> Result<Vec<Vec<Option<String>>>> {
+    let mut rows = vec![Vec::new(); batch.num_rows()];
+    for array in batch.columns() {
+        let (formatter, nulls) =
+            (ArrayFormatter::try_new(array, &FormatOptions::new().with_null("NULL"))?, array.logical_nulls());
+        for (at, row) in rows.iter_mut().enumerate() {
+            let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(at));
+            row.push(is_valid.then(|| formatter.value(at).try_to_string()).transpose()?);
+        }
     }
-    write(&encoder.finish()?)
+    Ok(rows)
+}
+
+fn terminal_width() -> Option<u16> {
+    console::Term::stdout().size_checked().map(|(_, columns)| columns)
 }
 
 /// Writes to standard output. Unlike `println!`, it does not panic when that is closed.

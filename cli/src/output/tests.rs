@@ -15,7 +15,7 @@ fn batch(columns: Vec<(&str, ArrayRef)>) -> RecordBatch {
 
 /// Encodes the rows one batch each, so that whatever joins batches is tested too.
 fn bytes(format: Format, rows: &RecordBatch) -> Result<Vec<u8>> {
-    let mut encoder = format.encoder(rows.schema())?;
+    let mut encoder = format.encoder(rows.schema(), None)?;
     let mut out = Vec::new();
     for row in 0..rows.num_rows() {
         out.extend(encoder.encode(&rows.slice(row, 1))?);
@@ -139,4 +139,23 @@ fn tables_escape_control_characters() {
     let cells: Vec<_> =
         text(Format::Table, &rows).lines().map(|line| line.replace(['|', ' ', '+', '-'], "")).collect();
     assert_eq!(cells, ["", r"a\r", "", r"\u{1b}[2J\n", "NULL", ""]);
+}
+
+#[test]
+fn tables_align_numbers_and_wide_characters_and_fit_the_terminal() {
+    let rows = batch(vec![
+        ("city", Arc::new(StringArray::from(vec!["東京", "Llanfair on the Menai Strait"]))),
+        ("n", Arc::new(Int64Array::from(vec![7, i64::MAX]))),
+    ]);
+    let within = |width| {
+        let mut encoder = Format::Table.encoder(rows.schema(), width).unwrap();
+        String::from_utf8([encoder.encode(&rows).unwrap(), encoder.finish().unwrap()].concat()).unwrap()
+    };
+    assert!(within(None).contains("| 東京                         |                   7 |\n"));
+    let wrapped = within(Some(40));
+    assert!(
+        wrapped.lines().all(|line| line.chars().count() <= 40) && wrapped.contains(" 9223372036854775807 |"),
+        "{wrapped}"
+    );
+    assert!(within(Some(30)).starts_with("-- row 1\ncity | 東京\nn    | 7\n-- row 2\n"));
 }

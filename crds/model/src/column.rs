@@ -33,7 +33,8 @@ pub enum ColumnType {
 
 const MAX_PRECISION: u8 = 38;
 
-const PLAIN_TYPES: [ColumnType; 12] = [
+/// All but `DECIMAL`.
+pub const PLAIN_TYPES: [ColumnType; 12] = [
     ColumnType::Boolean,
     ColumnType::SmallInt,
     ColumnType::Integer,

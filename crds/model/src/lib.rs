@@ -17,7 +17,7 @@ mod source;
 mod stream;
 mod table;
 
-pub use column::{Column, ColumnType};
+pub use column::{Column, ColumnType, PLAIN_TYPES};
 pub use ids::{Checksum, Head, JobId, WorkerId};
 pub use level::{Level, LevelType, TimeUnit};
 pub use load::{Compression, CsvOptions, EpochUnit, FileFormat, Load, LoadCounts, MAX_LOAD_ID, ReadOptions};

@@ -39,6 +39,7 @@ impl Share {
     pub const PRIORITIES: RangeInclusive<u8> = 0..=9;
     pub const PARALLELISMS: RangeInclusive<u16> = 1..=1024;
     pub const DEFAULT: Self = Self { priority: 4, parallelism: 2 };
+    pub const MOST: Self = Self { priority: *Self::PRIORITIES.end(), parallelism: *Self::PARALLELISMS.end() };
 }
 
 /// The subtasks of the current attempt. There is one for each partition that a scan reads.

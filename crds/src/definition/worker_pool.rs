@@ -5,6 +5,9 @@ use serde_json::json;
 use super::{LABEL_PATTERN, MAX_POOL_NAME, Schema};
 
 const QUANTITY_PATTERN: &str = r"^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$";
+/// A DNS name, perhaps with a wildcard, or an IP address. It has no scheme and no port.
+const HOST_PATTERN: &str =
+    r"^((\*\.)?[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$";
 
 pub(super) fn constrain(schema: &mut Schema<'_>) {
     schema.name(LABEL_PATTERN, MAX_POOL_NAME);
@@ -22,6 +25,14 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
         "[has(self.s3), has(self.persistentVolumeClaim), has(self.configMap)].exists_one(set, set)",
         "needs exactly one of s3, persistentVolumeClaim and configMap",
     );
+
+    schema.rule("spec.users.[]", "has(self.user) != has(self.group)", "needs exactly one of user and group");
+    schema.rule(
+        "spec.users.[]",
+        "has(self.maxPriority) || has(self.maxParallelism)",
+        "needs maxPriority or maxParallelism",
+    );
+    schema.set("spec.certificateHosts.[]", json!({"pattern": HOST_PATTERN, "maxLength": 253}));
 
     let quantity = json!({
         "x-kubernetes-int-or-string": true,

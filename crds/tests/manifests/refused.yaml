@@ -865,3 +865,21 @@ apiVersion: dorsal.dev/v1alpha1
 kind: ScheduledJob
 metadata: {name: s}
 spec: {schedule: "@daily", jobTemplate: {spec: {sql: SELECT 1, parameters: {scheduled_time: now}}}}
+---
+# field: spec.users[0]
+apiVersion: dorsal.dev/v1alpha1
+kind: WorkerPool
+metadata: {name: p}
+spec: {users: [{user: a, group: b, maxPriority: 2}]}
+---
+# field: spec.users[0]
+apiVersion: dorsal.dev/v1alpha1
+kind: WorkerPool
+metadata: {name: p}
+spec: {users: [{user: a}]}
+---
+# field: spec.certificateHosts[0]
+apiVersion: dorsal.dev/v1alpha1
+kind: WorkerPool
+metadata: {name: p}
+spec: {certificateHosts: ["dorsal.example.org:50051"]}

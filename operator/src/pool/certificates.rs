@@ -1,5 +1,7 @@
 //! Makes and reads a pool's certificates.
 
+use std::net::IpAddr;
+
 use anyhow::{Context as _, Result};
 use dorsal_crds::pool as names;
 use jiff::{SignedDuration, Timestamp};
@@ -8,6 +10,7 @@ use rcgen::{
     KeyPair, KeyUsagePurpose,
 };
 use time::OffsetDateTime;
+use x509_parser::extensions::GeneralName;
 use x509_parser::pem::{Pem, parse_x509_pem};
 
 const CA_LIFETIME: SignedDuration = SignedDuration::from_hours(3650 * 24);
@@ -63,16 +66,11 @@ pub fn authority(namespace: &str, pool: &str, now: Timestamp) -> Result<Identity
     Ok(Identity { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
 }
 
-pub fn issue(
-    ca: &Identity,
-    namespace: &str,
-    pool: &str,
-    now: Timestamp,
-    lifetime: SignedDuration,
-) -> Result<Identity> {
+/// All the names and addresses that a pool's certificate is for.
+pub fn hosts(namespace: &str, pool: &str, more: &[String]) -> Vec<String> {
     let (service, server) = (names::service_name(pool), names::server_name(namespace, pool));
     // The last two are how a client reaches a forwarded port.
-    let hosts = vec![
+    let own = [
         format!("{server}.cluster.local"),
         server,
         format!("{service}.{namespace}"),
@@ -80,6 +78,28 @@ pub fn issue(
         "localhost".into(),
         "127.0.0.1".into(),
     ];
+    own.into_iter().chain(more.iter().cloned()).collect()
+}
+
+pub fn is_for(certificate: &str, hosts: &[String]) -> Result<bool> {
+    let pem = decode(certificate)?;
+    let certificate = pem.parse_x509()?;
+    let listed = certificate.subject_alternative_name()?.map_or(&[][..], |names| &names.value.general_names);
+    let is_same = |(listed, host): (&GeneralName<'_>, &String)| match (listed, host.parse()) {
+        (GeneralName::IPAddress(octets), Ok(IpAddr::V4(address))) => *octets == address.octets(),
+        (GeneralName::IPAddress(octets), Ok(IpAddr::V6(address))) => *octets == address.octets(),
+        (GeneralName::DNSName(name), _) => name == host,
+        _ => false,
+    };
+    Ok(listed.len() == hosts.len() && listed.iter().zip(hosts).all(is_same))
+}
+
+pub fn issue(
+    ca: &Identity,
+    hosts: Vec<String>,
+    now: Timestamp,
+    lifetime: SignedDuration,
+) -> Result<Identity> {
     let mut params = params("Dorsal worker", hosts, now, lifetime)?;
     params.use_authority_key_identifier_extension = true;
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
@@ -88,4 +108,19 @@ pub fn issue(
     let issuer = Issuer::from_ca_cert_pem(&ca.certificate, KeyPair::from_pem(&ca.key)?)?;
     let key = KeyPair::generate()?;
     Ok(Identity { certificate: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_certificate_is_for_just_the_hosts_that_it_was_issued_for() {
+        let (now, more) = (Timestamp::now(), ["*.Example.org", "10.0.0.7", "fd00:0::7"].map(String::from));
+        let ca = authority("a", "b", now).unwrap();
+        let issued = issue(&ca, hosts("a", "b", &more), now, BACKDATE).unwrap().certificate;
+        assert!(is_for(&issued, &hosts("a", "b", &more)).unwrap());
+        assert!(!is_for(&issued, &hosts("a", "b", &more[..2])).unwrap());
+        assert!(!is_for(&issued, &hosts("a", "c", &more)).unwrap());
+    }
 }

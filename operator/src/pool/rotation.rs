@@ -12,6 +12,8 @@ pub struct Issued {
     pub trusted: String,
     /// Whether the pool's present CA signed the certificate.
     pub is_from_ca: bool,
+    /// Whether it names just the hosts that it should.
+    pub is_for_hosts: bool,
     pub expires: Timestamp,
     /// Whether every running worker has loaded all this.
     pub is_loaded: bool,
@@ -27,7 +29,7 @@ pub enum Step {
 }
 
 pub fn decide(ca: &str, issued: Option<&Issued>, lifetime: SignedDuration, now: Timestamp) -> Step {
-    let Some(Issued { trusted, is_from_ca, expires, is_loaded }) = issued else {
+    let Some(Issued { trusted, is_from_ca, is_for_hosts, expires, is_loaded }) = issued else {
         return Step::Issue(ca.into());
     };
     let renewal = *expires - lifetime / 3;
@@ -38,7 +40,7 @@ pub fn decide(ca: &str, issued: Option<&Issued>, lifetime: SignedDuration, now: 
         return if *is_loaded || *expires <= now { Step::Issue(trusted.clone()) } else { Step::Wait(now) };
     }
     // The second is for a lifetime that has been shortened.
-    if renewal <= now || *expires > now + lifetime + lifetime / 3 {
+    if renewal <= now || *expires > now + lifetime + lifetime / 3 || !is_for_hosts {
         return Step::Issue(trusted.clone());
     }
     match (trusted == ca, is_loaded) {
@@ -58,7 +60,8 @@ mod tests {
 
     /// For a certificate that lasts 90 s and expires at 100.
     fn step(trusted: &str, is_from_ca: bool, is_loaded: bool, now: i64) -> Step {
-        let issued = Issued { trusted: trusted.into(), is_from_ca, expires: at(100), is_loaded };
+        let issued =
+            Issued { trusted: trusted.into(), is_from_ca, is_for_hosts: true, expires: at(100), is_loaded };
         decide("new", Some(&issued), SignedDuration::from_secs(90), at(now))
     }
 

@@ -99,6 +99,7 @@ fn worker_rules(pool: &str) -> Value {
     json!([
         {"apiGroups": [GROUP], "resources": ["partitiontables"], "verbs": ["list", "watch"]},
         {"apiGroups": [GROUP], "resources": ["jobs"], "verbs": ["get", "list", "watch"]},
+        {"apiGroups": [GROUP], "resources": [names::RESOURCE], "resourceNames": [pool], "verbs": ["get"]},
         {"apiGroups": [GROUP], "resources": ["jobs/status"], "verbs": ["update"]},
         map(names::placement_name(pool), json!(["get", "list", "watch"])),
         map(names::head_name(pool), json!(["get", "update"])),
@@ -108,7 +109,10 @@ fn worker_rules(pool: &str) -> Value {
 }
 
 fn client_rules(pool: &str) -> Value {
-    json!([{"apiGroups": [GROUP], "resources": [names::RESOURCE], "resourceNames": [pool], "verbs": [names::READ, names::WRITE]}])
+    json!([
+        {"apiGroups": [GROUP], "resources": [names::RESOURCE], "resourceNames": [pool], "verbs": ["read", "write"]},
+        {"apiGroups": [GROUP], "resources": ["jobs"], "verbs": ["get"]},
+    ])
 }
 
 fn binding(pool: &WorkerPool, kind: &str, role: &str, account: &str) -> Value {

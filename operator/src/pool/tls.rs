@@ -47,6 +47,8 @@ pub async fn ensure(api: &ApiServer, snapshot: &Snapshot, now: Timestamp) -> Res
         }
     };
 
+    let more_hosts = pool.spec.certificate_hosts.as_deref().unwrap_or_default();
+    let hosts = certificates::hosts(&pool.namespace().unwrap_or_default(), name, more_hosts);
     let stored = secrets.read(secret_name(name)).await?;
     let issued = stored.content.as_ref().map(|(own, trusted)| {
         let fingerprint = Some(tls_fingerprint(trusted.as_bytes(), own.certificate.as_bytes()));
@@ -56,7 +58,8 @@ pub async fn ensure(api: &ApiServer, snapshot: &Snapshot, now: Timestamp) -> Res
             Health::Down => true,
         });
         let (expires, is_from_ca) = certificates::expiry_and_whether_from(&own.certificate, &ca.certificate)?;
-        anyhow::Ok(Issued { trusted: trusted.clone(), is_from_ca, expires, is_loaded })
+        let is_for_hosts = certificates::is_for(&own.certificate, &hosts)?;
+        anyhow::Ok(Issued { trusted: trusted.clone(), is_from_ca, is_for_hosts, expires, is_loaded })
     });
     let lifetime = pool.spec.certificate_lifetime();
     let step = rotation::decide(&ca.certificate, issued.transpose()?.as_ref(), lifetime, now);
@@ -64,7 +67,7 @@ pub async fn ensure(api: &ApiServer, snapshot: &Snapshot, now: Timestamp) -> Res
         (Step::Wait(_), Some(unchanged)) => unchanged,
         (Step::Trust(trusted), Some((own, _))) => (own, trusted.clone()),
         (step, _) => {
-            let own = certificates::issue(&ca, &pool.namespace().unwrap_or_default(), name, now, lifetime)?;
+            let own = certificates::issue(&ca, hosts, now, lifetime)?;
             (own, if let Step::Issue(trusted) = step { trusted.clone() } else { ca.certificate })
         }
     };

@@ -3,6 +3,7 @@
 //! A value arrives as the file has it, or the load fails and names it. Nothing is rounded, cut,
 //! wrapped or guessed, except that text takes the nearest value of a floating-point column.
 
+mod batch;
 mod binding;
 mod csv;
 mod error;
@@ -16,6 +17,7 @@ mod rows;
 mod store;
 mod value;
 
+pub use batch::conform;
 pub use csv::NULL_MARKERS;
 pub use error::LoadError;
 pub use kind::STANDARD_INPUT;

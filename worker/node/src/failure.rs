@@ -106,7 +106,11 @@ impl From<DataFusionError> for Failure {
             DataFusionError::Internal(cause) => FailureKind::Internal.because(cause),
             DataFusionError::SQL(cause, _) => FailureKind::Invalid.because(cause),
             DataFusionError::ArrowError(cause, _) => FailureKind::Invalid.because(cause),
-            other => FailureKind::Invalid.because(other.message()),
+            other => {
+                let start = error.diagnostic().and_then(|found| found.span).map(|span| span.start);
+                let place = start.map(|start| dorsal_planner::place(start.line, start.column));
+                FailureKind::Invalid.because(other.message() + place.as_deref().unwrap_or_default())
+            }
         }
     }
 }

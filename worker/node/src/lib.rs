@@ -36,7 +36,7 @@ mod tables;
 mod upkeep;
 mod worker;
 
-pub use clients::{Caller, Directory};
+pub use clients::{Caller, Directory, Right};
 pub use commit::{HeadStore, HeadVersion, LocalHead};
 pub use config::{Config, Tls};
 pub use dorsal_loader::{Keys, Store};

@@ -173,8 +173,9 @@ impl Node {
 
     /// Runs a script for the embedder itself, who may do anything.
     pub async fn query(&self, sql: String) -> Result<Rows> {
-        let caller = Caller { name: self.worker.config.name.clone(), may_read: true, may_write: true };
-        job::Interactive { worker: self.worker.clone(), caller, share: Share::DEFAULT }.query(sql).await
+        let client = job::Client { caller: Caller::owner(&self.worker.config.name), tag: None };
+        let job = job::Interactive { worker: self.worker.clone(), client, share: Share::DEFAULT };
+        job.query(job::Statement { sql, arguments: None }).await
     }
 
     /// Serves Flight SQL. Returns only if it cannot.

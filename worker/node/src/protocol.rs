@@ -2,6 +2,8 @@
 
 use arrow_flight::sql::Any;
 use arrow_flight::{Action, FlightData, FlightDescriptor, Ticket};
+use bytes::Bytes;
+pub use dorsal_planner::MAX_SCRIPT_BYTES;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +18,7 @@ pub const MAX_MESSAGE_BYTES: usize = 512 << 20;
 pub(crate) const CANCEL: &str = "dorsal.dev/Cancel";
 pub(crate) const DESCRIBE: &str = "dorsal.dev/Describe";
 pub(crate) const LOAD: &str = "dorsal.dev/Load";
+pub(crate) const PROGRESS: &str = "dorsal.dev/Progress";
 pub(crate) const RESULT: &str = "dorsal.dev/Result";
 pub(crate) const TRIGGER: &str = "dorsal.dev/Trigger";
 pub(crate) const END_OF_LOAD: &[u8] = b"dorsal.dev/EndOfLoad";
@@ -37,6 +40,12 @@ pub fn describe(table: &str) -> Action {
 /// For `DoAction`: stops the running job with this id, or the Job with this name. There is no reply.
 pub fn cancel(job: &str) -> Action {
     Action::new(CANCEL, job.to_owned())
+}
+
+/// For `DoAction` on the worker that runs a query, whose `FlightInfo` has `tag` as its metadata. The one
+/// reply is `SubtaskCounts` as JSON, or `null` if the query is not running.
+pub fn progress(tag: Bytes) -> Action {
+    Action::new(PROGRESS, tag)
 }
 
 /// For `DoAction` on `dorsal serve`: makes a run of a ScheduledJob. The one reply is the run's name.
@@ -68,8 +77,7 @@ pub fn load(terms: &LoadTerms) -> FlightDescriptor {
     FlightDescriptor::new_cmd(command(LOAD, &serde_json::json!(terms).to_string()))
 }
 
-/// The last message of a load. To a gRPC server a cancelled upload can look like a finished one,
-/// so a load without this message commits nothing.
+/// The last message of a load, without which it commits nothing.
 pub fn end_of_load() -> FlightData {
     FlightData::new().with_app_metadata(END_OF_LOAD)
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dorsal_model::{InvalidTable, JobId, Retention, Table};
+use dorsal_planner::{Catalogue, Script};
 use dorsal_storage::{Catalog, Layout};
 
 use crate::FailureKind;
@@ -44,6 +45,19 @@ impl KnownTable {
 
     pub fn check_usable(&self, catalog: &Catalog) -> Result<()> {
         self.conflict(catalog).or_else(|| self.dropping.then(|| not_found(&self.name))).map_or(Ok(()), Err)
+    }
+}
+
+pub(crate) fn catalogue(tables: &Tables) -> Result<Catalogue> {
+    let staying = tables.values().filter(|table| !table.dropping);
+    Ok(Catalogue::new(staying.map(|table| (table.name.clone(), table.layout.schema().clone())))?)
+}
+
+/// Fails at the first table that the script names and the pool lacks.
+pub(crate) fn check_named(script: &Script, tables: &Tables) -> Result<()> {
+    match script.tables().iter().find(|name| !tables.contains_key(*name)) {
+        Some(name) => Err(FailureKind::NotFound.because(not_found(name).message + &script.place_of(name))),
+        None => Ok(()),
     }
 }
 

@@ -12,10 +12,11 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 use dorsal_operators::functions;
 
+use crate::catalogue::{CATALOG, PUBLIC};
 use crate::rules::{DatePlusTime, analyzer_rules};
-use crate::session::{CATALOG, PUBLIC, Session};
+use crate::session::Session;
 use crate::spills::Spills;
-use crate::{Host, MapSource, Script};
+use crate::{Catalogue, Description, Host, MapSource, Prepared, Script, description};
 
 #[derive(Debug)]
 pub struct Engine {
@@ -71,8 +72,13 @@ impl Engine {
         self.session(&script, host, memory)?.run_map_source(script, keep_together).await
     }
 
+    /// What the script takes and gives. Nothing runs, and no row is read.
+    pub async fn describe(&self, prepared: &Prepared, catalogue: &Catalogue) -> Result<Description> {
+        description::describe(&self.state, prepared, catalogue).await
+    }
+
     fn session(&self, script: &Script, host: Arc<dyn Host>, memory: Arc<dyn MemoryPool>) -> Result<Session> {
-        Session::new(self.state.clone(), host, self.context_with(memory), script.windowed.clone())
+        Session::new(self.state.clone(), host, self.context_with(memory), script)
     }
 
     /// A plan holds the functions that it calls, so running one needs no copy of them all.
@@ -95,6 +101,8 @@ fn config() -> Result<SessionConfig> {
         // Many clients cannot read Arrow's view types.
         ("optimizer.expand_views_at_output", "true"),
         ("sql_parser.map_string_types_to_utf8view", "false"),
+        // So that an error can say where it is.
+        ("sql_parser.collect_spans", "true"),
     ] {
         config.options_mut().set(&format!("datafusion.{option}"), value)?;
     }

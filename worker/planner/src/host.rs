@@ -10,11 +10,13 @@ use datafusion::execution::SendableRecordBatchStream;
 use dorsal_storage::{Layout, StoredTable};
 use futures::stream::BoxStream;
 
-use crate::{MayMatch, Stage};
+use crate::{Catalogue, MayMatch, Stage, SystemTable};
 
 #[async_trait]
 pub trait Host: Debug + Send + Sync + 'static {
     fn table_names(&self) -> Vec<String>;
+
+    fn catalogue(&self) -> Result<Catalogue>;
 
     /// The table's layout, or `None` if there is no such table.
     fn layout(&self, table: &str) -> Result<Option<Arc<Layout>>>;
@@ -47,32 +49,4 @@ pub struct Capacity {
     pub threads: usize,
     /// How much one subtask can count on holding.
     pub subtask_bytes: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SystemTable {
-    Commits,
-    Jobs,
-    Replicas,
-    Streams,
-    Workers,
-}
-
-impl SystemTable {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Commits, Self::Jobs, Self::Replicas, Self::Streams, Self::Workers];
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Commits => "commits",
-            Self::Jobs => "jobs",
-            Self::Replicas => "replicas",
-            Self::Streams => "streams",
-            Self::Workers => "workers",
-        }
-    }
-
-    pub(crate) fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|table| table.name() == name)
-    }
 }

@@ -4,8 +4,10 @@
 //! moves operators into subtasks only where that cannot change the answer. The rest stays on the
 //! coordinator, so a query is correct before it is fast.
 
+mod catalogue;
 mod cut;
 mod delete;
+mod description;
 mod engine;
 mod explain;
 mod handover;
@@ -15,22 +17,31 @@ mod map_source;
 mod paced;
 mod parameters;
 mod predicate;
+mod prepared;
 mod prune;
 mod query;
 mod rules;
 mod script;
 mod session;
+mod show;
 mod spills;
 mod stage;
+mod syntax;
+mod system;
 mod tables;
 mod windowed;
 
+pub use catalogue::{CATALOG, Catalogue, Listed, PUBLIC, SCHEMAS};
 pub use delete::{MayMatch, ROW_NUMBER};
+pub use description::Description;
 pub use engine::Engine;
-pub use host::{Capacity, Host, SystemTable};
+pub use host::{Capacity, Host};
 pub use map_source::MapSource;
 pub use parameters::Parameters;
 pub use predicate::Predicate;
+pub use prepared::Prepared;
 pub use script::Script;
 pub use stage::{Piece, Stage, Subtask, TableView, Work};
+pub use syntax::{MAX_SCRIPT_BYTES, place};
+pub use system::SystemTable;
 pub use windowed::Windowed;

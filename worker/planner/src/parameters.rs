@@ -1,50 +1,139 @@
-//! A script's `$name` parameters.
+//! Puts a script's parameters into its syntax tree as constants, so that none is ever read as SQL.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-use datafusion::common::plan_err;
-use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{self, Statement as Sql};
+use arrow::array::{Array, AsArray};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::TimeUnit::Nanosecond;
+use arrow::datatypes::{DataType, IntervalUnit};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::common::{plan_datafusion_err, plan_err};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::sql::sqlparser::ast::{self, Expr, SelectItem, Statement as Sql, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::Token;
 use serde_json::Value;
 
-/// The values of `$name`.
+/// The values of a Job's `$name`.
 pub type Parameters = BTreeMap<String, Value>;
 
-/// Puts each value into the syntax tree as a constant, so it is never read as SQL.
-pub(crate) fn bind(sql: &mut Sql, parameters: &Parameters) -> Result<()> {
-    let bound = ast::visit_expressions_mut(sql, |expression| {
-        if let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), .. }) = expression
-        {
-            match name.strip_prefix('$').and_then(|name| parameters.get(name)).and_then(constant) {
-                Some(constant) => *expression = constant,
-                None => return ControlFlow::Break(name.clone()),
+/// What is to stand in the place of a parameter, such as `$day` or `$1`.
+pub(crate) type Values<'a> = &'a (dyn Fn(&str) -> Result<Expr> + Sync);
+
+pub(crate) fn bind(sql: &mut Sql, values: Values<'_>) -> Result<()> {
+    sql.visit(&mut Binder(values)).break_value().map_or(Ok(()), Err)
+}
+
+struct Binder<'a>(Values<'a>);
+
+impl VisitorMut for Binder<'_> {
+    type Break = DataFusionError;
+
+    /// A column is named as it was written. Otherwise its name would change with the values, and
+    /// `SELECT $1, $2` would fail whenever the two were equal.
+    fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<DataFusionError> {
+        let stop_at_parameter =
+            |part: &Expr| parameter(part).map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()));
+        for item in &mut select.projection {
+            if let SelectItem::UnnamedExpr(expr) = item
+                && ast::visit_expressions(expr, stop_at_parameter).is_break()
+            {
+                let alias = ast::Ident::with_quote('"', expr.to_string());
+                *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
             }
         }
         ControlFlow::Continue(())
-    });
-    match bound {
-        ControlFlow::Break(name) => plan_err!("{name} has no value; a Job sets it in spec.parameters"),
-        ControlFlow::Continue(()) => Ok(()),
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<DataFusionError> {
+        match parameter(expr).map(self.0) {
+            Some(Ok(constant)) => *expr = constant,
+            Some(Err(error)) => return ControlFlow::Break(error),
+            None => {}
+        }
+        ControlFlow::Continue(())
     }
 }
 
-fn constant(value: &Value) -> Option<ast::Expr> {
-    let text = |text: String| ast::Expr::value(ast::Value::SingleQuotedString(text));
-    Some(match value {
-        Value::Null => ast::Expr::value(ast::Value::Null),
-        Value::Bool(boolean) => ast::Expr::value(ast::Value::Boolean(*boolean)),
-        Value::String(string) => text(string.clone()),
-        // A bare number would mean a column's position in ORDER BY and GROUP BY.
-        Value::Number(number) => ast::Expr::Cast {
-            kind: ast::CastKind::Cast,
-            expr: Box::new(text(number.to_string())),
-            data_type: match number.is_i64() {
-                true => ast::DataType::BigInt(None),
-                false => ast::DataType::DoublePrecision,
-            },
-            format: None,
-        },
-        Value::Array(_) | Value::Object(_) => return None,
+fn parameter(expr: &Expr) -> Option<&str> {
+    match expr {
+        Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), .. }) => Some(name),
+        _ => None,
+    }
+}
+
+pub(crate) fn named(parameters: &Parameters, name: &str) -> Result<Expr> {
+    Ok(match name.strip_prefix('$').and_then(|name| parameters.get(name)) {
+        Some(Value::Null) => Expr::value(ast::Value::Null),
+        Some(Value::Bool(boolean)) => Expr::value(ast::Value::Boolean(*boolean)),
+        Some(Value::String(string)) => text(string.clone()),
+        Some(Value::Number(number)) if number.is_i64() => {
+            cast(number.to_string(), ast::DataType::BigInt(None))
+        }
+        Some(Value::Number(number)) => cast(number.to_string(), ast::DataType::DoublePrecision),
+        _ => return plan_err!("{name} has no value; a Job sets it in spec.parameters"),
     })
+}
+
+/// A client's value, in the type that the client gave it.
+pub(crate) fn constant(column: &dyn Array, row: usize) -> Result<Expr> {
+    let as_type = |to: &DataType| {
+        let exact = CastOptions { safe: false, ..CastOptions::default() };
+        constant(&cast_with_options(&column.slice(row, 1), to, &exact)?, 0)
+    };
+    let written = || -> Result<String> {
+        Ok(ArrayFormatter::try_new(column, &FormatOptions::new())?.value(row).try_to_string()?)
+    };
+    Ok(match column.data_type() {
+        from if from.is_null() || column.is_null(row) => Expr::value(ast::Value::Null),
+        DataType::Dictionary(_, values) => as_type(values)?,
+        // Columns have nanoseconds, and a comparison with a coarser unit could round them.
+        DataType::Timestamp(unit, zone) if *unit != Nanosecond => {
+            as_type(&DataType::Timestamp(Nanosecond, zone.clone()))?
+        }
+        DataType::Time32(unit) | DataType::Time64(unit) if *unit != Nanosecond => {
+            as_type(&DataType::Time64(Nanosecond))?
+        }
+        DataType::Duration(_) => as_type(&DataType::Interval(IntervalUnit::MonthDayNano))?,
+        DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            as_type(&DataType::List(item.clone()))?
+        }
+        DataType::List(_) => {
+            let items = column.as_list::<i32>().value(row);
+            let elem = (0..items.len()).map(|at| constant(&items, at)).collect::<Result<_>>()?;
+            Expr::Array(ast::Array { elem, named: true })
+        }
+        DataType::Boolean => Expr::value(ast::Value::Boolean(column.as_boolean().value(row))),
+        DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_) => {
+            Expr::value(ast::Value::HexStringLiteral(written()?))
+        }
+        from if from.is_string() => text(written()?),
+        from if from.is_integer() && written()?.parse::<i64>().is_ok() => {
+            cast(written()?, ast::DataType::BigInt(None))
+        }
+        from if from.is_numeric() || from.is_temporal() => {
+            let [value, to] = [written()?, from.to_string()].map(Token::SingleQuotedString);
+            let call = vec![
+                Token::make_word("arrow_cast", None),
+                Token::LParen,
+                value,
+                Token::Comma,
+                to,
+                Token::RParen,
+            ];
+            Parser::new(&GenericDialect).with_tokens(call).parse_expr()?
+        }
+        other => return Err(plan_datafusion_err!("a parameter cannot have the type {other}")),
+    })
+}
+
+fn text(text: String) -> Expr {
+    Expr::value(ast::Value::SingleQuotedString(text))
+}
+
+/// A bare number would mean a column's position in `ORDER BY` and `GROUP BY`.
+fn cast(number: String, data_type: ast::DataType) -> Expr {
+    Expr::Cast { kind: ast::CastKind::Cast, expr: Box::new(text(number)), data_type, format: None }
 }

@@ -1,12 +1,10 @@
 //! A condition on the rows of one table, as a load's `replace` has.
 
-use std::ops::ControlFlow;
-
 use datafusion::common::plan_err;
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{Ident, Query, Visit, Visitor};
+use datafusion::sql::sqlparser::ast::Ident;
 
-use crate::script::read;
+use crate::syntax::{has_query, read};
 use crate::{Parameters, Script};
 
 #[derive(Clone, Debug)]
@@ -21,7 +19,7 @@ impl Predicate {
     pub fn parse(table: &str, text: &str, parameters: &Parameters) -> Result<Self> {
         let parsed = read(text, |parser| parser.parse_into_expr())?;
         // A subquery would give the old rows and the new ones different conditions.
-        if parsed.alias.is_some() || parsed.expr.visit(&mut Subqueries).is_break() {
+        if parsed.alias.is_some() || has_query(&parsed.expr) {
             return plan_err!(
                 "it must be one condition on the table's columns, with no WHERE and no subquery"
             );
@@ -46,16 +44,6 @@ impl Predicate {
     fn of_others(&self, columns: &str) -> Result<Script> {
         let Self { table, text, parameters } = self;
         Script::parse(&format!("SELECT {columns} FROM {table} WHERE {text} IS NOT TRUE LIMIT 1"), parameters)
-    }
-}
-
-struct Subqueries;
-
-impl Visitor for Subqueries {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
-        ControlFlow::Break(())
     }
 }
 

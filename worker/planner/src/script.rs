@@ -3,25 +3,24 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
+use arrow::array::RecordBatch;
 use datafusion::common::format::ExplainStatementOptions;
 use datafusion::common::{TableReference, plan_datafusion_err, plan_err};
-use datafusion::error::{DataFusionError, Result};
-use datafusion::sql::parser::{DFParser, DFParserBuilder, Statement};
+use datafusion::error::Result;
+use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::resolve::resolve_table_references;
 use datafusion::sql::sqlparser::ast::{
-    self, ObjectType, SelectItem, SetExpr, SetQuantifier, Statement as Sql, TableFactor, TableObject, Visit,
-    Visitor,
+    self, ObjectType, SelectItem, SetExpr, SetQuantifier, Spanned, Statement as Sql, TableFactor,
+    TableObject, Visit, Visitor,
 };
-use datafusion::sql::sqlparser::parser::ParserError;
 
-use crate::parameters::{Parameters, bind};
+use crate::parameters::{Parameters, Values, bind, named};
+use crate::prepared::ARGUMENTS;
 use crate::session::is_public;
-use crate::{Windowed, delete, inner_values};
+use crate::syntax::{place, read};
+use crate::{Windowed, delete, inner_values, show};
 
-const MAX_SCRIPT_BYTES: usize = 1 << 20;
-/// In the parser's levels: one for a bracket or a call, and two for a subquery.
-const MAX_DEPTH: usize = 128;
 const TABLE_FUNCTIONS: [&str; 2] = ["generate_series", "range"];
 
 #[derive(Clone, Debug, Default)]
@@ -32,13 +31,25 @@ pub struct Script {
     removes_from: BTreeSet<String>,
     writes: bool,
     pub(crate) windowed: Option<Windowed>,
+    /// The rows of the temporary table [`ARGUMENTS`].
+    pub(crate) arguments: Option<RecordBatch>,
 }
 
 impl Script {
     pub fn parse(sql: &str, parameters: &Parameters) -> Result<Self> {
-        let mut script = Self::default();
-        for mut statement in read(sql, |parser| parser.parse_statements())? {
-            script.admit(&mut statement, parameters)?;
+        Self::of(read(sql, |parser| parser.parse_statements())?, &|name| named(parameters, name), None)
+    }
+
+    pub(crate) fn of(
+        statements: impl IntoIterator<Item = Statement>,
+        values: Values<'_>,
+        arguments: Option<RecordBatch>,
+    ) -> Result<Self> {
+        let temporary = arguments.iter().map(|_| ARGUMENTS.into()).collect();
+        let mut script = Self { temporary, arguments, ..Self::default() };
+        for statement in statements {
+            let mut statement = show::expand(statement)?;
+            script.admit(&mut statement, values)?;
             for (name, view) in inner_values::take_out(&mut statement, script.statements.len())? {
                 script.temporary.insert(name);
                 script.push(view)?;
@@ -81,7 +92,28 @@ impl Script {
         &self.tables
     }
 
-    /// Whether it changes any of them.
+    /// Where it first names one of them, to end a message with.
+    pub fn place_of(&self, table: &str) -> String {
+        let find = |name: &ast::ObjectName| match own_name(name) {
+            Ok(named) if named == table => ControlFlow::Break(name.span().start),
+            _ => ControlFlow::Continue(()),
+        };
+        let found = self.statements.iter().find_map(|statement| match statement {
+            Statement::Statement(sql) => ast::visit_relations(sql, find).break_value(),
+            _ => None,
+        });
+        found.map(|start| place(start.line, start.column)).unwrap_or_default()
+    }
+
+    /// Whether it ends in a result, as against a count of rows or nothing.
+    pub fn gives_rows(&self) -> bool {
+        match self.statements.last() {
+            Some(Statement::Statement(sql)) => matches!(**sql, Sql::Query(_) | Sql::ExplainTable { .. }),
+            _ => true,
+        }
+    }
+
+    /// Whether it changes any of the pool's tables.
     pub fn writes(&self) -> bool {
         self.writes
     }
@@ -101,7 +133,7 @@ impl Script {
     }
 
     /// The allow-list. Whatever is not named here is refused.
-    fn admit(&mut self, statement: &mut Statement, parameters: &Parameters) -> Result<()> {
+    fn admit(&mut self, statement: &mut Statement, values: Values<'_>) -> Result<()> {
         let sql = match statement {
             Statement::Statement(sql) => &mut **sql,
             Statement::Explain(explain) => {
@@ -117,10 +149,10 @@ impl Script {
                     return plan_err!("EXPLAIN has no option but ANALYZE");
                 };
                 return match &mut *explain.statement {
-                    Statement::Statement(sql) if matches!(**sql, Sql::Query(_)) => prepare(sql, parameters),
+                    Statement::Statement(sql) if matches!(**sql, Sql::Query(_)) => prepare(sql, values),
                     Statement::Statement(sql) if matches!(**sql, Sql::Delete(_)) => {
                         // It shows how the rows are found. With ANALYZE it finds them, and deletes none.
-                        prepare(sql, parameters)?;
+                        prepare(sql, values)?;
                         if let Sql::Delete(delete) = &**sql {
                             let (table, query) = delete::as_query(delete)?;
                             self.tables.insert(table);
@@ -134,7 +166,7 @@ impl Script {
             other => return refuse(other),
         };
         match sql {
-            Sql::Query(_) => {}
+            Sql::Query(_) | Sql::ExplainTable { hive_format: None, .. } => {}
             Sql::Insert(insert) if insert.replace_into || insert.or.is_some() => {
                 return plan_err!(
                     "a table has no key by which to replace rows; use INSERT INTO or INSERT OVERWRITE"
@@ -175,25 +207,8 @@ impl Script {
             }
             other => return refuse(other),
         }
-        prepare(sql, parameters)
+        prepare(sql, values)
     }
-}
-
-/// Parses a user's text within the limits.
-pub(crate) fn read<T>(sql: &str, parse: impl FnOnce(&mut DFParser<'_>) -> Result<T>) -> Result<T> {
-    if sql.len() > MAX_SCRIPT_BYTES {
-        return plan_err!("the SQL has {} bytes, and the limit is {MAX_SCRIPT_BYTES}", sql.len());
-    }
-    parse(&mut DFParserBuilder::new(sql).with_recursion_limit(MAX_DEPTH).build()?).map_err(
-        |error| match error.find_root() {
-            DataFusionError::SQL(cause, _) if **cause == ParserError::RecursionLimitExceeded => {
-                plan_datafusion_err!(
-                    "the SQL is nested more than {MAX_DEPTH} levels deep; move parts into WITH"
-                )
-            }
-            _ => error,
-        },
-    )
 }
 
 /// DataFusion wants a query's columns to have distinct names, and would refuse the source
@@ -228,7 +243,7 @@ fn is_by_name(quantifier: SetQuantifier) -> bool {
 fn refuse(statement: &impl ToString) -> Result<()> {
     let words: Vec<_> = statement.to_string().split_whitespace().take(2).map(str::to_owned).collect();
     plan_err!(
-        "`{}` is not supported; a script may have SELECT, EXPLAIN, INSERT INTO, INSERT OVERWRITE, DELETE, and CREATE TEMPORARY TABLE or VIEW",
+        "`{}` is not supported; a script may have SELECT, EXPLAIN, INSERT INTO, INSERT OVERWRITE, DELETE, SHOW TABLES, DESCRIBE, and CREATE TEMPORARY TABLE or VIEW",
         words.join(" ")
     )
 }
@@ -243,11 +258,11 @@ pub(crate) fn own_name(name: &ast::ObjectName) -> Result<String> {
         .ok_or_else(|| plan_datafusion_err!("cannot change {name}: only the schema public can be written"))
 }
 
-fn prepare(sql: &mut Sql, parameters: &Parameters) -> Result<()> {
+fn prepare(sql: &mut Sql, values: Values<'_>) -> Result<()> {
     if sql.visit(&mut Samples).is_break() {
         return plan_err!("TABLESAMPLE is not supported; filter on random() instead");
     }
-    bind(sql, parameters)
+    bind(sql, values)
 }
 
 /// Stops at a `TABLESAMPLE`, which DataFusion would pass over.

@@ -7,7 +7,7 @@ use arrow::array::{Int64Array, RecordBatch};
 use arrow::datatypes::{Field, Schema};
 use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
-    MemorySchemaProvider,
+    MemorySchemaProvider, SchemaProvider,
 };
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::utils::memory::get_record_batch_memory_size;
@@ -23,18 +23,18 @@ use datafusion::physical_plan::memory::MemoryStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
+use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{Delete, Statement as Sql};
 use futures::{StreamExt, TryStreamExt};
 
+use crate::catalogue::{CATALOG, INFORMATION, PUBLIC, SYSTEM, describe_table};
 use crate::delete::{self, Numbered};
 use crate::explain::explain;
+use crate::prepared::ARGUMENTS;
 use crate::query::{Planner, Query};
 use crate::rules::before_coercion;
-use crate::tables::{PublicSchema, SystemSchema};
-use crate::{Host, MapSource, Script, Windowed, map_source};
-
-pub(crate) const CATALOG: &str = "dorsal";
-pub(crate) const PUBLIC: &str = "public";
+use crate::tables::{InformationSchema, PublicSchema, SystemSchema, table_of};
+use crate::{Host, MapSource, Script, map_source};
 
 pub(crate) fn is_public(table: &TableReference) -> bool {
     table.catalog().is_none_or(|name| name == CATALOG) && table.schema().is_none_or(|name| name == PUBLIC)
@@ -55,12 +55,17 @@ impl Session {
         mut state: SessionState,
         host: Arc<dyn Host>,
         task: Arc<TaskContext>,
-        windowed: Option<Windowed>,
+        script: &Script,
     ) -> Result<Self> {
         let (catalogs, catalog) = (MemoryCatalogProviderList::new(), MemoryCatalogProvider::new());
-        let public = PublicSchema { host: host.clone(), temporary: MemorySchemaProvider::new(), windowed };
+        let (temporary, windowed) = (MemorySchemaProvider::new(), script.windowed.clone());
+        if let Some(arguments) = &script.arguments {
+            temporary.register_table(ARGUMENTS.into(), table_of(arguments.clone())?)?;
+        }
+        let public = PublicSchema { host: host.clone(), temporary, windowed };
         catalog.register_schema(PUBLIC, Arc::new(public))?;
-        catalog.register_schema(SystemSchema::NAME, Arc::new(SystemSchema(host.clone())))?;
+        catalog.register_schema(SYSTEM, Arc::new(SystemSchema(host.clone())))?;
+        catalog.register_schema(INFORMATION, Arc::new(InformationSchema(host.clone())))?;
         let numbered = Arc::new(Numbered::new(host.clone()));
         catalog.register_schema(Numbered::SCHEMA, numbered.clone())?;
         catalogs.register_catalog(CATALOG.into(), Arc::new(catalog));
@@ -112,6 +117,10 @@ impl Session {
     async fn execute(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
         match statement {
             Statement::Statement(ref sql) if let Sql::Delete(delete) = &**sql => self.delete(delete).await,
+            Statement::Statement(ref sql) if let Sql::ExplainTable { table_name, .. } = &**sql => {
+                let name = object_name_to_table_reference(table_name.clone(), true)?;
+                one_batch(describe_table(&self.context.table_provider(name).await?.schema())?)
+            }
             Statement::Explain(explain) => self.explain(*explain.statement, explain.options.analyze).await,
             other => self.execute_planned(other).await,
         }

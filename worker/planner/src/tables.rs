@@ -1,7 +1,8 @@
-//! The tables that a script can name: the pool's, its own temporary ones, and `system.*`.
+//! The tables that a script can name: the pool's, its own temporary ones, `system.*` and `information_schema.*`.
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider, Session, TableProvider};
@@ -13,6 +14,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use dorsal_storage::Layout;
 use parking_lot::Mutex;
 
+use crate::catalogue::INFORMATION_TABLES;
 use crate::delete::{ROW_NUMBER, ROW_NUMBER_NAME};
 use crate::prune::Condition;
 use crate::{Host, SystemTable, TableView, Windowed};
@@ -57,10 +59,6 @@ impl SchemaProvider for PublicSchema {
 #[derive(Debug)]
 pub(crate) struct SystemSchema(pub Arc<dyn Host>);
 
-impl SystemSchema {
-    pub const NAME: &str = "system";
-}
-
 #[async_trait]
 impl SchemaProvider for SystemSchema {
     fn table_names(&self) -> Vec<String> {
@@ -69,13 +67,34 @@ impl SchemaProvider for SystemSchema {
 
     async fn table(&self, name: &str) -> Result<Option<Table>> {
         let Some(table) = SystemTable::named(name) else { return Ok(None) };
-        let rows = self.0.system_table(table).await?;
-        Ok(Some(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?)))
+        table_of(self.0.system_table(table).await?).map(Some)
     }
 
     fn table_exist(&self, name: &str) -> bool {
         SystemTable::named(name).is_some()
     }
+}
+
+#[derive(Debug)]
+pub(crate) struct InformationSchema(pub Arc<dyn Host>);
+
+#[async_trait]
+impl SchemaProvider for InformationSchema {
+    fn table_names(&self) -> Vec<String> {
+        INFORMATION_TABLES.map(String::from).into()
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Table>> {
+        self.table_exist(name).then(|| table_of(self.0.catalogue()?.information(name)?)).transpose()
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        INFORMATION_TABLES.contains(&name)
+    }
+}
+
+pub(crate) fn table_of(rows: RecordBatch) -> Result<Table> {
+    Ok(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?))
 }
 
 #[derive(Debug)]

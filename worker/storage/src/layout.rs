@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use dorsal_model::{ColumnType, InvalidTable, PartitionKey, Partitioner, Scalar, TableDefinition};
+use dorsal_model::{
+    ColumnType, InvalidTable, PLAIN_TYPES, PartitionKey, Partitioner, Scalar, TableDefinition,
+};
 use foldhash::HashMap;
 
 use crate::scalar_at;
@@ -14,6 +16,16 @@ pub fn arrow_schema(definition: &TableDefinition) -> SchemaRef {
     let fields =
         fields.map(|column| Field::new(&column.name, arrow_type(column.column_type), column.nullable));
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+/// The name by which a PartitionTable has this type, or else Arrow's.
+pub fn type_name(data_type: &DataType) -> String {
+    let plain = PLAIN_TYPES.into_iter().find(|plain| arrow_type(*plain) == *data_type);
+    match (plain, data_type) {
+        (Some(plain), _) => plain.to_string(),
+        (None, DataType::Decimal128(precision, scale)) => format!("DECIMAL({precision},{scale})"),
+        (None, other) => other.to_string(),
+    }
 }
 
 fn arrow_type(column_type: ColumnType) -> DataType {

@@ -30,7 +30,7 @@ pub use change::TableChange;
 pub use error::{Result, StorageError};
 pub use files::{FileId, FileKind, Files, Room, StoredFile};
 pub use filesystem::{FileSystem, Space};
-pub use layout::{BadRow, Layout, arrow_schema};
+pub use layout::{BadRow, Layout, arrow_schema, type_name};
 pub use partitions::{Partition, Partitions};
 pub use record::{Commit, Ending, Outcome, Record, SealedRecord};
 pub use scalars::scalar_at;

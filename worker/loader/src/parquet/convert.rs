@@ -15,7 +15,7 @@ use crate::value::{self, BadValue, Cause, Forms, each, integers, shared};
 
 type Converted = Result<ArrayRef, BadValue>;
 
-pub(super) fn convert(array: &ArrayRef, to: ColumnType, forms: &Forms) -> Converted {
+pub(crate) fn convert(array: &ArrayRef, to: ColumnType, forms: &Forms) -> Converted {
     use DataType as From;
     match (array.data_type(), to) {
         (From::Boolean, Boolean)

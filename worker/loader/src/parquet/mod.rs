@@ -1,6 +1,6 @@
 //! Parquet from any writer.
 
-mod convert;
+pub(crate) mod convert;
 
 use std::fmt::Display;
 use std::fs::File;

@@ -1,33 +1,35 @@
-//! Flight SQL, and the few calls of [`protocol`](crate::protocol) beside it.
+//! Routes Flight SQL's calls, and the few of [`protocol`](crate::protocol) beside them.
 //!
-//! A ticket holds its whole query, so any worker can redeem it and none keeps state for it.
+//! A script runs when its ticket is fetched. Its `FlightInfo` has no schema, which makes a driver wait
+//! for the first message of that fetch, and so for a write's commit.
 
-use std::fmt::Display;
-use std::ops::RangeInclusive;
-use std::str::FromStr;
 use std::sync::Arc;
 
-use arrow::array::AsArray;
-use arrow::datatypes::Int64Type;
+use arrow::datatypes::Schema;
 use arrow_flight::encode::FlightDataEncoderBuilder;
 use arrow_flight::error::FlightError;
 use arrow_flight::flight_service_server::FlightService;
-use arrow_flight::sql::server::{FlightSqlService, PeekableFlightDataStream};
-use arrow_flight::sql::{
-    Any, CommandStatementQuery, CommandStatementUpdate, ProstMessageExt, SqlInfo, TicketStatementQuery,
+use arrow_flight::sql::{Any, Command, DoPutPreparedStatementResult, DoPutUpdateResult};
+use arrow_flight::{
+    Action, ActionType, Criteria, Empty, FlightData, FlightDescriptor, FlightEndpoint, FlightInfo,
+    HandshakeRequest, HandshakeResponse, PollInfo, PutResult, SchemaResult, Ticket,
 };
-use arrow_flight::{Action, FlightDescriptor, FlightEndpoint, FlightInfo, PutResult, Ticket};
-use dorsal_model::Share;
+use bytes::Bytes;
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use prost::Message;
-use tonic::metadata::MetadataMap;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response, Status, Streaming};
 
-use super::{Caller, Directory, upload};
-use crate::job::{Interactive, Rows, read_result};
-use crate::protocol::{CANCEL, DESCRIBE, LOAD, PARALLELISM_HEADER, PRIORITY_HEADER, RESULT, TRIGGER};
-use crate::tables::not_found;
+use super::handle::Handle;
+use super::{Caller, Directory, Right, actions, catalogue, upload};
+use crate::Failure;
+use crate::job::{Client, Interactive, Rows, Statement, read_result};
+use crate::protocol::{LOAD, RESULT};
 use crate::worker::Worker;
+
+/// They come back in the handle, and gRPC clients take no larger message by default.
+const MAX_QUERY_ARGUMENT_BYTES: usize = 2 << 20;
+const MAX_UPDATE_ARGUMENT_BYTES: usize = 64 << 20;
 
 pub(super) struct FlightSql {
     pub worker: Arc<Worker>,
@@ -35,140 +37,201 @@ pub(super) struct FlightSql {
 }
 
 type Answer<T> = Result<Response<T>, Status>;
-type Data = <FlightSql as FlightService>::DoGetStream;
+type Replies<T> = BoxStream<'static, Result<T, Status>>;
 
 impl FlightSql {
-    fn describe(&self, table: &str) -> Result<Vec<u8>, Status> {
-        let tables = self.worker.tables();
-        let definition = tables.get(table).ok_or_else(|| not_found(table))?.layout.definition();
-        serde_json::to_vec(definition).map_err(|error| Status::internal(error.to_string()))
-    }
-
     fn job<T>(&self, request: &Request<T>) -> Result<Interactive, Status> {
-        let caller =
-            request.extensions().get::<Caller>().ok_or_else(|| Status::unauthenticated("no caller"))?;
-        let headers = request.metadata();
-        let share = Share {
-            priority: number(headers, PRIORITY_HEADER, Share::PRIORITIES)?.unwrap_or(Share::DEFAULT.priority),
-            parallelism: number(headers, PARALLELISM_HEADER, Share::PARALLELISMS)?
-                .unwrap_or(Share::DEFAULT.parallelism),
-        };
-        Ok(Interactive { worker: self.worker.clone(), caller: caller.clone(), share })
+        let caller: &Caller =
+            request.extensions().get().ok_or_else(|| Status::unauthenticated("no caller"))?;
+        let client = Client { caller: caller.clone(), tag: None };
+        Ok(Interactive { worker: self.worker.clone(), client, share: caller.share(request.metadata())? })
     }
-}
 
-fn number<N>(headers: &MetadataMap, name: &str, allowed: RangeInclusive<N>) -> Result<Option<N>, Status>
-where
-    N: FromStr + PartialOrd + Display,
-{
-    let Some(value) = headers.get(name) else { return Ok(None) };
-    match value.to_str().ok().and_then(|text| text.parse().ok()) {
-        Some(number) if allowed.contains(&number) => Ok(Some(number)),
-        _ => Err(Status::invalid_argument(format!(
-            "{name} must be from {} to {}",
-            allowed.start(),
-            allowed.end()
-        ))),
+    async fn result(&self, caller: &Caller, name: &str) -> Result<Rows, Status> {
+        caller.check(Right::SeeJobs)?;
+        let job = self.directory.job_id(name).await?;
+        let job = job.ok_or_else(|| Status::not_found(format!("this pool has no Job {name}")))?;
+        Ok(read_result(&self.worker, &job, name).await?)
     }
-}
-
-fn text(bytes: &[u8]) -> Result<&str, Status> {
-    str::from_utf8(bytes).map_err(|error| Status::invalid_argument(error.to_string()))
-}
-
-fn send(rows: Rows) -> Answer<Data> {
-    let batches = rows.batches.map_err(|failure| FlightError::from(Status::from(failure)));
-    let data = FlightDataEncoderBuilder::new().with_schema(rows.schema).build(batches);
-    Ok(Response::new(data.map_err(Status::from).boxed()))
-}
-
-fn unknown(kind: &str) -> Status {
-    Status::unimplemented(format!("{kind} is not supported"))
 }
 
 #[tonic::async_trait]
-impl FlightSqlService for FlightSql {
-    type FlightService = Self;
+impl FlightService for FlightSql {
+    type HandshakeStream = Replies<HandshakeResponse>;
+    type ListFlightsStream = Replies<FlightInfo>;
+    type DoGetStream = Replies<FlightData>;
+    type DoPutStream = Replies<PutResult>;
+    type DoExchangeStream = Replies<FlightData>;
+    type DoActionStream = Replies<arrow_flight::Result>;
+    type ListActionsStream = Replies<ActionType>;
 
-    async fn get_flight_info_statement(
+    /// The token has been checked, as for any call. One that came as a password goes back as a bearer token.
+    async fn handshake(
         &self,
-        command: CommandStatementQuery,
-        request: Request<FlightDescriptor>,
-    ) -> Answer<FlightInfo> {
-        let ticket = TicketStatementQuery { statement_handle: command.query.into() };
-        let endpoint = FlightEndpoint::new().with_ticket(Ticket::new(ticket.as_any().encode_to_vec()));
-        Ok(Response::new(FlightInfo::new().with_endpoint(endpoint).with_descriptor(request.into_inner())))
+        request: Request<Streaming<HandshakeRequest>>,
+    ) -> Answer<Self::HandshakeStream> {
+        let mut response = replies([HandshakeResponse::default()]);
+        let token = super::token(request.metadata().as_ref());
+        if let Some(bearer) = token.and_then(|token| format!("Bearer {token}").parse().ok()) {
+            response.metadata_mut().insert("authorization", bearer);
+        }
+        Ok(response)
     }
 
-    async fn do_get_statement(&self, ticket: TicketStatementQuery, request: Request<Ticket>) -> Answer<Data> {
-        send(self.job(&request)?.query(text(&ticket.statement_handle)?.into()).await?)
-    }
-
-    /// Gives the rows that a final `INSERT` added, or -1 if the script ends otherwise.
-    async fn do_put_statement_update(
-        &self,
-        command: CommandStatementUpdate,
-        request: Request<PeekableFlightDataStream>,
-    ) -> Result<i64, Status> {
-        let job = self.job(&request)?;
-        let mut rows = job.query(command.query).await?;
-        let counts = rows.schema.fields().len() == 1 && rows.schema.field(0).name() == "count";
-        let mut count = -1;
-        while let Some(batch) = rows.batches.try_next().await? {
-            if counts && let Some(column) = batch.column(0).as_primitive_opt::<Int64Type>() {
-                count = column.values().first().copied().unwrap_or(count);
+    async fn get_flight_info(&self, request: Request<FlightDescriptor>) -> Answer<FlightInfo> {
+        let sent = request.into_inner().cmd;
+        let info = match script(command(&sent)?)? {
+            Ok(handle) => {
+                let tag = self.worker.config.platform.unique().to_string();
+                let endpoint = FlightEndpoint::new().with_ticket(handle.ticket(tag.clone()));
+                FlightInfo::new().with_endpoint(endpoint).with_app_metadata(tag)
             }
-        }
-        Ok(count)
-    }
-
-    async fn do_get_fallback(&self, _: Request<Ticket>, command: Any) -> Answer<Data> {
-        if command.type_url != RESULT {
-            return Err(unknown(&command.type_url));
-        }
-        let name = text(&command.value)?;
-        let job = self.directory.job_id(name).await?;
-        let job = job.ok_or_else(|| Status::not_found(format!("this pool has no Job {name}")))?;
-        send(read_result(&self.worker, &job, name).await?)
-    }
-
-    async fn do_put_fallback(
-        &self,
-        request: Request<PeekableFlightDataStream>,
-        command: Any,
-    ) -> Answer<<Self as FlightService>::DoPutStream> {
-        if command.type_url != LOAD {
-            return Err(unknown(&command.type_url));
-        }
-        let job = self.job(&request)?;
-        let terms = serde_json::from_slice(&command.value).map_err(|cause| {
-            Status::invalid_argument(format!(
-                "cannot read the load's terms; is dorsal newer than the pool? ({cause})"
-            ))
-        })?;
-        let counts = job.load(terms, upload::batches(request.into_inner())).await?;
-        let app_metadata = serde_json::json!(counts).to_string().into();
-        Ok(Response::new(stream::iter([Ok(PutResult { app_metadata })]).boxed()))
-    }
-
-    async fn do_action_fallback(
-        &self,
-        request: Request<Action>,
-    ) -> Answer<<Self as FlightService>::DoActionStream> {
-        let Action { r#type: kind, body } = request.get_ref();
-        let reply = match kind.as_str() {
-            DESCRIBE => Some(self.describe(text(body)?)?),
-            CANCEL => self.job(&request)?.cancel(text(body)?).await.map(|()| None)?,
-            TRIGGER => {
-                self.job(&request)?.caller.check_may_write()?;
-                let (name, time): (String, Option<String>) = serde_json::from_slice(body)
-                    .map_err(|error| Status::invalid_argument(error.to_string()))?;
-                Some(self.directory.trigger(&name, time.as_deref()).await?.into())
-            }
-            other => return Err(unknown(other)),
+            Err(other) => FlightInfo {
+                schema: encode_schema(&catalogue::answer(&self.worker, other)?.schema())?,
+                ..FlightInfo::new()
+                    .with_endpoint(FlightEndpoint::new().with_ticket(Ticket::new(sent.clone())))
+            },
         };
-        Ok(Response::new(stream::iter(reply.map(arrow_flight::Result::new).map(Ok)).boxed()))
+        Ok(Response::new(info.with_descriptor(FlightDescriptor::new_cmd(sent))))
     }
 
-    async fn register_sql_info(&self, _: i32, _: &SqlInfo) {}
+    async fn get_schema(&self, request: Request<FlightDescriptor>) -> Answer<SchemaResult> {
+        let schema = match script(command(&request.get_ref().cmd)?)? {
+            Ok(handle) => self.job(&request)?.describe(handle.sql).await?.result,
+            Err(other) => catalogue::answer(&self.worker, other)?.schema(),
+        };
+        Ok(Response::new(SchemaResult { schema: encode_schema(&schema)? }))
+    }
+
+    async fn do_get(&self, request: Request<Ticket>) -> Answer<Self::DoGetStream> {
+        let mut job = self.job(&request)?;
+        let rows = match command(&request.get_ref().ticket)? {
+            Command::TicketStatementQuery(ticket) => {
+                let mut handle: Handle = decode(&ticket.statement_handle)?;
+                job.client.tag = handle.tag.take();
+                job.query(handle.statement()?).await?
+            }
+            Command::Unknown(own) if own.type_url == RESULT => {
+                self.result(&job.client.caller, text(&own.value)?).await?
+            }
+            other => {
+                let batch = catalogue::answer(&self.worker, other)?;
+                Rows { schema: batch.schema(), batches: stream::iter([Ok(batch)]).boxed() }
+            }
+        };
+        let batches = rows.batches.map_err(|failure| FlightError::from(Status::from(failure)));
+        let data = FlightDataEncoderBuilder::new().with_schema(rows.schema).build(batches);
+        Ok(Response::new(data.map_err(Status::from).boxed()))
+    }
+
+    async fn do_put(&self, request: Request<Streaming<FlightData>>) -> Answer<Self::DoPutStream> {
+        let job = self.job(&request)?;
+        let mut later = request.into_inner();
+        let first = later.message().await?.unwrap_or_default();
+        let descriptor = first.flight_descriptor.clone();
+        let descriptor =
+            descriptor.ok_or_else(|| Status::invalid_argument("the first message has no descriptor"))?;
+        let messages = stream::iter([Ok(first)]).chain(later);
+        let counted = |record_count| DoPutUpdateResult { record_count }.encode_to_vec();
+        let reply = match command(&descriptor.cmd)? {
+            Command::CommandStatementUpdate(update) => {
+                no_transaction(&update.transaction_id)?;
+                counted(job.update(Statement { sql: update.query, arguments: None }).await?)
+            }
+            Command::CommandPreparedStatementUpdate(update) => {
+                let sql = decode::<Handle>(&update.prepared_statement_handle)?.sql;
+                let arguments = upload::arguments(messages, MAX_UPDATE_ARGUMENT_BYTES).await?;
+                counted(job.update(Statement { sql, arguments }).await?)
+            }
+            Command::CommandPreparedStatementQuery(query) => {
+                let arguments = upload::arguments(messages, MAX_QUERY_ARGUMENT_BYTES).await?;
+                let bound = decode::<Handle>(&query.prepared_statement_handle)?.with_arguments(arguments)?;
+                DoPutPreparedStatementResult { prepared_statement_handle: Some(bound.encode_to_vec().into()) }
+                    .encode_to_vec()
+            }
+            Command::CommandStatementIngest(ingest) => {
+                no_transaction(&ingest.transaction_id)?;
+                let terms = upload::ingest_terms(ingest, &self.worker.tables())?;
+                counted(job.load(terms, upload::batches(messages)).await?.rows.cast_signed())
+            }
+            Command::Unknown(own) if own.type_url == LOAD => {
+                let terms = serde_json::from_slice(&own.value).map_err(|cause| {
+                    Status::invalid_argument(format!(
+                        "cannot read the load's terms; is dorsal newer than the pool? ({cause})"
+                    ))
+                })?;
+                let counts = job.load(terms, upload::batches(upload::until_marker(messages))).await?;
+                serde_json::json!(counts).to_string().into()
+            }
+            other => return Err(unsupported(other.type_url())),
+        };
+        Ok(replies([PutResult { app_metadata: reply.into() }]))
+    }
+
+    async fn do_action(&self, request: Request<Action>) -> Answer<Self::DoActionStream> {
+        let reply = actions::perform(self.job(&request)?, &*self.directory, request.into_inner()).await?;
+        Ok(replies(reply.map(arrow_flight::Result::new)))
+    }
+
+    async fn list_actions(&self, _: Request<Empty>) -> Answer<Self::ListActionsStream> {
+        Ok(replies(
+            actions::ALL.map(|(name, does)| ActionType { r#type: name.into(), description: does.into() }),
+        ))
+    }
+
+    async fn list_flights(&self, _: Request<Criteria>) -> Answer<Self::ListFlightsStream> {
+        Err(unsupported("ListFlights"))
+    }
+
+    async fn poll_flight_info(&self, _: Request<FlightDescriptor>) -> Answer<PollInfo> {
+        Err(unsupported("PollFlightInfo"))
+    }
+
+    async fn do_exchange(&self, _: Request<Streaming<FlightData>>) -> Answer<Self::DoExchangeStream> {
+        Err(unsupported("DoExchange"))
+    }
+}
+
+/// The script that the command is to run, or else the command itself.
+fn script(command: Command) -> Result<Result<Handle, Command>, Status> {
+    Ok(match command {
+        Command::CommandStatementQuery(query) => {
+            no_transaction(&query.transaction_id)?;
+            Ok(Handle::new(query.query))
+        }
+        Command::CommandPreparedStatementQuery(query) => Ok(decode(&query.prepared_statement_handle)?),
+        other => Err(other),
+    })
+}
+
+fn replies<T: Send + 'static>(all: impl IntoIterator<Item = T>) -> Response<Replies<T>> {
+    Response::new(stream::iter(Vec::from_iter(all)).map(Ok).boxed())
+}
+
+pub(super) fn decode<T: Message + Default>(bytes: &Bytes) -> Result<T, Status> {
+    T::decode(bytes.clone())
+        .map_err(|cause| Status::invalid_argument(format!("that is not Flight SQL: {cause}")))
+}
+
+pub(super) fn command(bytes: &Bytes) -> Result<Command, Status> {
+    Command::try_from(decode::<Any>(bytes)?).map_err(|cause| Status::invalid_argument(cause.to_string()))
+}
+
+pub(super) fn text(bytes: &[u8]) -> Result<&str, Status> {
+    str::from_utf8(bytes).map_err(|error| Status::invalid_argument(error.to_string()))
+}
+
+pub(super) fn encode_schema(schema: &Schema) -> Result<Bytes, Failure> {
+    Ok(FlightInfo::new().try_with_schema(schema)?.schema)
+}
+
+pub(super) fn unsupported(what: &str) -> Status {
+    Status::unimplemented(format!("{what} is not supported"))
+}
+
+pub(super) fn no_transaction(id: &Option<Bytes>) -> Result<(), Status> {
+    match id.as_ref().is_none_or(Bytes::is_empty) {
+        true => Ok(()),
+        false => Err(Status::invalid_argument("there is no such transaction; each script is one")),
+    }
 }

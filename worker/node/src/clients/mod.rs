@@ -1,6 +1,12 @@
 //! The door for clients. No call gets through it without a token that may read.
 
+mod actions;
+mod caller;
+mod catalogue;
+mod features;
 mod flight;
+mod handle;
+mod session;
 mod upload;
 
 use std::convert::Infallible;
@@ -10,13 +16,16 @@ use std::time::Duration;
 
 use arrow_flight::flight_service_server::FlightServiceServer;
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use dorsal_model::JobId;
+use http_body_util::BodyExt;
 use tokio::net::TcpListener;
 use tonic::body::Body;
 use tonic::codegen::http::{HeaderMap, Request, header};
 use tonic::transport::Server;
 use tower::{ServiceExt, service_fn};
 
+pub use self::caller::{Caller, Right};
 use crate::failure::Result;
 use crate::protocol::{MAX_MESSAGE_BYTES, TURNED_AWAY};
 use crate::worker::Worker;
@@ -42,26 +51,6 @@ pub trait Directory: Send + Sync + 'static {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Caller {
-    pub name: String,
-    pub may_read: bool,
-    pub may_write: bool,
-}
-
-impl Caller {
-    fn check(&self, allowed: bool, verb: &str) -> Result<()> {
-        let refusal = || {
-            format!("{} may not {verb} in this pool; it needs the verb {verb} on the WorkerPool", self.name)
-        };
-        allowed.then_some(()).ok_or_else(|| FailureKind::Forbidden.because(refusal()))
-    }
-
-    pub(crate) fn check_may_write(&self) -> Result<()> {
-        self.check(self.may_write, "write")
-    }
-}
-
 pub(crate) async fn serve(
     worker: Arc<Worker>,
     listener: TcpListener,
@@ -78,7 +67,7 @@ pub(crate) async fn serve(
                 Ok(caller) => request.extensions_mut().insert(caller),
                 Err(refusal) => return Ok::<_, Infallible>(turn_away(refusal).into_http()),
             };
-            flight.oneshot(request).await
+            flight.oneshot(request.map(never_cut_short)).await
         }
     });
     let served = listen::serve(&listening, &listener, |tls, incoming| {
@@ -96,6 +85,11 @@ pub(crate) async fn serve(
     served.await.map_err(|error| FailureKind::Internal.because(format!("cannot serve clients: {error:?}")))
 }
 
+/// tonic passes off a cancelled upload as a finished one, and half of it would be committed.
+fn never_cut_short(body: Body) -> Body {
+    Body::new(body.map_err(|_| tonic::Status::aborted("the upload stopped before its end")))
+}
+
 fn turn_away(refusal: Failure) -> tonic::Status {
     let another_may_do = refusal.kind == FailureKind::Unavailable;
     let mut status = tonic::Status::from(refusal);
@@ -105,14 +99,26 @@ fn turn_away(refusal: Failure) -> tonic::Status {
     status
 }
 
+/// Some tools have only a user and a password to fill in. The password is then the token.
+fn token(headers: &HeaderMap) -> Option<String> {
+    let (scheme, credentials) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    match &*scheme.to_ascii_lowercase() {
+        "bearer" => Some(credentials.trim().into()),
+        "basic" => {
+            // Go's client leaves the padding out.
+            let pair = BASE64_STANDARD_NO_PAD.decode(credentials.trim().trim_end_matches('=')).ok()?;
+            Some(str::from_utf8(&pair).ok()?.rsplit_once(':')?.1.trim().into())
+        }
+        _ => None,
+    }
+}
+
 async fn admit(worker: &Worker, directory: &dyn Directory, headers: &HeaderMap) -> Result<Caller> {
-    let credentials =
-        headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let Some((_, token)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
+    let Some(token) = token(headers) else {
         return Err(FailureKind::Unauthenticated.because("send the header `authorization: Bearer TOKEN`"));
     };
-    let caller = directory.identify(token.trim()).await?;
-    caller.check(caller.may_read, "read")?;
+    let caller = directory.identify(&token).await?;
+    caller.check(Right::Read)?;
     if !*worker.serving.borrow() {
         return Err(FailureKind::Unavailable.because(format!("{} is still starting", worker.config.name)));
     }

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::{cast, sum};
+use arrow::datatypes::{DataType, Int64Type};
 use datafusion::execution::SendableRecordBatchStream;
-use dorsal_model::{CANCELLED, LoadCounts, Share, Table};
-use dorsal_planner::{Parameters, Script};
-use dorsal_storage::{Commit, Ending, Outcome, TableChange};
+use dorsal_model::{CANCELLED, LoadCounts, Share};
+use dorsal_planner::{Description, Prepared};
+use dorsal_scheduler::Kind;
+use dorsal_storage::{Commit, Ending, Outcome};
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::conflicts::until_no_conflict;
-use super::registry::{Origin, Running, new_id};
+use super::registry::{Client, Origin, Running, new_id};
 use super::relay::relay;
 use super::transaction::Transaction;
 use super::{Rows, Staged, load, results};
@@ -19,37 +22,79 @@ use crate::commit::Terms;
 use crate::failure::Result;
 use crate::peers::Request;
 use crate::protocol::LoadTerms;
+use crate::tables::{catalogue, check_named};
 use crate::worker::Worker;
-use crate::{Caller, FailureKind};
+use crate::{Caller, FailureKind, Right};
 
 /// What a client's job starts from.
 pub(crate) struct Interactive {
     pub worker: Arc<Worker>,
-    pub caller: Caller,
+    pub client: Client,
     pub share: Share,
+}
+
+#[derive(Clone)]
+pub(crate) struct Statement {
+    pub sql: String,
+    /// The script runs once for each row, all in one transaction.
+    pub arguments: Option<RecordBatch>,
 }
 
 impl Interactive {
     fn start(&self, origin: fn(String) -> Origin) -> Arc<Running> {
-        Running::start(
-            self.worker.clone(),
-            new_id(&self.worker),
-            origin(self.caller.name.clone()),
-            self.share,
-        )
+        Running::for_client(&self.worker, origin, self.client.clone(), self.share)
     }
 
-    pub async fn query(self, sql: String) -> Result<Rows> {
+    fn caller(&self) -> &Caller {
+        &self.client.caller
+    }
+
+    pub async fn query(self, statement: Statement) -> Result<Rows> {
+        Ok(self.run(statement).await?.0)
+    }
+
+    /// Gives the rows that the last statement added or deleted, or -1 if that is a query. JDBC takes
+    /// -1 for a result that is yet to be fetched and would run the script again, so nothing else gives it.
+    pub async fn update(self, statement: Statement) -> Result<i64> {
+        if statement.arguments.as_ref().is_some_and(|rows| rows.num_rows() == 0) {
+            return Ok(0);
+        }
+        let (mut rows, gives_rows) = self.run(statement).await?;
+        let mut count = 0;
+        while let Some(batch) = rows.batches.try_next().await? {
+            if let (false, [counts]) = (gives_rows, batch.columns()) {
+                count += sum(cast(counts, &DataType::Int64)?.as_primitive::<Int64Type>()).unwrap_or_default();
+            }
+        }
+        Ok(if gives_rows { -1 } else { count })
+    }
+
+    /// Says also whether the rows are a result, and not counts.
+    async fn run(&self, statement: Statement) -> Result<(Rows, bool)> {
         let job = self.start(Origin::Query);
         let transact = || async {
-            match job.run(start_query(job.clone(), self.caller.clone(), sql.clone())).await? {
-                Started::Reading(transaction, rows) => Ok(on_demand(transaction, rows)),
+            let (started, gives_rows) =
+                job.run(start_query(job.clone(), self.caller().clone(), statement.clone())).await?;
+            let rows = match started {
+                Started::Reading(transaction, rows) => on_demand(transaction, rows),
                 Started::Written(transaction, rows) => {
-                    transaction.commit(None).await.and_then(|_| job.end_with(Ok(rows)))
+                    transaction.commit(None).await.and_then(|_| job.end_with(Ok(rows)))?
                 }
-            }
+            };
+            Ok((rows, gives_rows))
         };
         until_no_conflict(&self.worker, transact).await.or_else(|failure| job.end_with(Err(failure)))
+    }
+
+    /// Planning takes the job's share of the threads, though no job is listed.
+    pub async fn describe(self, sql: String) -> Result<Description> {
+        let threads = self.worker.executor.join(&new_id(&self.worker), self.share, Kind::Interactive);
+        let described = threads.run(async move {
+            let (prepared, tables) = (Prepared::parse(&sql)?, self.worker.tables());
+            check_named(&prepared.unbound()?, &tables)?;
+            Ok(self.worker.engine.describe(&prepared, &catalogue(&tables)?).await?)
+        });
+        described.await
     }
 
     /// Adds the rows as one commit.
@@ -58,7 +103,7 @@ impl Interactive {
         terms: LoadTerms,
         rows: BoxStream<'static, Result<RecordBatch>>,
     ) -> Result<LoadCounts> {
-        self.caller.check_may_write()?;
+        self.caller().check(Right::Write)?;
         let job = self.start(Origin::Load);
         job.end_with(load::upload(&job, terms, rows).await)
     }
@@ -66,7 +111,7 @@ impl Interactive {
     /// Stops a running job of any kind, wherever it is coordinated.
     pub async fn cancel(self, job: &str) -> Result<()> {
         let answers =
-            self.worker.ask_all::<Option<Result<()>>>(|| Request::Cancel(job.into(), self.caller.clone()));
+            self.worker.ask_all::<Option<Result<()>>>(|| Request::Cancel(job.into(), self.caller().clone()));
         let answer = answers.await?.into_iter().find_map(|(_, answer)| answer?);
         match answer {
             Some(answer) => answer,
@@ -84,7 +129,7 @@ impl Interactive {
                 FailureKind::NotFound.because(format!("no job with the id or name {wanted} is running"))
             );
         };
-        self.caller.check_may_write()?;
+        self.caller().check(Right::StopJobs)?;
         let ending = Ending::Aborted { reason: CANCELLED.into(), message: "cancelled by a user".into() };
         let commit =
             Commit::new(stream.job.clone(), Default::default(), Some(Outcome { name: name.clone(), ending }));
@@ -98,17 +143,24 @@ enum Started {
     Written(Arc<Transaction>, Rows),
 }
 
-async fn start_query(job: Arc<Running>, caller: Caller, sql: String) -> Result<Started> {
-    let script = Script::parse(&sql, &Parameters::new())?;
-    if !script.writes() {
+async fn start_query(job: Arc<Running>, caller: Caller, statement: Statement) -> Result<(Started, bool)> {
+    let mut scripts = Prepared::parse(&statement.sql)?.bind(statement.arguments.as_ref())?;
+    let last = scripts.pop().ok_or_else(|| FailureKind::Invalid.because("no row of values was bound"))?;
+    let gives_rows = last.gives_rows();
+    if !last.writes() {
         let transaction = Transaction::begin(job.clone(), job.worker.acknowledged_snapshot().await?);
-        return transaction.execute(script).await.map(|rows| Started::Reading(transaction, rows));
+        return transaction.execute(last).await.map(|rows| (Started::Reading(transaction, rows), gives_rows));
     }
-    caller.check_may_write()?;
+    caller.check(Right::Write)?;
     let transaction = Transaction::begin(job.clone(), job.worker.fresh_snapshot().await?);
+    let mut earlier = Vec::new();
+    for script in scripts {
+        earlier.extend(transaction.execute(script).await?.try_collect::<Vec<_>>().await?);
+    }
     // The last statement may fail and undo the writes, and an answer must mean that they happened.
-    let rows = results::hold(transaction.execute(script).await?, &job.threads).await?;
-    Ok(Started::Written(transaction, rows))
+    let Rows { schema, batches } = results::hold(transaction.execute(last).await?, &job.threads).await?;
+    let rows = Rows { schema, batches: stream::iter(earlier).map(Ok).chain(batches).boxed() };
+    Ok((Started::Written(transaction, rows), gives_rows))
 }
 
 /// Stays a batch ahead of the client. So a slow one holds no thread and little memory, and its job
@@ -128,27 +180,4 @@ fn on_demand(transaction: Arc<Transaction>, mut rows: SendableRecordBatchStream)
         transaction.job.end_with(transaction.job.run(send).await)
     });
     Rows { schema, batches: batches.boxed() }
-}
-
-/// Records definitions that the chain lacks, without waiting for a first write.
-pub(crate) async fn define_tables(worker: &Arc<Worker>, tables: &[Table]) -> Result<()> {
-    let snapshot = worker.fresh_snapshot().await?.catalog.clone();
-    let new = tables.iter().filter(|table| {
-        snapshot.table(&table.name).is_none_or(|stored| *stored.definition != table.definition)
-    });
-    let mut commit = Commit::new(new_id(worker), Default::default(), None);
-    for table in new {
-        if let Some(stored) = snapshot.table(&table.name) {
-            table
-                .definition
-                .extends(&stored.definition)
-                .map_err(|cause| crate::tables::conflict(&table.name, &cause))?;
-        }
-        let change = TableChange { definition: Some(table.definition.clone()), ..TableChange::default() };
-        commit.tables.insert(table.name.clone(), change);
-    }
-    if !commit.tables.is_empty() {
-        worker.commit(commit, Terms::default(), Staged::new(worker)).await?;
-    }
-    Ok(())
 }

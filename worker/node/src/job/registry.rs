@@ -96,9 +96,18 @@ pub(crate) struct Coordinated {
     pub usage: Usage,
 }
 
+/// Who waits for an interactive job.
+#[derive(Clone)]
+pub(crate) struct Client {
+    pub caller: Caller,
+    /// What the client knows the job by. It is not the id, since a client can write any ticket it likes.
+    pub tag: Option<String>,
+}
+
 struct Entry {
     id: JobId,
     origin: Origin,
+    client: Option<Client>,
     start_time: Timestamp,
     meter: Arc<Meter>,
     progress: Mutex<Progress>,
@@ -106,6 +115,15 @@ struct Entry {
 }
 
 impl Entry {
+    /// By its id, its Job's name, or the tag that this same caller has for it.
+    fn answers_to(&self, wanted: &str, caller: &Caller) -> bool {
+        let is_tagged =
+            |client: &Client| client.tag.as_deref() == Some(wanted) && client.caller.name == caller.name;
+        self.id.0 == wanted
+            || self.origin.job_name() == Some(wanted)
+            || self.client.as_ref().is_some_and(is_tagged)
+    }
+
     fn view(&self) -> Coordinated {
         Coordinated {
             id: self.id.clone(),
@@ -144,17 +162,21 @@ impl Registry {
         entries.ended.iter().chain(&entries.running).map(|entry| entry.view()).collect()
     }
 
-    /// Stops the running job that has `wanted` as its id or its Job's name. `None` if there is none.
-    /// Users may stop their own jobs, and writers any.
+    /// Stops the running job that answers to `wanted`. `None` if there is none.
     pub fn cancel(&self, wanted: &str, caller: &Caller) -> Option<Result<()>> {
-        let is_wanted = |entry: &&Arc<Entry>| {
-            let is_named = entry.origin.job_name() == Some(wanted);
-            (entry.id.0 == wanted || is_named) && entry.progress.lock().end.is_none()
-        };
-        let entry = self.0.lock().running.iter().rev().find(is_wanted)?.clone();
-        let is_own = entry.origin.user() == Some(&caller.name);
-        let allowed = if is_own { Ok(()) } else { caller.check_may_write() };
-        Some(allowed.map(|()| entry.stop.cancel()))
+        let entry = self.find(wanted, caller)?;
+        Some(caller.check_may_stop(&entry.origin).map(|()| entry.stop.cancel()))
+    }
+
+    pub fn subtasks(&self, wanted: &str, caller: &Caller) -> Option<SubtaskCounts> {
+        let entry = self.find(wanted, caller).filter(|entry| caller.may_see(&entry.origin))?;
+        Some(entry.progress.lock().subtasks.clone())
+    }
+
+    fn find(&self, wanted: &str, caller: &Caller) -> Option<Arc<Entry>> {
+        let is_wanted =
+            |entry: &&Arc<Entry>| entry.answers_to(wanted, caller) && entry.progress.lock().end.is_none();
+        self.0.lock().running.iter().rev().find(is_wanted).cloned()
     }
 }
 
@@ -172,13 +194,32 @@ pub(super) struct Running {
 
 impl Running {
     pub fn start(worker: Arc<Worker>, id: JobId, origin: Origin, share: Share) -> Arc<Self> {
-        let kind = if origin.user().is_some() { Kind::Interactive } else { Kind::Background };
+        Self::new(worker, id, origin, None, share)
+    }
+
+    pub fn for_client(
+        worker: &Arc<Worker>,
+        origin: fn(String) -> Origin,
+        client: Client,
+        share: Share,
+    ) -> Arc<Self> {
+        Self::new(worker.clone(), new_id(worker), origin(client.caller.name.clone()), Some(client), share)
+    }
+
+    fn new(
+        worker: Arc<Worker>,
+        id: JobId,
+        origin: Origin,
+        client: Option<Client>,
+        share: Share,
+    ) -> Arc<Self> {
+        let kind = if client.is_some() { Kind::Interactive } else { Kind::Background };
         let threads = worker.executor.join(&id, share, kind);
         let (subtasks, load, printed, is_following, has_advanced, end) = Default::default();
         let progress =
             Mutex::new(Progress { share, subtasks, load, printed, is_following, has_advanced, end });
         let (start_time, meter, stop) = (Timestamp::now(), threads.meter.clone(), CancellationToken::new());
-        let entry = Arc::new(Entry { id, origin, start_time, meter, progress, stop });
+        let entry = Arc::new(Entry { id, origin, client, start_time, meter, progress, stop });
         worker.jobs.0.lock().running.push(entry.clone());
         Arc::new(Self { since: Mutex::new(Instant::now()), worker, threads, entry })
     }
@@ -190,6 +231,10 @@ impl Running {
 
     pub fn id(&self) -> &JobId {
         &self.entry.id
+    }
+
+    pub fn caller(&self) -> Option<&Caller> {
+        self.entry.client.as_ref().map(|client| &client.caller)
     }
 
     pub fn is_interactive(&self) -> bool {

@@ -10,7 +10,9 @@ use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use datafusion::error::Result as SqlResult;
 use datafusion::execution::SendableRecordBatchStream;
-use dorsal_planner::{Capacity, Host, MapSource, MayMatch, ROW_NUMBER, Script, Stage, SystemTable};
+use dorsal_planner::{
+    Capacity, Catalogue, Host, MapSource, MayMatch, ROW_NUMBER, Script, Stage, SystemTable,
+};
 use dorsal_storage::{
     Catalog, Commit, Layout, Outcome, Partitions, Segment, StoredTable, StreamChange, TableChange,
 };
@@ -25,7 +27,7 @@ use super::writer::{Writer, count_rows};
 use crate::commit::{Guard, Snapshot, Terms};
 use crate::failure::Result;
 use crate::system;
-use crate::tables::{KnownTable, Tables, not_found};
+use crate::tables::{KnownTable, Tables, catalogue, check_named, not_found};
 
 pub(super) struct Transaction {
     pub job: Arc<Running>,
@@ -79,6 +81,7 @@ impl Transaction {
     /// Runs all statements but the last, whose rows it gives. This and the rows must be polled on
     /// the job's threads.
     pub async fn execute(self: &Arc<Self>, script: Script) -> Result<SendableRecordBatchStream> {
+        check_named(&script, &self.tables)?;
         script.tables().iter().try_for_each(|name| self.table(name).map(drop))?;
         script.removes_from().iter().for_each(|name| self.claim(name));
         Ok(self.job.worker.engine.run_script(script, self.clone(), self.job.threads.memory.clone()).await?)
@@ -151,6 +154,10 @@ impl Host for Transaction {
         self.tables.keys().cloned().collect()
     }
 
+    fn catalogue(&self) -> SqlResult<Catalogue> {
+        Ok(catalogue(&self.tables)?)
+    }
+
     fn layout(&self, table: &str) -> SqlResult<Option<Arc<Layout>>> {
         match self.tables.contains_key(table) {
             true => Ok(Some(self.table(table)?.layout.clone())),
@@ -173,7 +180,7 @@ impl Host for Transaction {
 
     async fn system_table(&self, table: SystemTable) -> SqlResult<RecordBatch> {
         let view = self.state.lock().view.clone();
-        Ok(system::rows(&self.job.worker, table, &view, self.job.id()).await?)
+        Ok(system::rows(&self.job.worker, table, &view, self.job.id(), self.job.caller()).await?)
     }
 
     fn run(self: Arc<Self>, stage: Stage) -> BoxStream<'static, SqlResult<RecordBatch>> {

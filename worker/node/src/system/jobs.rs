@@ -7,6 +7,7 @@ use dorsal_model::JobId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::Caller;
 use crate::executor::Standing;
 use crate::failure::Result;
 use crate::job::Coordinated;
@@ -26,7 +27,8 @@ impl JobsHere {
     }
 }
 
-pub(super) async fn rows(worker: &Arc<Worker>, asker: &JobId) -> Result<Vec<Value>> {
+/// A Job has no caller. Its result is for others to read, so it sees nobody's queries.
+pub(super) async fn rows(worker: &Arc<Worker>, asker: &JobId, caller: Option<&Caller>) -> Result<Vec<Value>> {
     let answers = worker.ask_all::<JobsHere>(|| Request::Jobs).await?;
     let answers: Vec<_> =
         answers.iter().filter_map(|(peer, jobs)| Some((&peer.name, jobs.as_ref()?))).collect();
@@ -37,7 +39,9 @@ pub(super) async fn rows(worker: &Arc<Worker>, asker: &JobId) -> Result<Vec<Valu
             .for_each(|standing| standings.entry(&standing.job).or_default().push((*name, standing)));
     }
     let jobs = answers.iter().flat_map(|(name, here)| here.coordinated.iter().map(move |job| (*name, job)));
-    let rows = jobs.map(|(coordinator, job)| {
+    let may_see =
+        |job: &Coordinated| caller.map_or(job.origin.user().is_none(), |caller| caller.may_see(&job.origin));
+    let rows = jobs.filter(|(_, job)| may_see(job)).map(|(coordinator, job)| {
         let standings = standings.get(&job.id).filter(|_| job.progress.end.is_none());
         row(coordinator, job, standings.map_or(&[], Vec::as_slice), asker)
     });

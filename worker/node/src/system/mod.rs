@@ -5,7 +5,7 @@ mod jobs;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
+use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use dorsal_model::JobId;
 use dorsal_planner::SystemTable;
@@ -13,6 +13,7 @@ use dorsal_storage::{Catalog, Commit, Ending, SealedRecord, StorageError};
 use serde_json::{Value, json};
 
 pub(crate) use self::jobs::JobsHere;
+use crate::Caller;
 use crate::failure::Result;
 use crate::inventory::{self, Replica};
 use crate::peers::{PeerState, Request};
@@ -23,94 +24,19 @@ pub(crate) async fn rows(
     table: SystemTable,
     snapshot: &Catalog,
     asker: &JobId,
+    caller: Option<&Caller>,
 ) -> Result<RecordBatch> {
     let rows = match table {
         SystemTable::Commits => commits(worker, snapshot).await?,
-        SystemTable::Jobs => jobs::rows(worker, asker).await?,
+        SystemTable::Jobs => jobs::rows(worker, asker, caller).await?,
         SystemTable::Replicas => replicas(worker, snapshot).await?,
         SystemTable::Streams => streams(worker, snapshot),
         SystemTable::Workers => workers(worker).await?,
     };
-    Ok(batch(schema(table), &rows)?)
+    Ok(batch(table.schema(), &rows)?)
 }
 
-fn schema(table: SystemTable) -> Schema {
-    use DataType::{Boolean, Float64, Int64, Utf8};
-    let time = || DataType::Timestamp(TimeUnit::Nanosecond, Some("UTC".into()));
-    let columns = match table {
-        SystemTable::Commits => vec![
-            ("sequence", Int64),
-            ("commit_time", time()),
-            ("job_id", Utf8),
-            ("job_name", Utf8),
-            ("outcome", Utf8),
-            ("tables", Utf8),
-            ("rows_added", Int64),
-            ("segments_added", Int64),
-            ("segments_removed", Int64),
-            ("bytes_added", Int64),
-        ],
-        SystemTable::Jobs => vec![
-            ("id", Utf8),
-            ("name", Utf8),
-            ("kind", Utf8),
-            ("user_name", Utf8),
-            ("coordinator", Utf8),
-            ("priority", Int64),
-            ("parallelism", Int64),
-            ("level", Int64),
-            ("state", Utf8),
-            ("start_time", time()),
-            ("end_time", time()),
-            ("cpu_seconds", Float64),
-            ("waiting_seconds", Float64),
-            ("longest_slice_seconds", Float64),
-            ("subtasks_total", Int64),
-            ("subtasks_completed", Int64),
-            ("subtasks_retried", Int64),
-            ("is_self", Boolean),
-        ],
-        SystemTable::Replicas => vec![
-            ("table_name", Utf8),
-            ("partition_key", Utf8),
-            ("worker", Utf8),
-            ("state", Utf8),
-            ("row_count", Int64),
-            ("bytes", Int64),
-            ("cached_bytes", Int64),
-        ],
-        SystemTable::Streams => vec![
-            ("name", Utf8),
-            ("job_id", Utf8),
-            ("table_name", Utf8),
-            ("into_table", Utf8),
-            ("batches", Int64),
-            ("read_rows", Int64),
-            ("written_rows", Int64),
-            ("late_rows", Int64),
-            ("lag_rows", Int64),
-            ("lag_seconds", Int64),
-            ("closed_until", time()),
-        ],
-        SystemTable::Workers => vec![
-            ("name", Utf8),
-            ("id", Utf8),
-            ("address", Utf8),
-            ("state", Utf8),
-            ("threads", Int64),
-            ("subtasks", Int64),
-            ("cached_bytes", Int64),
-            ("job_bytes", Int64),
-            ("sequence", Int64),
-        ],
-    };
-    Schema::new(
-        columns.into_iter().map(|(name, data_type)| Field::new(name, data_type, true)).collect::<Vec<_>>(),
-    )
-}
-
-fn batch(schema: Schema, rows: &[Value]) -> Result<RecordBatch, ArrowError> {
-    let schema = Arc::new(schema);
+fn batch(schema: SchemaRef, rows: &[Value]) -> Result<RecordBatch, ArrowError> {
     let mut decoder =
         arrow::json::ReaderBuilder::new(schema.clone()).with_strict_mode(true).build_decoder()?;
     decoder.serialize(rows)?;

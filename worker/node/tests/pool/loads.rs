@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch};
+use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
 use arrow_flight::encode::FlightDataEncoderBuilder;
 use dorsal_model::{LoadCounts, Table};
 use dorsal_node::protocol::{self, LoadTerms};
@@ -61,8 +61,8 @@ async fn only_a_finished_upload_of_the_right_columns_by_a_writer_commits() {
 
     let unfinished = load(&mut writer, good.clone(), false).await.unwrap_err();
     assert!(unfinished.message().contains("the upload stopped before its end"), "{unfinished}");
-    let narrow = load(&mut writer, Arc::new(Int32Array::from(vec![1])), true).await.unwrap_err();
-    assert!(narrow.message().contains("do not have the columns of table t"), "{narrow}");
+    let inexact = load(&mut writer, Arc::new(Float64Array::from(vec![1.5])), true).await.unwrap_err();
+    assert!(inexact.message().contains("row 1, column n: cannot load \"1.5\" as BIGINT"), "{inexact}");
     let null_key =
         load(&mut writer, Arc::new(Int64Array::from(vec![Some(1), None])), true).await.unwrap_err();
     assert!(null_key.message().contains("row 2, column n"), "{null_key}");

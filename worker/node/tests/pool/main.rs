@@ -5,6 +5,7 @@ mod commits;
 mod compaction;
 mod deletes;
 mod failover;
+mod flight_sql;
 mod generated;
 mod jobs;
 mod load_jobs;

@@ -19,9 +19,9 @@ async fn a_query_stops_when_its_client_goes_away() {
     let state = "SELECT user_name, coordinator, parallelism, state FROM system.jobs WHERE priority = 9";
     tokio::select! {
         rows = leaving.rows(ENDLESS) => panic!("{rows:?}"),
-        () = watching.until(state, &["writer|worker-0|1|Running"]) => {}
+        () = watching.until(state, &["owner|worker-0|1|Running"]) => {}
     }
-    watching.until(state, &["writer|worker-0|1|Cancelled"]).await;
+    watching.until(state, &["owner|worker-0|1|Cancelled"]).await;
 }
 
 #[tokio::test]

@@ -11,7 +11,6 @@ use futures::stream::BoxStream;
 use parking_lot::Mutex;
 
 use super::{Loading, REPEATED};
-use crate::FailureKind;
 use crate::failure::Result;
 use crate::job::conflicts::until_no_conflict;
 use crate::job::registry::Running;
@@ -59,16 +58,14 @@ async fn receive(
         return Ok(None);
     }
     let table = transaction.table(&loading.table)?;
-    let (name, schema) = (table.name.clone(), table.layout.schema().clone());
-    // Rows bind by position and are never cast here, so anything but an exact match is refused.
+    let (layout, mut count) = (table.layout.clone(), 0);
     let checked = rows.map(move |batch| {
         let batch = batch?;
-        let sent = batch.schema_ref().fields().iter().map(|field| (field.name(), field.data_type()));
-        match sent.eq(schema.fields().iter().map(|field| (field.name(), field.data_type()))) {
+        let before = count;
+        count += batch.num_rows() as u64;
+        match batch.schema_ref() == layout.schema() {
             true => Ok(batch),
-            false => {
-                Err(FailureKind::Invalid.because(format!("the rows do not have the columns of table {name}")))
-            }
+            false => Ok(dorsal_loader::conform(batch, &layout, before)?),
         }
     });
     let segments = transaction.writer.write(table, checked.boxed()).await?;

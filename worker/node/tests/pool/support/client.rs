@@ -23,7 +23,7 @@ impl Client {
         let tls =
             ClientTlsConfig::new().ca_certificate(Certificate::from_pem(&tls.ca)).domain_name(SERVER_NAME);
         let endpoint = Endpoint::from_shared(format!("https://{address}")).unwrap().tls_config(tls).unwrap();
-        Self(FlightClient::new(endpoint.connect().await.unwrap())).with("authorization", "Bearer writer")
+        Self(FlightClient::new(endpoint.connect().await.unwrap())).with("authorization", "Bearer owner")
     }
 
     pub fn with(mut self, header: &str, value: &str) -> Self {

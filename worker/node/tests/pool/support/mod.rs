@@ -12,7 +12,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use dorsal_model::{JobId, Member, Placement, Share, Table, Work};
 use dorsal_node::{
-    BackgroundJob, Caller, Config, Directory, Failure, FailureKind, JobOrder, Node, Tls, Volume,
+    BackgroundJob, Caller, Config, Directory, Failure, FailureKind, JobOrder, Node, Right, Tls, Volume,
 };
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
@@ -261,12 +261,15 @@ struct Users;
 #[async_trait]
 impl Directory for Users {
     async fn identify(&self, token: &str) -> Result<Caller, Failure> {
-        match token {
-            "writer" | "reader" | "visitor" => {
-                Ok(Caller { name: token.into(), may_read: token != "visitor", may_write: token == "writer" })
-            }
-            _ => Err(FailureKind::Unauthenticated.because("unknown token")),
-        }
+        let (rights, cap): (&[Right], _) = match token {
+            "owner" => (&Right::ALL, Share::MOST),
+            "writer" => (&[Right::Read, Right::Write], Share::MOST),
+            "reader" => (&[Right::Read], Share::MOST),
+            "intern" => (&[Right::Read], Share { priority: 2, parallelism: 1 }),
+            "visitor" => (&[], Share::MOST),
+            _ => return Err(FailureKind::Unauthenticated.because("unknown token")),
+        };
+        Ok(Caller { name: token.into(), rights: rights.iter().copied().collect(), cap })
     }
 
     async fn job_id(&self, name: &str) -> Result<Option<JobId>, Failure> {

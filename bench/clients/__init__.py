@@ -1,0 +1,1 @@
+"""What it costs to be a client."""

@@ -1,0 +1,150 @@
+//! Runs scripts over a connection that it renews as tokens expire and workers go away.
+
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use bytes::Bytes;
+use dorsal_crds::model::{Share, SubtaskCounts};
+use dorsal_node::protocol::{PARALLELISM_HEADER, PRIORITY_HEADER, only_reads};
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::{Mutex, watch};
+use tokio::time::sleep;
+
+use super::connection::NothingRan;
+use super::{Answer, Connection, ConnectionLost, Patience, SHORTEST_TOKEN, TargetArgs};
+use crate::output;
+
+const RETRIES: u32 = 4;
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub struct SessionArgs {
+    /// From 0 to 9; higher goes first [default: 4, or your cap if that is lower]
+    #[arg(long, value_parser = clap::value_parser!(u8).range(wide(Share::PRIORITIES)))]
+    priority: Option<u8>,
+    /// Threads on each worker, from 1 to 1024 [default: 2, or your cap]
+    #[arg(long, value_name = "THREADS")]
+    #[arg(value_parser = clap::value_parser!(u16).range(wide(Share::PARALLELISMS)))]
+    parallelism: Option<u16>,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+fn wide<T: Into<i64>>(range: RangeInclusive<T>) -> RangeInclusive<i64> {
+    let (low, high) = range.into_inner();
+    low.into()..=high.into()
+}
+
+pub struct Session {
+    args: SessionArgs,
+    link: Mutex<Link>,
+}
+
+#[derive(Default)]
+struct Link {
+    open: Option<(Connection, Instant, Patience)>,
+    /// The pod that last failed a call.
+    suspect: Option<String>,
+}
+
+/// Where a script is running, and its tag there.
+type Whereabouts = watch::Sender<Option<(Connection, Bytes)>>;
+
+impl Session {
+    pub fn new(args: SessionArgs) -> Self {
+        Self { args, link: Mutex::default() }
+    }
+
+    /// Gives the script's rows to `read`. Meanwhile it calls `show` a few times a second.
+    pub async fn run<T, F>(
+        &self,
+        script: &str,
+        show: impl Fn(SubtaskCounts),
+        read: impl FnOnce(Answer) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let whereabouts = Whereabouts::default();
+        let ended = tokio::select! {
+            ended = async { read(self.start(script, &whereabouts).await?).await } => ended,
+            never = follow(&whereabouts, show) => match never {},
+        };
+        if ended.is_err() {
+            // The fault may be the worker's or the token's, so the next script starts afresh.
+            self.link.lock().await.open = None;
+        }
+        ended.map_err(|error| match error.is::<ConnectionLost>() && !only_reads(script) {
+            true => anyhow!("{error}; see system.commits before you run it again, as it may have written"),
+            false => error,
+        })
+    }
+
+    /// The whole of a small result.
+    pub async fn texts(&self, script: &str) -> Result<Vec<Vec<Option<String>>>> {
+        let read = |answer: Answer| async move {
+            let batches = answer.batches.and_then(|batch| async move { output::texts(&batch) });
+            batches.try_concat().await
+        };
+        self.run(script, drop, read).await
+    }
+
+    /// Waits for the first rows. Until then it goes to another worker, if that cannot write twice.
+    async fn start(&self, script: &str, whereabouts: &Whereabouts) -> Result<Answer> {
+        let (is_safe, mut tries) = (only_reads(script), 0);
+        loop {
+            let mut connection = self.connect(if is_safe { Patience::Short } else { Patience::Long }).await?;
+            let started = async {
+                let (ticket, tag) = connection.ticket(script.into()).await?;
+                whereabouts.send_replace(Some((connection.clone(), tag)));
+                let Answer { schema, mut batches } = connection.fetch(ticket).await?;
+                let first = batches.try_next().await?;
+                anyhow::Ok(Answer { schema, batches: stream::iter(first.map(Ok)).chain(batches).boxed() })
+            };
+            match started.await {
+                Err(error)
+                    if tries < RETRIES
+                        && (error.is::<NothingRan>() || is_safe && error.is::<ConnectionLost>()) =>
+                {
+                    *self.link.lock().await = Link { open: None, suspect: connection.pod };
+                    sleep(RETRY_PAUSE * tries).await;
+                    tries += 1;
+                }
+                ended => return ended,
+            }
+        }
+    }
+
+    async fn connect(&self, patience: Patience) -> Result<Connection> {
+        let mut link = self.link.lock().await;
+        if let Some((connection, opened, had)) = &link.open
+            && opened.elapsed() < SHORTEST_TOKEN / 2
+            && *had == patience
+        {
+            return Ok(connection.clone());
+        }
+        let mut connection = self.args.target.connect_with(patience, link.suspect.as_deref()).await?;
+        if let Some(priority) = self.args.priority {
+            connection.set_header(PRIORITY_HEADER, priority)?;
+        }
+        if let Some(parallelism) = self.args.parallelism {
+            connection.set_header(PARALLELISM_HEADER, parallelism)?;
+        }
+        link.open = Some((connection.clone(), Instant::now(), patience));
+        Ok(connection)
+    }
+}
+
+async fn follow(whereabouts: &Whereabouts, show: impl Fn(SubtaskCounts)) -> std::convert::Infallible {
+    loop {
+        sleep(PROGRESS_INTERVAL).await;
+        let known = whereabouts.borrow().clone();
+        if let Some((mut connection, tag)) = known
+            && let Some(subtasks) = connection.progress(tag).await
+        {
+            show(subtasks);
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Flight's `DoAction`.
+
+use arrow_flight::sql::{
+    ActionCancelQueryRequest, ActionCancelQueryResult, ActionCreatePreparedStatementRequest,
+    ActionCreatePreparedStatementResult, Any, ProstMessageExt,
+};
+use arrow_flight::{Action, CancelFlightInfoRequest, CancelFlightInfoResult, CancelStatus, FlightInfo};
+use bytes::Bytes;
+use prost::Message;
+use serde_json::json;
+use tonic::Status;
+
+use super::flight::{decode, encode_schema, no_transaction, text, unsupported};
+use super::handle::Handle;
+use super::{Directory, Right, session};
+use crate::job::Interactive;
+use crate::protocol::{CANCEL, DESCRIBE, PROGRESS, TRIGGER};
+use crate::tables::not_found;
+
+const PREPARE: &str = "CreatePreparedStatement";
+const CLOSE: &str = "ClosePreparedStatement";
+const CANCEL_INFO: &str = "CancelFlightInfo";
+const CANCEL_QUERY: &str = "CancelQuery";
+const SET_OPTIONS: &str = "SetSessionOptions";
+const GET_OPTIONS: &str = "GetSessionOptions";
+const CLOSE_SESSION: &str = "CloseSession";
+
+pub(super) const ALL: [(&str, &str); 11] = [
+    (PREPARE, "Gives a script's handle, parameters and columns"),
+    (CLOSE, "Does nothing, since no worker keeps a prepared statement"),
+    (CANCEL_INFO, "Stops the query that a FlightInfo is for"),
+    (CANCEL_QUERY, "The same, for older clients"),
+    (SET_OPTIONS, "Accepts the one catalog and schema that there are"),
+    (GET_OPTIONS, "Gives the catalog and schema"),
+    (CLOSE_SESSION, "Does nothing, since no worker keeps a session"),
+    (CANCEL, "Stops a job by its id, or a Job by its name"),
+    (DESCRIBE, "Gives a table's definition as JSON"),
+    (PROGRESS, "Gives the counts of a query's subtasks as JSON"),
+    (TRIGGER, "Makes a run of a ScheduledJob, in embedded mode"),
+];
+
+/// Gives the one reply, if the action has one.
+pub(super) async fn perform(
+    job: Interactive,
+    directory: &dyn Directory,
+    action: Action,
+) -> Result<Option<Vec<u8>>, Status> {
+    let Action { r#type: kind, body } = action;
+    Ok(Some(match kind.as_str() {
+        PREPARE => prepare(job, unpack(&body)?).await?.as_any().encode_to_vec(),
+        CLOSE => return Ok(None),
+        CANCEL_INFO => {
+            let info = decode::<CancelFlightInfoRequest>(&body)?.info.unwrap_or_default();
+            CancelFlightInfoResult::new(cancel(job, &info).await?).encode_to_vec()
+        }
+        CANCEL_QUERY => {
+            let info = decode(&unpack::<ActionCancelQueryRequest>(&body)?.info)?;
+            ActionCancelQueryResult { result: cancel(job, &info).await?.into() }.as_any().encode_to_vec()
+        }
+        SET_OPTIONS => session::set(&body)?,
+        GET_OPTIONS => session::get(),
+        CLOSE_SESSION => session::close(),
+        CANCEL => return Ok(job.cancel(text(&body)?).await.map(|()| None)?),
+        DESCRIBE => {
+            let (tables, name) = (job.worker.tables(), text(&body)?);
+            json!(tables.get(name).ok_or_else(|| not_found(name))?.layout.definition()).to_string().into()
+        }
+        PROGRESS => json!(job.worker.jobs.subtasks(text(&body)?, &job.client.caller)).to_string().into(),
+        TRIGGER => {
+            job.client.caller.check(Right::Write)?;
+            let (name, time): (String, Option<String>) =
+                serde_json::from_slice(&body).map_err(|error| Status::invalid_argument(error.to_string()))?;
+            directory.trigger(&name, time.as_deref()).await?.into()
+        }
+        "BeginTransaction" => {
+            return Err(Status::unimplemented(
+                "each script is one transaction, and none spans calls; use autocommit",
+            ));
+        }
+        other => return Err(unsupported(other)),
+    }))
+}
+
+fn unpack<T: ProstMessageExt>(body: &Bytes) -> Result<T, Status> {
+    let unpacked = decode::<Any>(body)?.unpack().ok().flatten();
+    unpacked.ok_or_else(|| Status::invalid_argument(format!("the action needs a {}", T::type_url())))
+}
+
+async fn prepare(
+    job: Interactive,
+    request: ActionCreatePreparedStatementRequest,
+) -> Result<ActionCreatePreparedStatementResult, Status> {
+    no_transaction(&request.transaction_id)?;
+    let description = job.describe(request.query.clone()).await?;
+    Ok(ActionCreatePreparedStatementResult {
+        prepared_statement_handle: Handle::new(request.query).encode_to_vec().into(),
+        dataset_schema: encode_schema(&description.result)?,
+        parameter_schema: encode_schema(&description.parameters)?,
+    })
+}
+
+/// It is only ever `Cancelling`, since a write that has begun to commit goes through.
+async fn cancel(job: Interactive, info: &FlightInfo) -> Result<CancelStatus, Status> {
+    job.cancel(&Handle::in_info(info)?.tag.unwrap_or_default()).await?;
+    Ok(CancelStatus::Cancelling)
+}

@@ -1,0 +1,119 @@
+//! Finds the types of a script's parameters and result, by planning it over empty tables.
+//!
+//! They are a best guess, as Flight SQL allows: a value is bound in the type that the client sends.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::catalog::{
+    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
+    MemorySchemaProvider,
+};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::datasource::empty::EmptyTable;
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{DdlStatement, Expr, LogicalPlan};
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::Statement as Sql;
+
+use crate::catalogue::{CATALOG, SCHEMAS, describe_table};
+use crate::{Catalogue, Prepared};
+
+pub struct Description {
+    pub parameters: Schema,
+    /// It has no fields exactly if the script gives no rows, which is how JDBC tells an update.
+    pub result: SchemaRef,
+}
+
+pub(crate) async fn describe(
+    state: &SessionState,
+    prepared: &Prepared,
+    catalogue: &Catalogue,
+) -> Result<Description> {
+    let script = prepared.unbound()?;
+    let (gives_rows, is_bound) = (script.gives_rows(), prepared.parameters.is_empty());
+    let mut outline = Outline::new(state.clone(), catalogue)?;
+    let mut result = Arc::new(Schema::empty());
+    for statement in script.statements.into_iter().filter(|_| gives_rows || !is_bound) {
+        let is_write = matches!(&statement, Statement::Statement(sql) if matches!(**sql, Sql::Insert(_) | Sql::Delete(_)));
+        result = match outline.follow(statement).await {
+            Ok(columns) => columns,
+            Err(error) if is_bound && !is_write => return Err(error),
+            // It may yet be planned once the values' types are known.
+            Err(_) => Arc::new(Schema::new(vec![Field::new("unknown", DataType::Null, true)])),
+        };
+    }
+    let parameters = prepared.parameters.iter().zip(1..).map(|(name, number)| {
+        Field::new(name, outline.types.remove(&format!("${number}")).unwrap_or(DataType::Utf8), true)
+    });
+    let parameters = Schema::new(parameters.collect::<Vec<_>>());
+    Ok(Description { parameters, result: if gives_rows { result } else { Arc::new(Schema::empty()) } })
+}
+
+struct Outline {
+    state: SessionState,
+    types: HashMap<String, DataType>,
+}
+
+impl Outline {
+    fn new(mut state: SessionState, catalogue: &Catalogue) -> Result<Self> {
+        let (catalogs, catalog) = (MemoryCatalogProviderList::new(), MemoryCatalogProvider::new());
+        for name in SCHEMAS {
+            catalog.register_schema(name, Arc::new(MemorySchemaProvider::new()))?;
+        }
+        for table in &catalogue.tables {
+            if let Some(schema) = catalog.schema(table.schema) {
+                schema
+                    .register_table(table.name.clone(), Arc::new(EmptyTable::new(table.columns.clone())))?;
+            }
+        }
+        catalogs.register_catalog(CATALOG.into(), Arc::new(catalog));
+        state.register_catalog_list(Arc::new(catalogs));
+        Ok(Self { state, types: HashMap::new() })
+    }
+
+    /// Notes the statement's parameters and temporary table, and gives its columns.
+    async fn follow(&mut self, statement: Statement) -> Result<SchemaRef> {
+        if matches!(&statement, Statement::Statement(sql) if matches!(**sql, Sql::ExplainTable { .. })) {
+            return Ok(describe_table(&Schema::empty())?.schema());
+        }
+        let plan = self.state.statement_to_plan(statement).await?;
+        self.note_parameters(&plan)?;
+        let made = match &plan {
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => Some((&table.name, &table.input)),
+            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => Some((&view.name, &view.input)),
+            _ => None,
+        };
+        if let Some((name, source)) = made {
+            let schema = self.state.schema_for_ref(name.clone())?;
+            schema.deregister_table(name.table())?;
+            schema.register_table(name.table().into(), Arc::new(EmptyTable::new(self.columns(source))))?;
+        }
+        Ok(self.columns(&plan))
+    }
+
+    fn columns(&self, plan: &LogicalPlan) -> SchemaRef {
+        let coerced =
+            self.state.analyzer().execute_and_check(plan.clone(), self.state.config_options(), |_, _| {});
+        coerced.as_ref().unwrap_or(plan).schema().inner().clone()
+    }
+
+    fn note_parameters(&mut self, plan: &LogicalPlan) -> Result<()> {
+        for (name, data_type) in plan.get_parameter_types()? {
+            self.types
+                .extend(data_type.filter(|inferred| !inferred.is_null()).map(|inferred| (name, inferred)));
+        }
+        // A cast is how a user gives one a type.
+        let mut note_cast = |expr: &Expr| {
+            if let Expr::Cast(cast) = expr
+                && let Expr::Placeholder(parameter) = &*cast.expr
+            {
+                self.types.entry(parameter.id.clone()).or_insert_with(|| cast.field.data_type().clone());
+            }
+            Ok(TreeNodeRecursion::Continue)
+        };
+        plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut note_cast))).map(drop)
+    }
+}

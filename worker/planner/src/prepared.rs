@@ -1,0 +1,145 @@
+//! A client's script, whose parameters get their values from rows of Arrow.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Field, Schema};
+use datafusion::common::{plan_datafusion_err, plan_err};
+use datafusion::error::Result;
+use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::sql::sqlparser::ast::{self, Expr, Ident, Insert, SelectItem, SetExpr, Statement as Sql};
+use datafusion::sql::sqlparser::tokenizer::Token;
+use itertools::Itertools;
+
+use crate::Script;
+use crate::parameters::constant;
+use crate::syntax::{has_query, parse, tokens};
+
+/// The temporary table from which an `INSERT … VALUES` takes many rows of values at once.
+pub(crate) const ARGUMENTS: &str = "the bound values";
+const MAX_PARAMETERS: usize = u16::MAX as usize;
+/// For any other script, each row of values is planned and run by itself.
+const MAX_RUNS: usize = 1000;
+
+pub struct Prepared {
+    statements: Vec<Statement>,
+    /// `$1` up to the highest number, or else the names in the order that they first appear.
+    pub(crate) parameters: Vec<String>,
+    are_numbered: bool,
+}
+
+impl Prepared {
+    pub fn parse(sql: &str) -> Result<Self> {
+        let tokens = tokens(sql)?;
+        let found = tokens.iter().filter_map(|token| match &token.token {
+            Token::Placeholder(name) => Some(name.clone()),
+            _ => None,
+        });
+        let found: Vec<_> = found.unique().collect();
+        let numbers: Vec<usize> =
+            found.iter().filter_map(|name| name.strip_prefix('$')?.parse().ok()).collect();
+        let parameters = match numbers.iter().max() {
+            None => found,
+            Some(_) if numbers.len() < found.len() => {
+                return plan_err!("the SQL has both numbered and named parameters; use one kind");
+            }
+            Some(&last) if last <= MAX_PARAMETERS => (1..=last).map(|number| format!("${number}")).collect(),
+            Some(_) => return plan_err!("the SQL may have {MAX_PARAMETERS} parameters at most"),
+        };
+        let statements = parse(tokens, |parser| parser.parse_statements())?.into();
+        Ok(Self { statements, parameters, are_numbered: !numbers.is_empty() })
+    }
+
+    /// With its parameters left open as `$1`, `$2` and so on. It can be planned, but not run.
+    pub fn unbound(&self) -> Result<Script> {
+        let open = |at: usize| Ok(Expr::value(ast::Value::Placeholder(format!("${}", at + 1))));
+        self.script(self.statements.clone(), open, None)
+    }
+
+    /// The scripts that run it once for each row of `arguments`, in order.
+    pub fn bind(mut self, arguments: Option<&RecordBatch>) -> Result<Vec<Script>> {
+        let Some(arguments) = arguments else {
+            let statements = std::mem::take(&mut self.statements);
+            let missing = |at: usize| {
+                plan_err!("{} has no value; bind one to a prepared statement", self.parameters[at])
+            };
+            return Ok(vec![self.script(statements, missing, None)?]);
+        };
+        let arguments = self.arrange(arguments)?;
+        if arguments.num_rows() != 1 {
+            if let Some(insert) = self.insert_from_arguments() {
+                let column = |at: usize| Ok(Expr::Identifier(Ident::with_quote('"', &self.parameters[at])));
+                return Ok(vec![self.script(vec![insert], column, Some(arguments))?]);
+            }
+            if self.unbound()?.gives_rows() {
+                return plan_err!("a query takes one row of values, and {} were bound", arguments.num_rows());
+            }
+        }
+        if arguments.num_rows() > MAX_RUNS {
+            return plan_err!(
+                "{} rows of values were bound, and only an INSERT INTO with one row of VALUES takes more than {MAX_RUNS}",
+                arguments.num_rows()
+            );
+        }
+        let script =
+            |row| self.script(self.statements.clone(), |at| constant(arguments.column(at), row), None);
+        (0..arguments.num_rows()).map(script).collect()
+    }
+
+    fn script(
+        &self,
+        statements: Vec<Statement>,
+        value_at: impl Fn(usize) -> Result<Expr> + Sync,
+        arguments: Option<RecordBatch>,
+    ) -> Result<Script> {
+        let positions: HashMap<_, _> = self.parameters.iter().map(String::as_str).zip(0..).collect();
+        let value = |name: &str| {
+            let unknown = || plan_datafusion_err!("{name} is no parameter; write ?, $1 or $name");
+            value_at(*positions.get(name).ok_or_else(unknown)?)
+        };
+        Script::of(statements, &value, arguments)
+    }
+
+    /// One column for each parameter, under its name. Columns go by position, unless they have the parameters' own names.
+    fn arrange(&self, arguments: &RecordBatch) -> Result<RecordBatch> {
+        let (wanted, given) = (self.parameters.len(), arguments.num_columns());
+        if wanted != given {
+            return plan_err!(
+                "the number of parameters is {wanted}, but that of the bound values is {given}"
+            );
+        }
+        let by_name =
+            |name: &String| arguments.column_by_name(name).or(arguments.column_by_name(&name[1..])).cloned();
+        let named = self.parameters.iter().map(by_name).collect::<Option<_>>().filter(|_| !self.are_numbered);
+        let columns: Vec<_> = named.unwrap_or_else(|| arguments.columns().into());
+        let fields = self
+            .parameters
+            .iter()
+            .zip(&columns)
+            .map(|(name, column)| Field::new(name, column.data_type().clone(), true));
+        Ok(RecordBatch::try_new(Arc::new(Schema::new(fields.collect_vec())), columns)?)
+    }
+
+    /// A lone `INSERT INTO … VALUES (…)` as one that selects from [`ARGUMENTS`], which writes a
+    /// file for each partition and not for each row.
+    fn insert_from_arguments(&self) -> Option<Statement> {
+        let [Statement::Statement(sql)] = &self.statements[..] else { return None };
+        let mut sql = sql.clone();
+        let Sql::Insert(Insert { source: Some(source), overwrite: false, .. }) = &mut *sql else {
+            return None;
+        };
+        let SetExpr::Values(values) = &*source.body else { return None };
+        let [row] = &values.rows[..] else { return None };
+        if has_query(values) || source.to_string() != values.to_string() {
+            return None;
+        }
+        let mut template = DFParser::parse_sql(&format!(r#"SELECT 1 FROM "{ARGUMENTS}""#)).ok()?;
+        let Statement::Statement(template) = template.pop_front()? else { return None };
+        let Sql::Query(mut query) = *template else { return None };
+        let SetExpr::Select(select) = &mut *query.body else { return None };
+        select.projection = row.iter().cloned().map(SelectItem::UnnamedExpr).collect();
+        *source = query;
+        Some(Statement::Statement(sql))
+    }
+}

@@ -1,0 +1,76 @@
+//! Reads a user's text as SQL, within the limits.
+
+use std::ops::ControlFlow;
+
+use datafusion::common::{plan_datafusion_err, plan_err};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::sql::parser::{DFParser, DFParserBuilder, ParserInput};
+use datafusion::sql::sqlparser::ast::{Query, Visit, Visitor};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+pub const MAX_SCRIPT_BYTES: usize = 1 << 20;
+/// In the parser's levels: one for a bracket or a call, and two for a subquery.
+const MAX_DEPTH: usize = 128;
+
+pub(crate) fn read<T>(sql: &str, work: impl FnOnce(&mut DFParser<'_>) -> Result<T>) -> Result<T> {
+    parse(tokens(sql)?, work)
+}
+
+/// Each `?` has become `$1`, `$2` and so on.
+pub(crate) fn tokens(sql: &str) -> Result<Vec<TokenWithSpan>> {
+    if sql.len() > MAX_SCRIPT_BYTES {
+        return plan_err!("the SQL has {} bytes, and the limit is {MAX_SCRIPT_BYTES}", sql.len());
+    }
+    let mut tokens =
+        Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
+    let (mut marks, mut has_others) = (0, false);
+    for token in &mut tokens {
+        match &mut token.token {
+            Token::Placeholder(name) if name == "?" => {
+                marks += 1;
+                *name = format!("${marks}");
+            }
+            Token::Placeholder(_) => has_others = true,
+            _ => {}
+        }
+    }
+    if marks > 0 && has_others {
+        return plan_err!("the SQL has both ? and $ parameters; use one kind");
+    }
+    Ok(tokens)
+}
+
+pub(crate) fn parse<T>(
+    tokens: Vec<TokenWithSpan>,
+    work: impl FnOnce(&mut DFParser<'_>) -> Result<T>,
+) -> Result<T> {
+    let mut parser =
+        DFParserBuilder::new(ParserInput::Tokens(tokens)).with_recursion_limit(MAX_DEPTH).build()?;
+    work(&mut parser).map_err(|error| match error.find_root() {
+        DataFusionError::SQL(cause, _) if **cause == ParserError::RecursionLimitExceeded => {
+            plan_datafusion_err!("the SQL is nested more than {MAX_DEPTH} levels deep; move parts into WITH")
+        }
+        _ => error,
+    })
+}
+
+/// A place in the SQL, in the parser's own words, to end a message with. Line 0 is no place.
+pub fn place(line: u64, column: u64) -> String {
+    if line == 0 { String::new() } else { format!(" (Line: {line}, Column: {column})") }
+}
+
+pub(crate) fn has_query(syntax: &impl Visit) -> bool {
+    struct Queries;
+
+    impl Visitor for Queries {
+        type Break = ();
+
+        fn pre_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
+            ControlFlow::Break(())
+        }
+    }
+
+    syntax.visit(&mut Queries).is_break()
+}
