@@ -190,6 +190,11 @@ def test_an_ingest_that_breaks_off_writes_nothing(server, db, how):
             "INVALID_ARGUMENT",
             "one row of values",
         ),
+        (
+            lambda c: c.execute("SELECT $a, $b", pa.record_batch({"b": [1], "c": [2]})),
+            "INVALID_ARGUMENT",
+            "by name",
+        ),
         (lambda c: c.adbc_ingest("ticks", ticks(1)), "ALREADY_EXISTS", "append or replace"),
         (lambda c: c.adbc_ingest("tocks", ticks(1)), "NOT_FOUND", "apply a PartitionTable"),
         (lambda c: c.adbc_ingest("ticks", ticks(1), temporary=True), "NOT_IMPLEMENTED", "temporary"),

@@ -1,6 +1,7 @@
 //! Puts a script's parameters into its syntax tree as constants, so that none is ever read as SQL.
 
-use std::collections::BTreeMap;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashSet};
 use std::ops::ControlFlow;
 
 use arrow::array::{Array, AsArray};
@@ -14,13 +15,35 @@ use datafusion::sql::sqlparser::ast::{self, Expr, SelectItem, Statement as Sql, 
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use dorsal_storage::type_name;
 use serde_json::Value;
 
 /// The values of a Job's `$name`.
 pub type Parameters = BTreeMap<String, Value>;
 
 /// What is to stand in the place of a parameter, such as `$day` or `$1`.
-pub(crate) type Values<'a> = &'a (dyn Fn(&str) -> Result<Expr> + Sync);
+pub(crate) type Values<'a> = &'a dyn Fn(&str) -> Result<Expr>;
+
+const MAX_LIST_ITEMS: usize = u16::MAX as usize;
+const MAX_REPEATED_BYTES: usize = 4 << 20;
+
+/// Each use of a parameter copies its value, so a short script could otherwise fill the memory.
+pub(crate) fn limit_repeats(values: Values<'_>) -> impl Fn(&str) -> Result<Expr> {
+    let (seen, repeated_bytes) = (RefCell::new(HashSet::new()), Cell::new(0));
+    move |name| {
+        let value = values(name)?;
+        if !seen.borrow_mut().insert(name.to_owned()) {
+            repeated_bytes.set(repeated_bytes.get() + value.to_string().len());
+        }
+        match repeated_bytes.get() <= MAX_REPEATED_BYTES {
+            true => Ok(value),
+            false => plan_err!(
+                "the repeated uses of parameters come to over {} MiB; name {name} once, in a WITH",
+                MAX_REPEATED_BYTES >> 20
+            ),
+        }
+    }
+}
 
 pub(crate) fn bind(sql: &mut Sql, values: Values<'_>) -> Result<()> {
     sql.visit(&mut Binder(values)).break_value().map_or(Ok(()), Err)
@@ -81,7 +104,8 @@ pub(crate) fn named(parameters: &Parameters, name: &str) -> Result<Expr> {
 pub(crate) fn constant(column: &dyn Array, row: usize) -> Result<Expr> {
     let as_type = |to: &DataType| {
         let exact = CastOptions { safe: false, ..CastOptions::default() };
-        constant(&cast_with_options(&column.slice(row, 1), to, &exact)?, 0)
+        let too_far = |_| plan_datafusion_err!("a bound value is out of the range of {}", type_name(to));
+        constant(&cast_with_options(&column.slice(row, 1), to, &exact).map_err(too_far)?, 0)
     };
     let written = || -> Result<String> {
         Ok(ArrayFormatter::try_new(column, &FormatOptions::new())?.value(row).try_to_string()?)
@@ -102,6 +126,11 @@ pub(crate) fn constant(column: &dyn Array, row: usize) -> Result<Expr> {
         }
         DataType::List(_) => {
             let items = column.as_list::<i32>().value(row);
+            if items.len() > MAX_LIST_ITEMS || items.data_type().is_nested() {
+                return plan_err!(
+                    "a list that is bound may have {MAX_LIST_ITEMS} items at most, and no lists among them"
+                );
+            }
             let elem = (0..items.len()).map(|at| constant(&items, at)).collect::<Result<_>>()?;
             Expr::Array(ast::Array { elem, named: true })
         }

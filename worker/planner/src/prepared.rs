@@ -1,6 +1,7 @@
 //! A client's script, whose parameters get their values from rows of Arrow.
 
 use std::collections::HashMap;
+use std::iter::once;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -22,11 +23,12 @@ const MAX_PARAMETERS: usize = u16::MAX as usize;
 /// For any other script, each row of values is planned and run by itself.
 const MAX_RUNS: usize = 1000;
 
+type Scripts = Box<dyn Iterator<Item = Result<Script>> + Send>;
+
 pub struct Prepared {
     statements: Vec<Statement>,
     /// `$1` up to the highest number, or else the names in the order that they first appear.
     pub(crate) parameters: Vec<String>,
-    are_numbered: bool,
 }
 
 impl Prepared {
@@ -39,16 +41,17 @@ impl Prepared {
         let found: Vec<_> = found.unique().collect();
         let numbers: Vec<usize> =
             found.iter().filter_map(|name| name.strip_prefix('$')?.parse().ok()).collect();
-        let parameters = match numbers.iter().max() {
-            None => found,
-            Some(_) if numbers.len() < found.len() => {
-                return plan_err!("the SQL has both numbered and named parameters; use one kind");
-            }
-            Some(&last) if last <= MAX_PARAMETERS => (1..=last).map(|number| format!("${number}")).collect(),
-            Some(_) => return plan_err!("the SQL may have {MAX_PARAMETERS} parameters at most"),
+        let count = numbers.iter().copied().max().unwrap_or(found.len());
+        if count > MAX_PARAMETERS {
+            return plan_err!("the SQL may have {MAX_PARAMETERS} parameters at most");
+        }
+        let parameters = match numbers.len() {
+            0 => found,
+            all if all == found.len() => (1..=count).map(|number| format!("${number}")).collect(),
+            _ => return plan_err!("the SQL has both numbered and named parameters; use one kind"),
         };
         let statements = parse(tokens, |parser| parser.parse_statements())?.into();
-        Ok(Self { statements, parameters, are_numbered: !numbers.is_empty() })
+        Ok(Self { statements, parameters })
     }
 
     /// With its parameters left open as `$1`, `$2` and so on. It can be planned, but not run.
@@ -57,20 +60,20 @@ impl Prepared {
         self.script(self.statements.clone(), open, None)
     }
 
-    /// The scripts that run it once for each row of `arguments`, in order.
-    pub fn bind(mut self, arguments: Option<&RecordBatch>) -> Result<Vec<Script>> {
+    /// The scripts that run it once for each row of `arguments`, in order. Each is made when it is due.
+    pub fn bind(mut self, arguments: Option<&RecordBatch>) -> Result<Scripts> {
         let Some(arguments) = arguments else {
             let statements = std::mem::take(&mut self.statements);
             let missing = |at: usize| {
                 plan_err!("{} has no value; bind one to a prepared statement", self.parameters[at])
             };
-            return Ok(vec![self.script(statements, missing, None)?]);
+            return Ok(Box::new(once(self.script(statements, missing, None))));
         };
         let arguments = self.arrange(arguments)?;
         if arguments.num_rows() != 1 {
             if let Some(insert) = self.insert_from_arguments() {
                 let column = |at: usize| Ok(Expr::Identifier(Ident::with_quote('"', &self.parameters[at])));
-                return Ok(vec![self.script(vec![insert], column, Some(arguments))?]);
+                return Ok(Box::new(once(self.script(vec![insert], column, Some(arguments)))));
             }
             if self.unbound()?.gives_rows() {
                 return plan_err!("a query takes one row of values, and {} were bound", arguments.num_rows());
@@ -82,15 +85,15 @@ impl Prepared {
                 arguments.num_rows()
             );
         }
-        let script =
-            |row| self.script(self.statements.clone(), |at| constant(arguments.column(at), row), None);
-        (0..arguments.num_rows()).map(script).collect()
+        Ok(Box::new((0..arguments.num_rows()).map(move |row| {
+            self.script(self.statements.clone(), |at| constant(arguments.column(at), row), None)
+        })))
     }
 
     fn script(
         &self,
         statements: Vec<Statement>,
-        value_at: impl Fn(usize) -> Result<Expr> + Sync,
+        value_at: impl Fn(usize) -> Result<Expr>,
         arguments: Option<RecordBatch>,
     ) -> Result<Script> {
         let positions: HashMap<_, _> = self.parameters.iter().map(String::as_str).zip(0..).collect();
@@ -109,9 +112,17 @@ impl Prepared {
                 "the number of parameters is {wanted}, but that of the bound values is {given}"
             );
         }
-        let by_name =
-            |name: &String| arguments.column_by_name(name).or(arguments.column_by_name(&name[1..])).cloned();
-        let named = self.parameters.iter().map(by_name).collect::<Option<_>>().filter(|_| !self.are_numbered);
+        let names = arguments.schema_ref().fields().iter().map(|field| field.name().trim_start_matches('$'));
+        let sent: HashMap<_, _> = names.zip(arguments.columns()).collect();
+        let named = self
+            .parameters
+            .iter()
+            .map(|name| sent.get(&name[1..]).copied().cloned())
+            .collect::<Option<Vec<_>>>();
+        let is_named = |name: &&String| name[1..].parse::<usize>().is_err() && sent.contains_key(&name[1..]);
+        if let (None, Some(name)) = (&named, self.parameters.iter().find(is_named)) {
+            return plan_err!("{name} is bound by name, but not all the others are");
+        }
         let columns: Vec<_> = named.unwrap_or_else(|| arguments.columns().into());
         let fields = self
             .parameters

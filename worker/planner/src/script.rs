@@ -15,7 +15,7 @@ use datafusion::sql::sqlparser::ast::{
     TableObject, Visit, Visitor,
 };
 
-use crate::parameters::{Parameters, Values, bind, named};
+use crate::parameters::{Parameters, Values, bind, limit_repeats, named};
 use crate::prepared::ARGUMENTS;
 use crate::session::is_public;
 use crate::syntax::{place, read};
@@ -47,6 +47,7 @@ impl Script {
     ) -> Result<Self> {
         let temporary = arguments.iter().map(|_| ARGUMENTS.into()).collect();
         let mut script = Self { temporary, arguments, ..Self::default() };
+        let values = &limit_repeats(values);
         for statement in statements {
             let mut statement = show::expand(statement)?;
             script.admit(&mut statement, values)?;
@@ -299,6 +300,20 @@ mod tests {
         .unwrap();
         assert_eq!(Vec::from_iter(script.tables()), ["quotes", "trades"]);
         assert!(!script.writes());
+    }
+
+    #[test]
+    fn a_large_value_cannot_be_repeated_without_bound() {
+        let parameters = Parameters::from([("a".into(), "x".repeat(1 << 20).into())]);
+        assert!(Script::parse(&"SELECT $a;".repeat(4), &parameters).is_ok());
+        let refused = Script::parse(&"SELECT $a;".repeat(50_000), &parameters).unwrap_err();
+        assert!(refused.to_string().contains("name $a once"), "{refused}");
+    }
+
+    #[test]
+    fn a_comment_never_swallows_the_lines_after_it() {
+        assert_eq!(parse("SELECT 1; -- a\r\nSELECT 2").unwrap().statements.len(), 2);
+        assert!(parse("SELECT 1; -- a\rSELECT 2").is_err());
     }
 
     #[test]

@@ -122,27 +122,28 @@ impl Session {
                 one_batch(describe_table(&self.context.table_provider(name).await?.schema())?)
             }
             Statement::Explain(explain) => self.explain(*explain.statement, explain.options.analyze).await,
-            other => self.execute_planned(other).await,
+            Statement::Statement(ref sql) if !matches!(**sql, Sql::Query(_)) => self.change(statement).await,
+            query => execute_stream(self.read(query).await?.physical, self.task.clone()),
         }
     }
 
     async fn explain(&self, query: Statement, analyze: bool) -> Result<SendableRecordBatchStream> {
         let start = Instant::now();
-        let plan = self.context.state().statement_to_plan(query).await?;
-        check_only_reads(&plan)?;
-        let query = self.plan(plan).await?;
+        let query = self.read(query).await?;
         one_batch(explain(query, analyze, start.elapsed(), self.task.clone()).await?)
     }
 
-    /// Any statement that DataFusion plans as it stands.
-    async fn execute_planned(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
-        let changes = matches!(&statement, Statement::Statement(sql) if !matches!(**sql, Sql::Query(_)));
+    async fn read(&self, query: Statement) -> Result<Query> {
+        let state = self.context.state();
+        let plan = state.statement_to_plan(query).await?;
+        check_only_reads(&plan)?;
+        Planner { state: &state, host: &self.host, task: &self.task }.plan(&plan).await
+    }
+
+    /// An `INSERT`, or a statement that makes or drops something temporary.
+    async fn change(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
         let mut plan = self.context.state().statement_to_plan(statement).await?;
-        if changes {
-            plan.inputs().into_iter().try_for_each(check_only_reads)?;
-        } else {
-            check_only_reads(&plan)?;
-        }
+        plan.inputs().into_iter().try_for_each(check_only_reads)?;
         match &mut plan {
             LogicalPlan::Dml(DmlStatement { table_name, op: WriteOp::Insert(how), input, .. })
                 if self.is_stored(table_name)? =>
@@ -177,9 +178,7 @@ impl Session {
         let Some(layout) = self.host.layout(&table)? else {
             return plan_err!("table {table} does not exist");
         };
-        let plan = self.context.state().statement_to_plan(query).await?;
-        check_only_reads(&plan)?;
-        let rows = self.query(plan).await?;
+        let rows = execute_stream(self.read(query).await?.physical, self.task.clone())?;
         let condition = self.numbered.take_condition();
         count(
             self.host
@@ -188,14 +187,11 @@ impl Session {
         )
     }
 
-    async fn query(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
-        execute_stream(self.plan(plan).await?.physical, self.task.clone())
-    }
-
     /// Makes or drops a temporary table or view at once.
-    async fn plan(&self, plan: LogicalPlan) -> Result<Query> {
+    async fn query(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
         let (state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
-        Planner { state: &state, host: &self.host, task: &self.task }.plan(&plan).await
+        let query = Planner { state: &state, host: &self.host, task: &self.task }.plan(&plan).await?;
+        execute_stream(query.physical, self.task.clone())
     }
 
     /// Runs a temporary table's source in the job's memory, and gives a scan of the rows.

@@ -8,7 +8,7 @@ use datafusion::sql::parser::{DFParser, DFParserBuilder, ParserInput};
 use datafusion::sql::sqlparser::ast::{Query, Visit, Visitor};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::ParserError;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
 pub const MAX_SCRIPT_BYTES: usize = 1 << 20;
 /// In the parser's levels: one for a bracket or a call, and two for a subquery.
@@ -33,6 +33,14 @@ pub(crate) fn tokens(sql: &str) -> Result<Vec<TokenWithSpan>> {
                 *name = format!("${marks}");
             }
             Token::Placeholder(_) => has_others = true,
+            // Only a line feed ends it, so the statements after it would be passed over.
+            Token::Whitespace(Whitespace::SingleLineComment { comment, .. })
+                if comment.trim_end().contains('\r') =>
+            {
+                return plan_err!(
+                    "a line of the SQL ends in a carriage return alone; save it with LF or CRLF"
+                );
+            }
             _ => {}
         }
     }

@@ -7,6 +7,7 @@ use arrow::compute::{cast, sum};
 use arrow::datatypes::{DataType, Int64Type};
 use datafusion::execution::SendableRecordBatchStream;
 use dorsal_model::{CANCELLED, LoadCounts, Share};
+use dorsal_operators::pace;
 use dorsal_planner::{Description, Prepared};
 use dorsal_scheduler::Kind;
 use dorsal_storage::{Commit, Ending, Outcome};
@@ -145,21 +146,26 @@ enum Started {
 
 async fn start_query(job: Arc<Running>, caller: Caller, statement: Statement) -> Result<(Started, bool)> {
     let mut scripts = Prepared::parse(&statement.sql)?.bind(statement.arguments.as_ref())?;
-    let last = scripts.pop().ok_or_else(|| FailureKind::Invalid.because("no row of values was bound"))?;
-    let gives_rows = last.gives_rows();
-    if !last.writes() {
+    let first =
+        scripts.next().ok_or_else(|| FailureKind::Invalid.because("no row of values was bound"))??;
+    let gives_rows = first.gives_rows();
+    if !first.writes() {
         let transaction = Transaction::begin(job.clone(), job.worker.acknowledged_snapshot().await?);
-        return transaction.execute(last).await.map(|rows| (Started::Reading(transaction, rows), gives_rows));
+        return transaction
+            .execute(first)
+            .await
+            .map(|rows| (Started::Reading(transaction, rows), gives_rows));
     }
     caller.check(Right::Write)?;
     let transaction = Transaction::begin(job.clone(), job.worker.fresh_snapshot().await?);
-    let mut earlier = Vec::new();
-    for script in scripts {
-        earlier.extend(transaction.execute(script).await?.try_collect::<Vec<_>>().await?);
-    }
     // The last statement may fail and undo the writes, and an answer must mean that they happened.
-    let Rows { schema, batches } = results::hold(transaction.execute(last).await?, &job.threads).await?;
-    let rows = Rows { schema, batches: stream::iter(earlier).map(Ok).chain(batches).boxed() };
+    let Rows { schema, batches } = results::hold(transaction.execute(first).await?, &job.threads).await?;
+    let mut counts = Vec::new();
+    for script in scripts {
+        counts.extend(transaction.execute(script?).await?.try_collect::<Vec<_>>().await?);
+        pace::checkpoint().await;
+    }
+    let rows = Rows { schema, batches: batches.chain(stream::iter(counts).map(Ok)).boxed() };
     Ok((Started::Written(transaction, rows), gives_rows))
 }
 
