@@ -149,7 +149,10 @@ def ran(tmp_path_factory):
     """A server that has run all the cases side by side, and its log."""
     folder = tmp_path_factory.mktemp("python")
     jobs = [map_reduce(name, after=["fill"], **fields) for name, (fields, _) in RESULTS.items()]
-    jobs += [map_reduce(name, python, after=["fill"]) for name, (python, _) in FAILURES.items()]
+    # With one call at a time, the last that a Job prints is from the call that failed.
+    jobs += [
+        map_reduce(name, python, after=["fill"], parallelism=1) for name, (python, _) in FAILURES.items()
+    ]
     tables = [numbers(), TICKS, table("sizes", {"note": "VARCHAR", "n": "INTEGER"})]
     with serving(folder, write(folder, *tables, job("fill", FILL), *jobs), "--memory=1GiB") as server:
         log = until("the Jobs to end", (folder / "serve.log").read_text, lambda said: " Jobs failed" in said)

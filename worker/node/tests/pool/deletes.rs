@@ -150,7 +150,7 @@ async fn a_running_query_keeps_its_snapshot_and_the_files_go_when_it_ends() {
 #[tokio::test]
 async fn a_job_that_keeps_its_snapshot_too_long_fails() {
     let pool =
-        Pool::configured(1, Vec::new(), |config| config.max_snapshot_age = Duration::from_millis(100)).await;
+        Pool::configured(1, Vec::new(), |config| config.max_snapshot_age = Duration::from_secs(3)).await;
     let outcome = pool.job(0, "endless", ENDLESS).run().await.unwrap();
     assert!(
         matches!(&outcome.ending, Ending::Aborted { reason, .. } if reason == "SnapshotExpired"),
