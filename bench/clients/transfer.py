@@ -14,10 +14,11 @@ from pyarrow import feather, flight
 
 from ..queries.setting import Setting
 from ..report import Figure, require
+from ..server import Server
 
 RUNS = 7
 ALL = "SELECT * FROM trades"
-SMALL_MEMORY = 256 << 20
+SMALL_MEMORY = 512 << 20
 
 
 def serve_plainly(file: Path, port: Connection) -> None:
@@ -56,10 +57,20 @@ def plain_seconds(rows: pa.Table) -> float:
             process.kill()
 
 
+def same_client_seconds(server: Server, rows: int) -> float:
+    """Fetch Dorsal's rows with the plain server's client, which leaves out what the ADBC driver costs."""
+    options = flight.FlightCallOptions(headers=[(b"authorization", f"Bearer {server.token}".encode())])
+    with server.adbc() as db, db.cursor() as cursor, flight.connect(server.url) as client:
+        [info], _ = cursor.adbc_execute_partitions(ALL)
+        ticket = flight.FlightInfo.deserialize(info).endpoints[0].ticket
+        return median_seconds(lambda: client.do_get(ticket, options).read_all(), rows)
+
+
 def transfer(setting: Setting) -> Iterator[Figure]:
     ticks, count = setting.ticks(2), setting.trades // 2
     with setting.serve(ticks) as server, server.connect() as query:
         ours, rows = median_seconds(lambda: query(ALL), count), query(ALL)
+        same_client = same_client_seconds(server, count)
     plain = plain_seconds(rows)
     measured = f"{plain / ours:.2f}: {rows.nbytes >> 20} MiB in {ours:.2f} s against {plain:.2f} s"
     yield Figure(
@@ -68,6 +79,7 @@ def transfer(setting: Setting) -> Iterator[Figure]:
         "0.5",
         plain / ours >= 0.5,
     )
+    yield Figure("The same through pyarrow's own client", f"{plain / same_client:.2f}: {same_client:.2f} s")
 
     with setting.serve(ticks, f"--memory={SMALL_MEMORY}") as server, server.connect() as query:
         seconds, peak = median_seconds(lambda: query(ALL), count), server.memory_bytes("VmHWM")
