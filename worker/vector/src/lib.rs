@@ -8,6 +8,7 @@ mod chunk;
 mod encode;
 mod joint;
 mod ordinals;
+mod texts;
 mod vector;
 
 pub use chunk::Chunk;

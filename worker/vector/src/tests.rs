@@ -64,6 +64,18 @@ fn slices_filters_takes_and_concatenations_keep_the_rows() {
 }
 
 #[test]
+fn repeated_texts_of_any_length_come_out_whole() {
+    for bytes in 0..=18 {
+        let long = "é".repeat(bytes / 2) + &"x".repeat(bytes % 2);
+        let texts = [Some(long), None, Some(String::new()), Some("a\0".into())];
+        let list: Rows = (0..999).map(|row| texts[row * row / 7 % 4].clone()).collect();
+        let vector = Vector::encode(Arc::new(StringArray::from(list.clone()))).unwrap();
+        assert!(matches!(vector.index(), Index::Codes(_)));
+        assert_eq!(rows(&vector), list, "{bytes}");
+    }
+}
+
+#[test]
 fn a_joint_has_every_rows_combination_and_uses_no_other() {
     for seed in 0..300 {
         let random = &mut Rng::with_seed(seed);

@@ -12,6 +12,7 @@ use arrow::compute::{FilterPredicate, concat, take};
 use arrow::datatypes::{DataType, UInt32Type};
 
 use crate::Result;
+use crate::texts::ShortTexts;
 
 /// Which value each row has.
 #[derive(Clone, Debug, PartialEq)]
@@ -142,7 +143,10 @@ impl Vector {
             Index::Codes(codes) => codes.clone(),
             Index::Runs(ends) => self.index.spread((0..ends.len() as u32).collect()).into(),
         };
-        take(&self.values, &UInt32Array::new(positions, None), None)
+        match self.values.as_string_opt().and_then(|texts| ShortTexts::of(texts, positions.len())) {
+            Some(texts) => texts.take(&positions, self.validity().map(Into::into)),
+            None => take(&self.values, &UInt32Array::new(positions, None), None),
+        }
     }
 
     /// The rows that are not NULL, or `None` if that is all of them.
