@@ -18,7 +18,7 @@ from ..server import Server
 
 RUNS = 7
 ALL = "SELECT * FROM trades"
-SMALL_MEMORY = 512 << 20
+SMALL_MEMORY = 256 << 20
 
 
 def serve_plainly(file: Path, port: Connection) -> None:

@@ -74,6 +74,11 @@ impl Config {
         self.budget_bytes() / (self.threads * 3)
     }
 
+    /// How much finished output may wait for a slower subtask, or for its reader, before no more is made.
+    pub(crate) fn read_ahead_bytes(&self) -> usize {
+        (self.memory_bytes / 64).clamp(1, 16 << 20) as usize
+    }
+
     /// How much one write gathers before it makes segments.
     pub(crate) fn write_buffer_bytes(&self) -> usize {
         (self.memory_bytes / 16).min(256 << 20) as usize

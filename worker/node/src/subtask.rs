@@ -31,8 +31,6 @@ use crate::scan::{Input, Scan};
 use crate::worker::Worker;
 use crate::{Failure, ipc};
 
-/// How much finished output may wait behind a slower subtask before no more are started.
-pub(crate) const READ_AHEAD_BYTES: usize = 16 << 20;
 /// How soon a raised parallelism starts more subtasks, if none ends meanwhile.
 pub(crate) const SHARE_RECHECK: Duration = Duration::from_millis(250);
 
@@ -145,7 +143,7 @@ impl Call {
     async fn next_output(&mut self) -> Option<Result<Output>> {
         loop {
             while self.running.len() < self.common.job.at_once()
-                && self.ended_bytes < READ_AHEAD_BYTES
+                && self.ended_bytes < self.common.worker.config.read_ahead_bytes()
                 && let Some((number, inputs, load)) = self.unstarted.pop_front()
             {
                 let work = self.common.clone().execute(inputs, load);

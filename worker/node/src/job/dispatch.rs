@@ -29,7 +29,7 @@ use crate::metrics::Retry;
 use crate::peers::{Peer, Pool};
 use crate::python::Program;
 use crate::scan::Input;
-use crate::subtask::{Output, READ_AHEAD_BYTES};
+use crate::subtask::Output;
 use crate::{Failure, FailureKind};
 
 /// How long a subtask that no replica can run waits for one to come back or catch up.
@@ -118,9 +118,10 @@ impl Dispatch {
             if self.unsent.contains_key(&self.next) && self.retry_at.is_none() {
                 self.send_unsent()?;
             }
+            let has_room = self.done_bytes < self.job.worker.config.read_ahead_bytes();
             tokio::select! {
                 biased;
-                (call, answer) = Self::next_answer(&mut self.calls, self.next, self.done_bytes) => {
+                (call, answer) = Self::next_answer(&mut self.calls, self.next, has_room) => {
                     self.take_answer(call, answer)?;
                 }
                 room = merge.reserve(), if self.done.contains_key(&self.next) => {
@@ -149,13 +150,12 @@ impl Dispatch {
     async fn next_answer(
         calls: &mut [Call],
         due: usize,
-        done_bytes: usize,
+        has_room: bool,
     ) -> (usize, Option<Result<Result<Output>>>) {
         let answer = poll_fn(|context| {
             for (at, call) in calls.iter_mut().enumerate() {
                 // With nothing open, only the end of its stream is left to read.
-                let is_wanted =
-                    done_bytes < READ_AHEAD_BYTES || call.open.front().is_none_or(|open| open.number == due);
+                let is_wanted = has_room || call.open.front().is_none_or(|open| open.number == due);
                 if is_wanted && let Poll::Ready(answer) = call.outputs.poll_next_unpin(context) {
                     return Poll::Ready((at, answer));
                 }

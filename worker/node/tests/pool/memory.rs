@@ -76,3 +76,18 @@ async fn a_result_larger_than_memory_streams_at_its_readers_pace() {
     let rows = unread.try_fold(0, |rows, batch| std::future::ready(Ok(rows + batch.num_rows())));
     assert_eq!(rows.await.unwrap(), 24_000);
 }
+
+#[tokio::test]
+async fn a_scan_streams_a_partition_that_is_larger_than_memory() {
+    let levels = json!([{"column": "part", "type": "Value"}]);
+    let notes = table("notes", "n BIGINT, part BIGINT, note VARCHAR", levels, &[]);
+    let pool = Pool::configured(2, vec![notes], little_memory).await;
+    let mut client = pool.client(0).await;
+    // It takes next to no room on the disk or in the cache, and 100 MB in a result.
+    client.rows("INSERT INTO notes SELECT value, 0, repeat('x', 200) FROM range(0, 500000)").await;
+    let rows = client.stream("SELECT * FROM notes").await;
+    let sum = rows.try_fold(0, |sum, batch| {
+        std::future::ready(Ok(sum + batch.column(0).as_primitive::<Int64Type>().values().iter().sum::<i64>()))
+    });
+    assert_eq!(sum.await.unwrap(), (0..500_000).sum::<i64>());
+}

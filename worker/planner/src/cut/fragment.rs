@@ -122,7 +122,7 @@ impl Fragment {
 
     /// `None` if some subtask would need partitions of several slots.
     pub fn load(&self, capacity: &Capacity) -> Option<Load> {
-        let subtasks = subtasks::of(self, capacity.slots)?;
+        let subtasks = subtasks::of(self, capacity)?;
         let widths: Vec<_> = self.scans.iter().map(|scan| subtasks::scanned_row_bytes(scan)).collect();
         let bytes = subtasks
             .iter()
@@ -149,7 +149,7 @@ impl Fragment {
 
     /// The plan that gives its subtasks' rows, after the coordinator has put them through `finish`.
     pub fn close(self, cut: &Cut, finish: Option<(Step, &DFSchemaRef)>) -> Result<LogicalPlan> {
-        let subtasks = subtasks::of(&self, cut.capacity.slots);
+        let subtasks = subtasks::of(&self, &cut.capacity);
         let stage = self.stage(subtasks.ok_or_else(|| internal_datafusion_err!("a subtask spans slots"))?)?;
         let (step, schema) =
             finish.unwrap_or((Step::new(Operation::Read(0), [], &stage.output), &self.schema));
