@@ -1,10 +1,11 @@
-//! Stores a peer's file, and reads one from here or from wherever it is.
+//! Stores a peer's files, and reads one from here or from wherever it is.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use dorsal_storage::{Room, StoredFile};
 use futures::TryStreamExt;
+use futures::future::join_all;
 
 use crate::failure::Result;
 use crate::peers::{Peer, PeerState, Request};
@@ -12,10 +13,20 @@ use crate::worker::Worker;
 use crate::{Failure, FailureKind};
 
 impl Worker {
-    /// Syncs a job's new file.
-    pub(crate) async fn take_file(&self, file: StoredFile, content: Bytes, room: Room) -> Result<()> {
+    /// Syncs a job's new files, whose contents come end to end.
+    pub(crate) async fn take_files(
+        &self,
+        files: Vec<StoredFile>,
+        mut contents: Bytes,
+        room: Room,
+    ) -> Result<()> {
         self.peers.check_is_staying()?;
-        self.disk(move |volume| volume.files.put(&file, &content, room)).await?;
+        let puts = files.into_iter().map(|file| {
+            // One that is cut short fails its checksum.
+            let content = contents.split_to(contents.len().min(file.bytes as usize));
+            self.disk(move |volume| volume.files.put(&file, &content, room))
+        });
+        join_all(puts).await.into_iter().collect::<Result<()>>()?;
         // Again, so that a worker which reports itself empty has refused all that came later. The file
         // stays for the survey to judge: the call may be a late one, for a file of which this is now the only copy.
         self.peers.check_is_staying()

@@ -4,6 +4,7 @@
 //! swap leaves a proposal that nothing points to. A crash after it leaves a head whose record
 //! others hold, and the next reader of the head marks it.
 
+use std::iter;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::HeadVersion;
 use super::batch::{Batch, Terms, Verdict};
+use super::turns::Turn;
 use crate::FailureKind;
 use crate::failure::Result;
 use crate::job::Staged;
@@ -76,26 +78,36 @@ impl Worker {
     }
 }
 
-/// Commits that arrive while one record is under way share the next.
+/// Commits that arrive before a record's turn has come share that record.
 pub(crate) async fn commit_in_batches(worker: Arc<Worker>, mut queue: mpsc::UnboundedReceiver<Pending>) {
-    let mut waiting = Vec::new();
-    while queue.recv_many(&mut waiting, MAX_COMMITS_PER_RECORD).await > 0 {
-        let mut deadline = Instant::now() + PATIENCE;
-        while !waiting.is_empty() {
-            match try_record(&worker, &mut waiting).await {
-                // If a peer won the swap the pool is making progress, so that is no reason to give up.
-                Ok(()) => deadline = Instant::now() + PATIENCE,
-                Err(failure) if failure.kind == FailureKind::Unavailable && Instant::now() < deadline => {
-                    sleep(RETRY_PAUSE).await;
-                }
-                Err(failure) => waiting.drain(..).for_each(|pending| pending.answer(Err(failure.clone()))),
+    while let Some(first) = queue.recv().await {
+        let turn = worker.wait_for_turn().await;
+        let later = iter::from_fn(|| queue.try_recv().ok());
+        decide_all(&worker, iter::once(first).chain(later).take(MAX_COMMITS_PER_RECORD).collect(), turn)
+            .await;
+    }
+}
+
+async fn decide_all(worker: &Arc<Worker>, mut waiting: Vec<Pending>, mut turn: Option<Turn>) {
+    let mut deadline = Instant::now() + PATIENCE;
+    loop {
+        match try_record(worker, &mut waiting, turn).await {
+            Ok(()) if waiting.is_empty() => return,
+            // If a peer won the swap the pool is making progress, so that is no reason to give up.
+            Ok(()) => deadline = Instant::now() + PATIENCE,
+            Err(failure) if failure.kind == FailureKind::Unavailable && Instant::now() < deadline => {
+                sleep(RETRY_PAUSE).await;
+            }
+            Err(failure) => {
+                return waiting.into_iter().for_each(|pending| pending.answer(Err(failure.clone())));
             }
         }
+        turn = worker.wait_for_turn().await;
     }
 }
 
 /// One try on the current head. It answers and removes the commits that it decides.
-async fn try_record(worker: &Arc<Worker>, waiting: &mut Vec<Pending>) -> Result<()> {
+async fn try_record(worker: &Arc<Worker>, waiting: &mut Vec<Pending>, turn: Option<Turn>) -> Result<()> {
     let (head, version) = worker.read_head().await?;
     let (parent, pool) = (worker.volume.chain.snapshot(), worker.peers.pool()?);
     if parent.head() != head {
@@ -117,6 +129,7 @@ async fn try_record(worker: &Arc<Worker>, waiting: &mut Vec<Pending>) -> Result<
     }
     waiting.iter().for_each(|pending| pending.staged.keep());
     if swap(worker, &version, &record).await? {
+        drop(turn);
         tell(worker, &pool, record.head()).await;
         worker.metrics.commits.inc_by(record.record().commits.len() as u64);
         waiting.drain(..).zip(outcomes).for_each(|(pending, outcome)| pending.answer(Ok(outcome)));

@@ -23,11 +23,13 @@ pub(crate) struct Ledger {
     pub sequence: watch::Sender<u64>,
     /// Lets one caller fetch what many wait for.
     fetching: Mutex<()>,
+    /// Held for the worker whose [turn](super::turns) it is, while this one keeps the queue.
+    pub(super) turn: Arc<Mutex<()>>,
 }
 
 impl Ledger {
     pub fn new(store: Arc<dyn HeadStore>) -> Self {
-        Self { store, sequence: watch::Sender::new(0), fetching: Mutex::default() }
+        Self { store, sequence: watch::Sender::new(0), fetching: Mutex::default(), turn: Arc::default() }
     }
 }
 

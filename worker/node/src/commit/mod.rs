@@ -7,6 +7,7 @@ mod ledger;
 mod pins;
 mod streams;
 mod transfer;
+mod turns;
 
 pub(crate) use batch::{Guard, Terms};
 pub(crate) use committer::{Pending, commit_in_batches};

@@ -12,6 +12,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::preview::{PREVIEW_ROWS, preview};
+use super::staging::Upload;
 use super::transaction::Transaction;
 use crate::executor::JobThreads;
 use crate::failure::Result;
@@ -80,7 +81,8 @@ async fn store_file(
         (StoredFile::new(transaction.writer.new_file(FileKind::Result), &content), worker.peers.pool()?);
     let room = if content.len() <= SMALL_BYTES { Room::Reserve } else { Room::Ordinary };
     let slot = result_slot(transaction.job.id(), &pool.placement);
-    transaction.writer.staged.store(worker, &mut file, content, slot, pool.least_copies(), room).await?;
+    let upload = Upload { file: &mut file, content, slot };
+    transaction.writer.staged.store(worker, &mut [upload], pool.least_copies(), room).await?;
     Ok(file)
 }
 

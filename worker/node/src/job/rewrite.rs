@@ -45,12 +45,7 @@ impl Transaction {
             batches.push(batch);
             pace::checkpoint().await;
         }
-        self.writer
-            .store(
-                table,
-                Draft::of_all(table.layout.clone(), old[0].partition.clone(), batches),
-                Room::Reserve,
-            )
-            .await
+        let draft = Draft::of_all(table.layout.clone(), old[0].partition.clone(), batches);
+        Ok(self.writer.store(table, vec![draft], Room::Reserve).await?.remove(0))
     }
 }

@@ -1,22 +1,29 @@
 //! Syncs a job's new files on enough workers before its commit, and takes them back if it fails.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use dorsal_model::Slot;
 use dorsal_storage::{FileId, Room, StoredFile};
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
+use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use crate::FailureKind;
 use crate::failure::Result;
-use crate::peers::{Peer, Request};
+use crate::peers::{Pool, Request};
 use crate::worker::Worker;
 
 /// Files that no commit will ever name.
 pub(crate) struct Unwanted(Vec<FileId>);
+
+/// A new file, which nobody holds yet.
+pub(super) struct Upload<'a> {
+    pub file: &'a mut StoredFile,
+    pub content: Bytes,
+    pub slot: Slot,
+}
 
 /// The files that a job has sent out. Dropping it deletes them, unless they are to be kept.
 pub(crate) struct Staged {
@@ -43,48 +50,68 @@ impl Staged {
         Self { files: Mutex::new(std::mem::take(&mut self.files.lock())), unwanted: self.unwanted.clone() }
     }
 
-    /// Syncs the file on the first `copies` of the slot's workers that take it, and records them as its
-    /// holders. So the next one stands in for one that is down.
+    /// Syncs each file on the first `copies` of its slot's workers that take it, and records them as its
+    /// holders. So the next one stands in for one that is down. One call carries all of a worker's files.
     pub(super) async fn store(
         &self,
         worker: &Arc<Worker>,
-        file: &mut StoredFile,
-        content: Bytes,
-        slot: Slot,
+        uploads: &mut [Upload<'_>],
         copies: usize,
         room: Room,
     ) -> Result<()> {
-        self.files.lock().push(file.id);
-        let pool = worker.peers.pool()?;
-        let mut candidates: Vec<_> =
-            pool.ranked(slot).into_iter().map(|at| pool.members[at].clone()).collect();
-        candidates.sort_by_key(|peer| !peer.is_live());
-        let put = |peer: Arc<Peer>| {
-            let (request, content) = (Request::Put(file.clone(), room), content.clone());
-            async move { worker.ask(&peer, request, content).await.map(|_| peer.id.clone()) }
-        };
-        let mut candidates = candidates.into_iter();
-        let mut calls: FuturesUnordered<_> = candidates.by_ref().take(copies).map(put).collect();
-        let (mut holders, mut causes) = (Vec::new(), String::new());
-        while let Some(answer) = calls.next().await {
-            match answer {
-                Ok(holder) => holders.push(holder),
-                Err(cause) => {
-                    causes = format!("{causes}; {cause}");
-                    calls.extend(candidates.next().map(put));
+        self.files.lock().extend(uploads.iter().map(|upload| upload.file.id));
+        let (pool, mut failed, mut causes) = (worker.peers.pool()?, Vec::new(), String::new());
+        while let Some(least) = uploads.iter().map(|upload| upload.file.holders.len()).min()
+            && least < copies
+        {
+            let shares = share_out(uploads, &pool, &failed, copies);
+            if shares.is_empty() {
+                let message =
+                    format!("the rows must be stored on {copies} workers, but {least} took them{causes}");
+                return Err(FailureKind::Unavailable.because(message));
+            }
+            let calls = shares.iter().map(|(&member, share)| {
+                let files = share.iter().map(|&at| uploads[at].file.clone()).collect();
+                let contents = match share[..] {
+                    [only] => uploads[only].content.clone(),
+                    _ => share.iter().map(|&at| &*uploads[at].content).collect::<Vec<_>>().concat().into(),
+                };
+                worker.ask(&pool.members[member], Request::Put(files, room), contents)
+            });
+            for (answer, (member, share)) in join_all(calls).await.into_iter().zip(shares) {
+                match answer {
+                    Ok(_) => share
+                        .into_iter()
+                        .for_each(|at| uploads[at].file.holders.push(pool.members[member].id.clone())),
+                    Err(cause) => {
+                        causes = format!("{causes}; {cause}");
+                        failed.push(member);
+                    }
                 }
             }
         }
-        if holders.len() < copies {
-            let message = format!(
-                "the rows must be stored on {copies} workers, but {} took them{causes}",
-                holders.len()
-            );
-            return Err(FailureKind::Unavailable.because(message));
-        }
-        file.holders = holders;
         Ok(())
     }
+}
+
+/// For each member that is next in line for any uploads, their positions.
+fn share_out(
+    uploads: &[Upload<'_>],
+    pool: &Pool,
+    failed: &[usize],
+    copies: usize,
+) -> BTreeMap<usize, Vec<usize>> {
+    let mut shares = BTreeMap::<_, Vec<_>>::new();
+    for (at, Upload { file, slot, .. }) in uploads.iter().enumerate() {
+        let mut untried = pool.ranked(*slot);
+        untried
+            .retain(|member| !failed.contains(member) && !file.holders.contains(&pool.members[*member].id));
+        untried.sort_by_cached_key(|&member| !pool.members[member].is_live());
+        for member in untried.into_iter().take(copies - file.holders.len()) {
+            shares.entry(member).or_default().push(at);
+        }
+    }
+    shares
 }
 
 impl Drop for Staged {

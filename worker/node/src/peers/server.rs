@@ -33,6 +33,7 @@ pub(super) fn answer(worker: Arc<Worker>, request: Request, payload: Bytes) -> F
 async fn start(worker: Arc<Worker>, request: Request, payload: Bytes) -> Result<Frames> {
     match request {
         Request::State => one(PeerState::of(&worker)),
+        Request::Turn => Ok(worker.give_turn().await),
         Request::Propose => {
             let record = worker.disk(|_| SealedRecord::open(payload, "the proposed record")).await?;
             worker.catch_up(record.record().parent).await?;
@@ -52,7 +53,7 @@ async fn start(worker: Arc<Worker>, request: Request, payload: Bytes) -> Result<
             one(files.into_iter().map(|file| worker.volume.files.has(file)).collect::<Vec<_>>())
         }
         Request::Vouch(files) => one(upkeep::vouch(&worker, files).await),
-        Request::Put(file, room) => one(worker.take_file(file, payload, room).await?),
+        Request::Put(files, room) => one(worker.take_files(files, payload, room).await?),
         Request::Get(file) => match worker.read_local(&file).await {
             Err(failure) if failure.kind != FailureKind::Damaged && !worker.volume.files.has(file.id) => {
                 Ok(payloads(Vec::new()))

@@ -54,6 +54,8 @@ pub(super) struct Addressed<R> {
 pub(crate) enum Request {
     /// Gives a `PeerState`.
     State,
+    /// Gives a frame when it is the caller's turn to make a record. The turn ends with the call.
+    Turn,
     /// Syncs the record in the payload, whose parent is committed.
     Propose,
     /// This has been the head: mark it, and fetch what is lacking up to it.
@@ -67,8 +69,8 @@ pub(crate) enum Request {
     Checkpoint,
     /// Gives the marked record with this number, or no frame.
     Record(u64),
-    /// Syncs the payload.
-    Put(StoredFile, Room),
+    /// Syncs the files, which are end to end in the payload.
+    Put(Vec<StoredFile>, Room),
     /// Gives the file, or no frame if it has none.
     Get(StoredFile),
     /// Gives, for each file, whether it is there.
@@ -105,7 +107,8 @@ impl Request {
             Self::Subtasks(_) | Self::Map(_) | Self::LoadFile(_) => "Subtasks",
             Self::Put(..) => "Writes",
             Self::Get(_) => "Fetches",
-            Self::Propose
+            Self::Turn
+            | Self::Propose
             | Self::Committed(_)
             | Self::Records { .. }
             | Self::Checkpoint

@@ -43,6 +43,20 @@ async fn commits_that_wait_on_one_worker_share_a_swap() {
 }
 
 #[tokio::test]
+async fn workers_that_commit_at_once_take_turns() {
+    let pool = Pool::start(3, vec![trades()]).await;
+    for round in 0..20 {
+        let jobs: Vec<_> = (0..3).map(|at| pool.job(at, &format!("job-{round}-{at}"), "SELECT 1")).collect();
+        join_all(jobs.iter().map(|job| job.abort(CANCELLED, ""))).await;
+    }
+    let lost =
+        join_all((0..3).map(|at| pool.metric(at, r#"dorsal_commit_conflicts_total{cause="Head"}"#))).await;
+    // Races would lose three a round. A stall of the machine may still cost a few rounds their turns.
+    assert!(lost.iter().sum::<f64>() < 15.0, "{lost:?}");
+    assert_eq!(pool.head.0.lock().swaps, 60);
+}
+
+#[tokio::test]
 async fn a_swap_with_no_answer_commits_once_whether_or_not_it_landed() {
     let pool = Pool::with_trades().await;
     let mut client = pool.client(0).await;
