@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
+use tokio::sync::OnceCell;
 
-use crate::client::{Cluster, TargetArgs};
+use crate::client::TargetArgs;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -22,9 +23,15 @@ pub async fn run(CancelArgs { mut jobs, target }: CancelArgs) -> Result<()> {
     jobs.retain(|job| seen.insert(job.clone()));
 
     let cluster = target.cluster().await?;
+    // A Job can be cancelled while no worker answers, so the connection waits until it is needed.
+    let connection = OnceCell::new();
+    let cancel = async |job: &str| match &cluster {
+        Some(cluster) if cluster.cancel_job(job).await? => Ok(()),
+        _ => connection.get_or_try_init(|| target.connect()).await?.clone().cancel(job).await,
+    };
     let mut failed = 0;
     for job in &jobs {
-        match cancel(&target, cluster.as_ref(), job).await {
+        match cancel(job).await {
             Ok(()) => output::note(format_args!("cancelled {job}")),
             Err(error) if jobs.len() == 1 => return Err(error),
             Err(error) => {
@@ -35,11 +42,4 @@ pub async fn run(CancelArgs { mut jobs, target }: CancelArgs) -> Result<()> {
     }
     ensure!(failed == 0, "{failed} of {} jobs could not be cancelled", jobs.len());
     Ok(())
-}
-
-async fn cancel(target: &TargetArgs, cluster: Option<&Cluster>, job: &str) -> Result<()> {
-    match cluster {
-        Some(cluster) if cluster.cancel_job(job).await? => Ok(()),
-        _ => target.connect().await?.cancel(job).await,
-    }
 }

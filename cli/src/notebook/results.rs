@@ -42,9 +42,7 @@ impl Held {
             held.is_cut = batch.num_rows() > room;
             let batch = batch.slice(0, room.min(batch.num_rows()));
             held.rows += batch.num_rows();
-            for column in batch.columns() {
-                held.bytes += column.to_data().get_slice_memory_size()?;
-            }
+            held.bytes += dorsal_node::ipc::size(&batch)?;
             held.batches.push(batch);
         }
         Ok(held)

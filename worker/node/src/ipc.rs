@@ -24,6 +24,6 @@ pub(crate) fn decode(bytes: Bytes) -> Result<(SchemaRef, Vec<RecordBatch>), Arro
 }
 
 /// The size of the batch's own rows, not of the larger buffers that it may be a slice of.
-pub(crate) fn size(batch: &RecordBatch) -> Result<usize, ArrowError> {
+pub fn size(batch: &RecordBatch) -> Result<usize, ArrowError> {
     batch.columns().iter().map(|column| column.to_data().get_slice_memory_size()).sum()
 }

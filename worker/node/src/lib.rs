@@ -19,7 +19,7 @@ mod failure;
 mod files;
 mod fragment;
 mod inventory;
-mod ipc;
+pub mod ipc;
 mod job;
 mod listen;
 mod memory;

@@ -53,12 +53,11 @@ pub(crate) fn catalogue(tables: &Tables) -> Result<Catalogue> {
     Ok(Catalogue::new(staying.map(|table| (table.name.clone(), table.layout.schema().clone())))?)
 }
 
-/// Fails at the first table that the script names and the pool lacks.
-pub(crate) fn check_named(script: &Script, tables: &Tables) -> Result<()> {
-    match script.tables().iter().find(|name| !tables.contains_key(*name)) {
-        Some(name) => Err(FailureKind::NotFound.because(not_found(name).message + &script.place_of(name))),
-        None => Ok(()),
-    }
+/// A table that the script names. If the pool lacks it, the error says where.
+pub(crate) fn named<'a>(script: &Script, name: &str, tables: &'a Tables) -> Result<&'a KnownTable> {
+    tables
+        .get(name)
+        .ok_or_else(|| FailureKind::NotFound.because(not_found(name).message + &script.place_of(name)))
 }
 
 pub(crate) fn conflict(table: &str, cause: &InvalidTable) -> crate::Failure {

@@ -19,7 +19,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::Statement as Sql;
 
 use crate::catalogue::{CATALOG, SCHEMAS, describe_table};
-use crate::{Catalogue, Prepared};
+use crate::{Catalogue, Script};
 
 pub struct Description {
     pub parameters: Schema,
@@ -29,11 +29,11 @@ pub struct Description {
 
 pub(crate) async fn describe(
     state: &SessionState,
-    prepared: &Prepared,
+    script: Script,
+    parameters: &[String],
     catalogue: &Catalogue,
 ) -> Result<Description> {
-    let script = prepared.unbound()?;
-    let (gives_rows, is_bound) = (script.gives_rows(), prepared.parameters.is_empty());
+    let (gives_rows, is_bound) = (script.gives_rows(), parameters.is_empty());
     let mut outline = Outline::new(state.clone(), catalogue)?;
     let mut result = Arc::new(Schema::empty());
     for statement in script.statements.into_iter().filter(|_| gives_rows || !is_bound) {
@@ -45,7 +45,7 @@ pub(crate) async fn describe(
             Err(_) => Arc::new(Schema::new(vec![Field::new("unknown", DataType::Null, true)])),
         };
     }
-    let parameters = prepared.parameters.iter().zip(1..).map(|(name, number)| {
+    let parameters = parameters.iter().zip(1..).map(|(name, number)| {
         Field::new(name, outline.types.remove(&format!("${number}")).unwrap_or(DataType::Utf8), true)
     });
     let parameters = Schema::new(parameters.collect::<Vec<_>>());

@@ -16,7 +16,7 @@ use crate::catalogue::{CATALOG, PUBLIC};
 use crate::rules::{DatePlusTime, analyzer_rules};
 use crate::session::Session;
 use crate::spills::Spills;
-use crate::{Catalogue, Description, Host, MapSource, Prepared, Script, description};
+use crate::{Catalogue, Description, Host, MapSource, Script, description};
 
 #[derive(Debug)]
 pub struct Engine {
@@ -72,9 +72,14 @@ impl Engine {
         self.session(&script, host, memory)?.run_map_source(script, keep_together).await
     }
 
-    /// What the script takes and gives. Nothing runs, and no row is read.
-    pub async fn describe(&self, prepared: &Prepared, catalogue: &Catalogue) -> Result<Description> {
-        description::describe(&self.state, prepared, catalogue).await
+    /// What an [unbound](crate::Prepared::unbound) script takes and gives. Nothing runs, and no row is read.
+    pub async fn describe(
+        &self,
+        script: Script,
+        parameters: &[String],
+        catalogue: &Catalogue,
+    ) -> Result<Description> {
+        description::describe(&self.state, script, parameters, catalogue).await
     }
 
     fn session(&self, script: &Script, host: Arc<dyn Host>, memory: Arc<dyn MemoryPool>) -> Result<Session> {

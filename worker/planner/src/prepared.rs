@@ -28,7 +28,7 @@ type Scripts = Box<dyn Iterator<Item = Result<Script>> + Send>;
 pub struct Prepared {
     statements: Vec<Statement>,
     /// `$1` up to the highest number, or else the names in the order that they first appear.
-    pub(crate) parameters: Vec<String>,
+    pub parameters: Vec<String>,
 }
 
 impl Prepared {

@@ -23,7 +23,7 @@ use crate::commit::Terms;
 use crate::failure::Result;
 use crate::peers::Request;
 use crate::protocol::LoadTerms;
-use crate::tables::{catalogue, check_named};
+use crate::tables::{catalogue, named};
 use crate::worker::Worker;
 use crate::{Caller, FailureKind, Right};
 
@@ -92,8 +92,9 @@ impl Interactive {
         let threads = self.worker.executor.join(&new_id(&self.worker), self.share, Kind::Interactive);
         let described = threads.run(async move {
             let (prepared, tables) = (Prepared::parse(&sql)?, self.worker.tables());
-            check_named(&prepared.unbound()?, &tables)?;
-            Ok(self.worker.engine.describe(&prepared, &catalogue(&tables)?).await?)
+            let script = prepared.unbound()?;
+            script.tables().iter().try_for_each(|name| named(&script, name, &tables).map(drop))?;
+            Ok(self.worker.engine.describe(script, &prepared.parameters, &catalogue(&tables)?).await?)
         });
         described.await
     }

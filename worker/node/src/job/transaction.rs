@@ -27,7 +27,7 @@ use super::writer::{Writer, count_rows};
 use crate::commit::{Guard, Snapshot, Terms};
 use crate::failure::Result;
 use crate::system;
-use crate::tables::{KnownTable, Tables, catalogue, check_named, not_found};
+use crate::tables::{KnownTable, Tables, catalogue, named, not_found};
 
 pub(super) struct Transaction {
     pub job: Arc<Running>,
@@ -81,8 +81,9 @@ impl Transaction {
     /// Runs all statements but the last, whose rows it gives. This and the rows must be polled on
     /// the job's threads.
     pub async fn execute(self: &Arc<Self>, script: Script) -> Result<SendableRecordBatchStream> {
-        check_named(&script, &self.tables)?;
-        script.tables().iter().try_for_each(|name| self.table(name).map(drop))?;
+        for name in script.tables() {
+            named(&script, name, &self.tables)?.check_usable(&self.state.lock().view)?;
+        }
         script.removes_from().iter().for_each(|name| self.claim(name));
         Ok(self.job.worker.engine.run_script(script, self.clone(), self.job.threads.memory.clone()).await?)
     }
