@@ -52,11 +52,17 @@ def latency(setting: Setting) -> Iterator[Figure]:
                 list(bare.do_action(nothing, options))
 
         took = median_microseconds({"select": select, "bare": round_trips, "driver": db.adbc_get_table_types})
+        own, servers = time.process_time(), server.cpu_seconds()
+        for _ in range(ROUNDS * CALLS):
+            select()
+        own, servers = time.process_time() - own, server.cpu_seconds() - servers
     select_us, ratio = took["select"], took["select"] / took["bare"]
     measured = f"{ratio:.2f}: {select_us:.0f} µs against {took['bare']:.0f} µs"
     yield Figure("A warm `SELECT 1`, against two bare gRPC calls", measured, "3 times", ratio <= 3)
     measured = f"{select_us / took['driver']:.2f}: against {took['driver']:.0f} µs"
     yield Figure("The same, against the driver's two calls for a constant", measured)
+    own_us, servers_us = (seconds / ROUNDS / CALLS * 1e6 for seconds in (own, servers))
+    yield Figure("Its CPU time", f"{own_us:.0f} µs in the client, {servers_us:.0f} µs in the server")
 
 
 def crowd(setting: Setting) -> Iterator[Figure]:
