@@ -1,17 +1,20 @@
-"""Files with no header, epochs and compact times load to the rows that DuckDB reads in them.
+"""Files from other programs load to the rows that DuckDB reads in them, and a damaged one is refused.
 
 Set DORSAL_VENDOR_FILES to a folder with real files of these names to use them in place of made-up ones.
 """
 
 import os
+import struct
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from support.answers import assert_same
 from support.client import DORSAL, serving
-from support.commands import run
+from support.commands import CommandFailed, run
 
 BARS = "ts,open,high,low,close,volume"
 FILES = {
@@ -43,3 +46,16 @@ def test_every_row_agrees_with_duckdb(name, tmp_path):
         server.dorsal("load", name, file, *options)
         order = ", ".join(str(at + 1) for at in range(expected.num_columns))
         assert_same(server.dorsal.table("sql", f"SELECT * FROM {name} ORDER BY {order}"), expected)
+
+
+def test_a_parquet_page_that_fails_its_checksum_is_refused(tmp_path):
+    file, amount = tmp_path / "fills.parquet", 1_234_567
+    plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    pq.write_table(pa.table({"amount": [amount]}), file, write_page_checksum=True, **plain)
+    (tmp_path / "table.yaml").write_bytes(run(DORSAL, "schema", file))
+    with serving(tmp_path, tmp_path / "table.yaml") as server:
+        server.dorsal("load", "fills", file)
+        file.write_bytes(file.read_bytes().replace(struct.pack("<q", amount), struct.pack("<q", amount + 1)))
+        with pytest.raises(CommandFailed, match=r"fills\.parquet.*damaged.*checksum"):
+            server.dorsal("load", "fills", file)
+        assert server.dorsal.sql("SELECT amount FROM fills") == [(amount,)]
