@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from support import ROOT
 from support.client import DORSAL, serving
-from support.commands import CommandFailed
+from support.commands import CommandFailed, run
 from support.manifests import insert, job, map_reduce, numbers, table
 from support.waiting import until, until_equal
 
@@ -205,3 +206,11 @@ def test_a_python_without_pyarrow_is_told_what_to_install(tmp_path):
             [DORSAL, "run", "-f", manifests], env=os.environ | {"PATH": str(path)}, capture_output=True
         )
         assert (ended.returncode, cause in ended.stderr.decode()) == (1, True), ended.stderr
+
+
+def test_the_runner_takes_calls_while_its_libraries_load(tmp_path):
+    caller = "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1]); sys.exit('connected')"
+    (tmp_path / "pyarrow.py").write_text(caller)
+    runner = [sys.executable, "-Bm", "dorsal_runner", tmp_path / "socket", "--memory-bytes=1"]
+    with pytest.raises(CommandFailed, match=r"^connected\n"):
+        run(*runner, "--scratch", tmp_path / "scratch", env={"PYTHONPATH": f"{tmp_path}:{ROOT / 'runner'}"})

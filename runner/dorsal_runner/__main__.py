@@ -35,10 +35,11 @@ def main() -> None:
         sys.exit(f"mapReduce needs Python 3.10 or later, but python3 is {sys.version.split()[0]}")
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    load_libraries()
+    # The pod is Ready already, so a worker that calls while the libraries load must wait, not be refused.
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(f"\0{arguments.socket[1:]}" if arguments.socket.startswith("@") else arguments.socket)
     listener.listen(socket.SOMAXCONN)
+    load_libraries()
     supervisor = Supervisor(listener, arguments.scratch, arguments.memory_bytes, arguments.confine)
     print("ready", flush=True)
     supervisor.serve(until_end_of=sys.stdin.fileno() if arguments.attached else None)
