@@ -18,7 +18,7 @@ from ..server import Server
 
 RUNS = 7
 ALL = "SELECT * FROM trades"
-SMALL_MEMORY = 256 << 20
+SMALL_MEMORIES = [512 << 20, 256 << 20]
 
 
 def serve_plainly(file: Path, port: Connection) -> None:
@@ -81,9 +81,8 @@ def transfer(setting: Setting) -> Iterator[Figure]:
     )
     yield Figure("The same through pyarrow's own client", f"{plain / same_client:.2f}: {same_client:.2f} s")
 
-    with setting.serve(ticks, f"--memory={SMALL_MEMORY}") as server, server.connect() as query:
-        seconds, peak = median_seconds(lambda: query(ALL), count), server.memory_bytes("VmHWM")
-    measured = f"a peak of {peak >> 20} MiB, and {seconds:.2f} s"
-    yield Figure(
-        f"The same with {SMALL_MEMORY >> 20} MiB of memory", measured, "within it", peak <= SMALL_MEMORY
-    )
+    for memory in SMALL_MEMORIES:
+        with setting.serve(ticks, f"--memory={memory}") as server, server.connect() as query:
+            seconds, peak = median_seconds(lambda: query(ALL), count), server.memory_bytes("VmHWM")
+        measured = f"a peak of {peak >> 20} MiB, and {seconds:.2f} s"
+        yield Figure(f"The same with {memory >> 20} MiB of memory", measured, "within it", peak <= memory)
