@@ -84,11 +84,6 @@ mod tests {
     }
 
     #[test]
-    fn a_late_write_to_a_leaving_worker_takes_away_no_copy() {
-        check(2403..2404);
-    }
-
-    #[test]
     fn a_seed_replays_exactly() {
         let [first, second] = [7, 7].map(|seed| simulate(seed).0.lines);
         assert!(first.len() > 20 && first == second);

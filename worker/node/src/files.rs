@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use dorsal_storage::{Room, StoredFile};
+use dorsal_storage::{Room, StoredFile, Volume};
 use futures::TryStreamExt;
 use futures::future::join_all;
 
@@ -34,13 +34,18 @@ impl Worker {
 
     /// This worker's own copy, verified.
     pub(crate) async fn read_local(&self, file: &StoredFile) -> Result<Bytes> {
-        let (wanted, held) = (file.clone(), self.volume.files.has(file.id));
-        self.disk(move |volume| volume.files.read(&wanted)).await.inspect_err(|cause| {
-            if held {
-                tracing::warn!(file = %file.id, %cause, "cannot read a file");
-                self.upkeep.changed.notify_one();
-            }
-        })
+        let (file, changed) = (file.clone(), self.upkeep.changed.clone());
+        // The survey is asked for with the read, which goes on even if its caller is dropped.
+        let read = move |volume: &Volume| {
+            let held = volume.files.has(file.id);
+            volume.files.read(&file).inspect_err(|cause| {
+                if held {
+                    tracing::warn!(file = %file.id, %cause, "cannot read a file");
+                    changed.notify_one();
+                }
+            })
+        };
+        self.disk(read).await
     }
 
     /// The first good copy on any live member.

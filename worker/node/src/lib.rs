@@ -18,6 +18,8 @@ mod executor;
 mod failure;
 mod files;
 mod fragment;
+#[cfg(test)]
+mod interruptions;
 mod inventory;
 pub mod ipc;
 mod job;

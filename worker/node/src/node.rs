@@ -29,7 +29,7 @@ use crate::{
 
 /// Dropping it stops the worker. It serves once it has been given a placement and the tables.
 pub struct Node {
-    worker: Arc<Worker>,
+    pub(crate) worker: Arc<Worker>,
     _tasks: JoinSet<()>,
 }
 

@@ -82,7 +82,6 @@ impl Worker {
             self.announce_head();
             return Ok(());
         }
-        let before = self.volume.chain.head();
         if self.mark(committed).await?.sequence < committed.sequence {
             let _fetching = self.ledger.fetching.lock().await;
             while self.mark(committed).await?.sequence < committed.sequence {
@@ -90,9 +89,6 @@ impl Worker {
             }
         }
         self.announce_head();
-        if self.volume.chain.head() != before {
-            self.upkeep.changed.notify_one();
-        }
         match self.disk(move |volume| volume.chain.contains(committed)).await? {
             true => Ok(()),
             false => Err(FailureKind::Unavailable.because(format!(
@@ -102,11 +98,15 @@ impl Worker {
         }
     }
 
-    fn announce_head(&self) {
-        self.ledger.sequence.send_if_modified(|told| {
+    /// It compares with what was last told, since a mark goes on after its caller has been dropped.
+    pub(super) fn announce_head(&self) {
+        let is_news = self.ledger.sequence.send_if_modified(|told| {
             let sequence = self.volume.chain.head().sequence;
             std::mem::replace(told, sequence) != sequence
         });
+        if is_news {
+            self.upkeep.changed.notify_one();
+        }
     }
 
     pub(super) async fn mark(&self, committed: Head) -> Result<Head> {

@@ -40,7 +40,7 @@ impl Worker {
                 fetched = self.fetch_snapshot_from(&peer).await;
             }
             if self.volume.chain.head().sequence > after {
-                self.upkeep.changed.notify_one();
+                self.announce_head();
                 return Ok(());
             }
             causes.extend(fetched.err().map(|cause| format!("; {cause}")));

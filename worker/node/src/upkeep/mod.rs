@@ -37,7 +37,7 @@ const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(crate) struct Upkeep {
     /// Asks for a new survey.
-    pub changed: Notify,
+    pub changed: Arc<Notify>,
     surveyed: Notify,
     latest: Mutex<Arc<Survey>>,
     pub repair: Mutex<repair::Progress>,
