@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use dorsal_node::{Failure, FailureKind, Frame, Frames, Link};
 use futures::{StreamExt, stream};
-use tokio::sync::oneshot;
+use tokio::sync::mpsc;
 
 use crate::host::{Host, Process};
 use crate::world::World;
+
+const FRAMES_PER_MESSAGE: usize = 64;
 
 pub struct Cable {
     pub from: Process,
@@ -54,35 +56,59 @@ impl Link for Cable {
         let answers = stream::once(async move {
             from.thawed().await;
             // On a task of its own, so that it can arrive after its caller has given up or died.
-            let (answer, answered) = oneshot::channel();
-            let target = from.world.hosts.lock().get(&to).cloned();
-            let sender = from.clone();
-            from.world.spawn(async move { _ = answer.send(deliver(&sender, target, request).await) });
-            let frames = answered.await.ok().flatten().unwrap_or_else(|| vec![Err(broken())]);
-            from.thawed().await;
-            stream::iter(frames)
+            let (answers, answered) = mpsc::unbounded_channel();
+            let (sender, target) = (from.clone(), from.world.hosts.lock().get(&to).cloned());
+            from.world.spawn(async move {
+                if deliver(&sender, target, request, &answers).await.is_none() {
+                    _ = answers.send(Err(broken()));
+                }
+            });
+            stream::unfold((from, answered), async |(from, mut answered)| {
+                let frame = answered.recv().await;
+                from.thawed().await;
+                Some((frame?, (from, answered)))
+            })
         });
         answers.flatten().boxed()
     }
 }
 
+/// `None` unless the whole answer has arrived.
 async fn deliver(
     from: &Process,
     to: Option<Arc<Host>>,
     request: Frame,
-) -> Option<Vec<Result<Frame, Failure>>> {
+    answers: &mpsc::UnboundedSender<Result<Frame, Failure>>,
+) -> Option<()> {
     let (world, to) = (&from.world, to?);
-    world.carry(&[&from.host, &to]).await.then_some(())?;
+    let ends = [&*from.host, &*to];
+    world.carry(&ends).await.then_some(())?;
     let (process, frames) = to.life().map(|life| (life.process.clone(), life.node.answer(request)))?;
     let answer = async {
+        let mut messages = frames.ready_chunks(FRAMES_PER_MESSAGE);
         process.thawed().await;
-        frames.collect::<Vec<_>>().await
+        while let Some(mut frames) = messages.next().await {
+            process.thawed().await;
+            let is_whole = world.carry(&ends).await;
+            if !is_whole {
+                frames.truncate(world.number(0..frames.len() as u64 + 1) as usize);
+            }
+            frames.into_iter().for_each(|frame| _ = answers.send(frame));
+            is_whole.then_some(())?;
+        }
+        Some(())
     };
-    let mut frames =
-        process.death.run_until_cancelled(answer).await.filter(|_| !process.death.is_cancelled())?;
-    if !world.carry(&[&from.host, &to]).await {
-        frames.truncate(world.number(0..frames.len() as u64 + 1) as usize);
-        frames.push(Err(broken()));
+    // The work stops wherever it is once the caller is known to have gone, as it does over gRPC.
+    let hung_up = async {
+        answers.closed().await;
+        if from.death.is_cancelled() || !world.carry(&ends).await {
+            world.pause(1000..8000).await;
+        }
+    };
+    tokio::select! {
+        biased;
+        () = process.death.cancelled() => None,
+        answered = answer => answered,
+        () = hung_up => None,
     }
-    Some(frames)
 }
