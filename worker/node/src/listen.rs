@@ -1,30 +1,49 @@
 //! Serves a port under whichever certificate is current.
 
+use std::time::Duration;
+
 use futures::StreamExt;
-use futures::stream::{self, BoxStream};
+use futures::stream::{self, BoxStream, FuturesUnordered};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::time::sleep;
 
 use crate::Tls;
 use crate::worker::Worker;
 
+/// How long a replaced server is kept, since its unfinished handshakes end with it.
+const HANDSHAKE_GRACE: Duration = Duration::from_secs(30);
+
 pub(crate) type Incoming<'a> = BoxStream<'a, std::io::Result<TcpStream>>;
 
-/// Starts `serve` anew for each certificate. Open connections have tasks of their own, and go on.
-pub(crate) async fn serve<'a, F: Future>(
+/// Starts `serve` anew for each certificate, and ends only if one fails. Open connections have tasks
+/// of their own, and go on.
+pub(crate) async fn serve<'a, E, F: Future<Output = Result<(), E>>>(
     worker: &Worker,
     listener: &'a TcpListener,
     serve: impl Fn(Option<Tls>, Incoming<'a>) -> F,
-) -> F::Output {
-    let mut tls = worker.tls.subscribe();
+) -> Result<(), E> {
+    let (mut tls, mut servers) = (worker.tls.subscribe(), FuturesUnordered::new());
+    tls.mark_changed();
     loop {
-        let incoming = stream::repeat(listener).then(|listener| async move {
-            let (connection, _) = listener.accept().await?;
-            connection.set_nodelay(true).map(|()| connection)
-        });
-        let current = tls.borrow_and_update().clone();
         tokio::select! {
-            ended = serve(current, incoming.boxed()) => return ended,
-            _ = tls.changed() => {}
+            Some(ended) = servers.next() => ended?,
+            _ = tls.changed() => {
+                let current = tls.borrow_and_update().clone();
+                let mut next = tls.clone();
+                servers.push(serve(current, accept_until(listener, async move { next.changed().await })));
+            }
         }
     }
+}
+
+fn accept_until<'a>(
+    listener: &'a TcpListener,
+    replaced: impl Future<Output: Send> + Send + 'a,
+) -> Incoming<'a> {
+    let accepted = stream::repeat(listener).then(|listener| async move {
+        let (connection, _) = listener.accept().await?;
+        connection.set_nodelay(true).map(|()| connection)
+    });
+    let grace = stream::pending().take_until(async { sleep(HANDSHAKE_GRACE).await });
+    accepted.take_until(replaced).chain(grace).boxed()
 }

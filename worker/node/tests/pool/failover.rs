@@ -5,9 +5,10 @@ use std::path::Path;
 use dorsal_model::{SubtaskCounts, Table};
 use dorsal_node::{Ending, Tls};
 use futures::TryStreamExt;
+use tokio::net::{TcpListener, TcpStream};
 use tonic::Code;
 
-use crate::support::{Pool, TOTALS, certificate, insert_trades, totals, trades};
+use crate::support::{Client, Pool, TOTALS, certificate, insert_trades, totals, trades};
 
 /// Brings every row to the coordinator, so that one which came twice or not at all would show.
 const EVERY_ROW: &str = "SELECT count(n), count(DISTINCT id), sum(id) FROM (SELECT *, row_number() OVER (ORDER BY ts) AS n FROM trades)";
@@ -188,6 +189,25 @@ async fn a_new_certificate_takes_effect_with_no_restart_and_a_bad_one_does_not()
     (0..3).for_each(|at| pool.node(at).set_tls(pool.tls.clone()).unwrap());
     pool.until_all_answer().await;
     check_every_row(&pool, 3000).await;
+}
+
+#[tokio::test]
+async fn a_new_certificate_spares_a_client_that_is_still_connecting() {
+    let mut pool = Pool::start(1, Vec::new()).await;
+    let mut early = TcpStream::connect(pool.sql_address(0)).await.unwrap();
+    // Each of these clients shows that the worker has dealt with what came before it.
+    pool.client(0).await;
+    let old = std::mem::replace(&mut pool.tls, certificate());
+    pool.node(0).set_tls(pool.tls.clone()).unwrap();
+    pool.client(0).await;
+
+    let relay = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let query = async { Client::connect(relay.local_addr().unwrap(), &old).await.rows("SELECT 7").await };
+    let pass_on = async { tokio::io::copy_bidirectional(&mut relay.accept().await?.0, &mut early).await };
+    tokio::select! {
+        rows = query => assert_eq!(rows, ["7"]),
+        ended = pass_on => panic!("the connection ended: {ended:?}"),
+    }
 }
 
 #[tokio::test]

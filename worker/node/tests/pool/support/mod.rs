@@ -173,8 +173,12 @@ impl Pool {
         series.iter().map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap()).sum()
     }
 
+    pub fn sql_address(&self, at: usize) -> SocketAddr {
+        self.workers[at].process.as_ref().unwrap().sql
+    }
+
     pub async fn client(&self, at: usize) -> Client {
-        Client::connect(self.workers[at].process.as_ref().unwrap().sql, &self.tls).await
+        Client::connect(self.sql_address(at), &self.tls).await
     }
 
     /// An attempt at the Job called `name`, coordinated by worker `at`.
