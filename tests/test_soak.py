@@ -5,6 +5,7 @@ SOAK_SEED repeats a run's order of faults, and SOAK_MINUTES sets its length.
 
 import os
 import random
+import re
 import time
 from collections import Counter
 from contextlib import contextmanager
@@ -66,7 +67,10 @@ def test_no_acknowledged_write_is_lost_or_doubled(pool):
 
     print(f"{seconds:.0f} s, {flow.counts['writes'] / seconds:.1f} acknowledged writes a second")
     print(dict(faults), dict(flow.counts), sep="\n")
-    print(f"{len(flow.failures)} writes or deletes and {len(flow.failed_reads)} reads got an error")
+    for calls, errors in [("writes or deletes", flow.failures), ("reads", flow.failed_reads)]:
+        print(f"{len(errors)} {calls} got an error")
+        for error, count in Counter(re.sub(r"\d+", "N", error) for error in errors).most_common():
+            print(f"{count:7}  {error}")
 
 
 def is_running(pod: dict) -> bool:
