@@ -532,6 +532,9 @@ spec:
                 - replacedRows
                 - rows
                 type: object
+              lostRunner:
+                description: Set once a mapReduce has had to start again because a Python runner died. The second time, the Job fails.
+                type: boolean
               message:
                 description: What the Job is waiting for or doing, or why it failed.
                 type: string

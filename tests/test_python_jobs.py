@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -214,3 +215,24 @@ def test_the_runner_takes_calls_while_its_libraries_load(tmp_path):
     runner = [sys.executable, "-Bm", "dorsal_runner", tmp_path / "socket", "--memory-bytes=1"]
     with pytest.raises(CommandFailed, match=r"^connected\n"):
         run(*runner, "--scratch", tmp_path / "scratch", env={"PYTHONPATH": f"{tmp_path}:{ROOT / 'runner'}"})
+
+
+def test_the_runner_survives_a_bad_greeting_and_says_when_it_shuts_down(tmp_path):
+    def greet(role, process):
+        connection = socket.socket(socket.AF_UNIX)
+        connection.connect(str(tmp_path / "socket"))
+        connection.sendall(role + process * 64)
+        return connection
+
+    command = [sys.executable, "-Bm", "dorsal_runner", tmp_path / "socket", f"--memory-bytes={1 << 40}"]
+    command += ["--attached", "--scratch", tmp_path / "scratch"]
+    with subprocess.Popen(
+        command, cwd=ROOT / "runner", stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as runner:
+        assert runner.stdout.readline() == b"ready\n"
+        with greet(b"C", b"1") as first, greet(b"C", b"1") as second:
+            assert (first.recv(1), second.recv(1)) == (b"", b"")
+        with greet(b"C", b"2") as control, greet(b"D", b"2"):
+            until("a process", lambda: list((tmp_path / "scratch").iterdir()))
+            runner.stdin.close()
+            assert json.loads(control.recv(100)) == {"stopped": "its runner is shutting down"}

@@ -101,6 +101,11 @@ class Supervisor:
                 if time.monotonic() >= watched_at + WATCH_SECONDS:
                     watched_at = time.monotonic()
                     self._look_after(watched_at)
+        except SystemExit:
+            # A runner that ends without a word counts against the jobs that it was running.
+            for process in self._processes.values():
+                process.tell({"stopped": "its runner is shutting down"})
+            raise
         finally:
             for process in self._processes.values():
                 process.signal(signal.SIGKILL)
@@ -126,9 +131,14 @@ class Supervisor:
         elif name not in self._halves:
             self._halves[name] = (role, connection)
         else:
-            pair = dict([self._halves.pop(name), (role, connection)])
-            with pair[DATA] as data:
-                self._start(name[:ID_BYTES], pair[CONTROL], data)
+            halves = [self._halves.pop(name), (role, connection)]
+            if (pair := dict(halves)).keys() == {CONTROL, DATA}:
+                with pair[DATA] as data:
+                    self._start(name[:ID_BYTES], pair[CONTROL], data)
+            else:
+                # Only a job's code, which may reach the socket too, greets like this.
+                for _, half in halves:
+                    half.close()
 
     def _start(self, job: bytes, control: socket.socket, data: socket.socket) -> None:
         folder, (pipe, output) = Path(tempfile.mkdtemp(dir=self._scratch)), os.pipe()

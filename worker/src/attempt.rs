@@ -97,7 +97,10 @@ impl Attempt {
             biased;
             stop = self.asked_to_stop() => stop?,
             stop = deadline(self.latest()) => stop,
-            ended = running.run() => return Some(ended),
+            ended = running.run() => match ended {
+                Err(Wait::Runner(cause)) if has_lost_runner(&self.latest()) => runner_lost_again(&cause),
+                ended => return Some(ended),
+            },
             () = self.follow_share(running) => return None,
             never = self.show_progress(running) => match never {},
         };
@@ -198,6 +201,20 @@ fn reason_to_stop(job: &Job) -> Option<Stop> {
             ("BackoffLimitExceeded", message)
         }
     })
+}
+
+fn has_lost_runner(job: &Job) -> bool {
+    job.status.as_ref().is_some_and(|status| status.lost_runner == Some(true))
+}
+
+/// A pod is not Ready while its runner restarts, which takes longer each time. So code that may be
+/// bringing runners down gets two tries, whatever `backoffLimit` allows.
+fn runner_lost_again(cause: &str) -> Stop {
+    let message = format!(
+        "{cause}, for the second time. The code of this Job, or of one beside it, may take memory faster than \
+         it can be stopped; `kubectl describe pod` tells how the container python ended"
+    );
+    ("PythonError", message)
 }
 
 fn conclude(status: &mut JobStatus, last: &Progress, ended: Result<&Ending, &Wait>, generation: i64) {

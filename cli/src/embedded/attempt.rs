@@ -66,7 +66,7 @@ impl Attempt {
     async fn work(&self, job: &BackgroundJob) -> Result<Arc<Outcome>, String> {
         job.run().await.map_err(|wait| match wait {
             Wait::Tables(tables) => format!("the manifests have no PartitionTable {}", tables.join(", ")),
-            Wait::Workers(cause) | Wait::Python(cause) => cause,
+            Wait::Workers(cause) | Wait::Python(cause) | Wait::Runner(cause) => cause,
             Wait::Source(cause) => format!("{cause}. --source NAME=DIR makes a folder a source"),
         })
     }

@@ -80,4 +80,6 @@ pub enum Wait {
     Source(String),
     /// The pool has no Python runner, as the message explains.
     Python(String),
+    /// A Python runner died under the Job, as the message explains, and no other could stand in.
+    Runner(String),
 }

@@ -52,6 +52,10 @@ pub struct JobStatus {
     /// Whether the script changes a table. A coordinator notes it once the Job has run for a second.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub writes: Option<bool>,
+    /// Set once a mapReduce has had to start again because a Python runner died. The second time,
+    /// the Job fails.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_runner: Option<bool>,
     /// What a coordinator found missing when it handed the Job back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting_for: Option<WaitingFor>,
@@ -214,6 +218,10 @@ impl JobStatus {
             Wait::Workers(message) => ("WaitingForWorkers", message, Vec::new(), 5),
             Wait::Source(message) => ("WaitingForSource", message, Vec::new(), 10),
             Wait::Python(message) => ("WaitingForPython", message, Vec::new(), 5),
+            Wait::Runner(message) => {
+                self.lost_runner = Some(true);
+                ("WaitingForPython", message, Vec::new(), 5)
+            }
         };
         let retry_time = time(now + SignedDuration::from_secs(pause_seconds));
         self.waiting_for = Some(WaitingFor { tables, retry_time });

@@ -23,6 +23,8 @@ pub enum FailureKind {
     Invalid,
     /// A mapReduce's own code raised an exception, or ended its process.
     Python,
+    /// A Python runner died under a call. The call's own code may have brought it down.
+    RunnerLost,
     NotFound,
     Unauthenticated,
     Forbidden,
@@ -133,7 +135,7 @@ impl From<Failure> for Status {
             FailureKind::Cancelled => Code::Cancelled,
             FailureKind::Conflict => Code::Aborted,
             FailureKind::SnapshotExpired => Code::DeadlineExceeded,
-            FailureKind::Unavailable => Code::Unavailable,
+            FailureKind::Unavailable | FailureKind::RunnerLost => Code::Unavailable,
             FailureKind::Damaged => Code::DataLoss,
             FailureKind::Unknown => Code::Unknown,
             FailureKind::Internal => Code::Internal,
@@ -145,7 +147,7 @@ impl From<Failure> for Status {
 impl Failure {
     /// Whether another replica might do better.
     pub(crate) fn is_the_replicas(&self) -> bool {
-        matches!(self.kind, FailureKind::Unavailable | FailureKind::Damaged)
+        matches!(self.kind, FailureKind::Unavailable | FailureKind::Damaged | FailureKind::RunnerLost)
     }
 
     /// The message, cut to fit a gRPC trailer or a status. It can quote any amount of a user's text.

@@ -98,6 +98,7 @@ impl BackgroundJob {
                     let message = format!("cancelled by a user; {}", self.order.work.what_stays());
                     return Ok(self.abort(CANCELLED, &message).await);
                 }
+                Err(Failure { kind: FailureKind::RunnerLost, message }) => Wait::Runner(message),
                 Err(failure @ Failure { kind: FailureKind::Unavailable | FailureKind::Unknown, .. }) => {
                     may_have_committed |= failure.kind == FailureKind::Unknown;
                     Wait::Workers(failure.brief())

@@ -82,6 +82,8 @@ struct Dispatch {
     next: usize,
     /// Set while some subtask has no member left to try.
     retry_at: Option<Instant>,
+    /// Once this is set no subtask goes round the members again, since it may bring down each runner.
+    lost_runner: Option<Failure>,
 }
 
 impl Dispatch {
@@ -107,6 +109,7 @@ impl Dispatch {
             done_bytes: 0,
             next: 0,
             retry_at: None,
+            lost_runner: None,
         }
     }
 
@@ -197,6 +200,9 @@ impl Dispatch {
                 FailureKind::Unavailable.because(format!("{name}: its answer ended early")),
             ),
         };
+        if cause.kind == FailureKind::RunnerLost {
+            self.lost_runner = Some(cause.clone());
+        }
         self.job.progress().subtasks.retried += failed.len() as u64;
         self.job
             .worker
@@ -231,6 +237,7 @@ impl Dispatch {
                 assigned.entry(member).or_default().push_back(subtask);
                 continue;
             }
+            self.lost_runner.take().map_or(Ok(()), Err)?;
             // With nobody to fetch from, waiting cannot help.
             let (now, patience) =
                 (Instant::now(), if pool.members.len() > 1 { PATIENCE } else { Duration::ZERO });

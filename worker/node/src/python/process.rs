@@ -154,7 +154,7 @@ impl Process {
         let cause = heard.ok().and_then(Result::ok).unwrap_or_else(closed);
         self.worker.metrics.python_call(match cause.kind {
             FailureKind::OutOfMemory => PythonCall::OutOfMemory,
-            FailureKind::Unavailable => PythonCall::RunnerLost,
+            FailureKind::Unavailable | FailureKind::RunnerLost => PythonCall::RunnerLost,
             _ => PythonCall::Crashed,
         });
         Err(cause)
@@ -215,5 +215,5 @@ async fn listen(news: OwnedReadHalf, print: impl Fn(String)) -> Failure {
             Err(_) => break,
         }
     }
-    FailureKind::Unavailable.because("its Python runner has ended")
+    FailureKind::RunnerLost.because("its Python runner died")
 }
