@@ -63,7 +63,7 @@ pub(crate) async fn serve(
     let guarded = service_fn(move |mut request: Request<Body>| {
         let (worker, directory, flight) = (worker.clone(), directory.clone(), flight.clone());
         async move {
-            match admit(&worker, &*directory, request.headers()).await {
+            match admit(&worker, &*directory, request.uri().path(), request.headers()).await {
                 Ok(caller) => request.extensions_mut().insert(caller),
                 Err(refusal) => return Ok::<_, Infallible>(turn_away(refusal).into_http()),
             };
@@ -113,7 +113,12 @@ fn token(headers: &HeaderMap) -> Option<String> {
     }
 }
 
-async fn admit(worker: &Worker, directory: &dyn Directory, headers: &HeaderMap) -> Result<Caller> {
+async fn admit(
+    worker: &Worker,
+    directory: &dyn Directory,
+    path: &str,
+    headers: &HeaderMap,
+) -> Result<Caller> {
     let Some(token) = token(headers) else {
         return Err(FailureKind::Unauthenticated.because("send the header `authorization: Bearer TOKEN`"));
     };
@@ -122,7 +127,9 @@ async fn admit(worker: &Worker, directory: &dyn Directory, headers: &HeaderMap) 
     if !*worker.serving.borrow() {
         return Err(FailureKind::Unavailable.because(format!("{} is still starting", worker.config.name)));
     }
-    if worker.closed.load(Ordering::Relaxed) {
+    // No action starts a job. A driver sends one to close the statement of a write that has committed,
+    // and would pass a refusal on as if the write had failed.
+    if worker.closed.load(Ordering::Relaxed) && !path.ends_with("/DoAction") {
         return Err(
             FailureKind::Unavailable.because(format!("{} is stopping; connect again", worker.config.name))
         );

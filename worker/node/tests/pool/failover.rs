@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use arrow_flight::Action;
 use dorsal_model::{SubtaskCounts, Table};
 use dorsal_node::{Ending, Tls};
 use futures::TryStreamExt;
@@ -220,4 +221,18 @@ async fn a_worker_that_is_stopping_finishes_its_queries_and_turns_new_ones_away(
         unread.try_fold(0, |rows, batch| std::future::ready(Ok(rows + batch.num_rows()))).await.unwrap()
     };
     assert_eq!(tokio::join!(biased; pool.node(0).close(), finish).1, 3000);
+}
+
+#[tokio::test]
+async fn a_worker_that_is_stopping_still_closes_statements_and_cancels_queries() {
+    let pool = Pool::with_trades().await;
+    let mut client = pool.client(0).await;
+    let _unread = pool.client(0).await.stream("SELECT id, repeat(symbol, 30000) FROM trades").await;
+    let id = client.rows("SELECT id FROM system.jobs WHERE end_time IS NULL AND NOT is_self").await.remove(0);
+    let wind_down = async {
+        assert_eq!(client.error(TOTALS).await.code(), Code::Unavailable);
+        client.0.do_action(Action::new("ClosePreparedStatement", "")).await.map(drop).unwrap();
+        client.cancel(&id).await.unwrap();
+    };
+    tokio::join!(biased; pool.node(0).close(), wind_down);
 }
