@@ -14,6 +14,7 @@ import pytest
 
 from support import WORKERS, lab, ledger
 from support.flight import Application
+from support.namespace import condition
 from support.traffic import Traffic, running
 from support.waiting import until
 
@@ -56,7 +57,10 @@ def test_no_acknowledged_write_is_lost_or_doubled(pool):
             time.sleep(dice.uniform(5, 25))
             fault, worker = dice.choice(list(FAULTS)), dice.choice(WORKERS)
             pod = until("a pod to break", lambda w=worker: pool.get("pod", w), is_running)
-            print(f"{time.monotonic() - start:5.0f} s  {fault}: {worker}  {dict(flow.counts)}")
+            # Faults do not wait for the pool to heal, so two workers can be down at once.
+            down = sorted(set(WORKERS) - ready_pods(pool) - {worker})
+            counts = dict(flow.counts, errors=len(flow.failures))
+            print(f"{time.monotonic() - start:5.0f} s  {fault}: {worker}  {counts}  also down: {down}")
             with FAULTS[fault](pool, pod):
                 time.sleep(dice.uniform(1, 30))
             faults[fault] += 1
@@ -76,3 +80,10 @@ def test_no_acknowledged_write_is_lost_or_doubled(pool):
 def is_running(pod: dict) -> bool:
     containers = pod.get("status", {}).get("containerStatuses", [])
     return any("running" in container["state"] for container in containers)
+
+
+def ready_pods(pool) -> set[str]:
+    pods = pool.items("pods")
+    return {
+        pod["metadata"]["name"] for pod in pods if condition(pod["status"], "Ready").get("status") == "True"
+    }
