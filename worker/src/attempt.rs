@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dorsal_crds::model::JobId;
+use dorsal_crds::model::{JobId, PYTHON_ERROR};
 use dorsal_crds::{CANCELLED, Job, JobStatus, StopReason, Wait};
 use dorsal_node::{BackgroundJob, Ending, Failure, JobOrder, Node, Outcome};
 use jiff::Timestamp;
@@ -214,7 +214,7 @@ fn runner_lost_again(cause: &str) -> Stop {
         "{cause}, for the second time. The code of this Job, or of one beside it, may take memory faster than \
          it can be stopped; `kubectl describe pod` tells how the container python ended"
     );
-    ("PythonError", message)
+    (PYTHON_ERROR, message)
 }
 
 fn conclude(status: &mut JobStatus, last: &Progress, ended: Result<&Ending, &Wait>, generation: i64) {

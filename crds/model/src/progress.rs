@@ -68,6 +68,8 @@ pub struct JobResult {
 
 /// The reason that makes a Job's failure a cancellation.
 pub const CANCELLED: &str = "Cancelled";
+/// The reason with which a mapReduce fails on its own code.
+pub const PYTHON_ERROR: &str = "PythonError";
 
 /// Why a coordinator hands a Job back. The attempt has committed nothing and never will.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -52,7 +52,7 @@ impl FailureKind {
         match self {
             Self::Invalid | Self::NotFound if matches!(work, Work::Load(_)) => "LoadError",
             Self::Invalid | Self::NotFound => "SqlError",
-            Self::Python => "PythonError",
+            Self::Python => dorsal_model::PYTHON_ERROR,
             Self::OutOfMemory => "OutOfMemory",
             Self::Conflict => "Conflict",
             Self::SnapshotExpired => "SnapshotExpired",

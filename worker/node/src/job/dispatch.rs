@@ -237,7 +237,9 @@ impl Dispatch {
                 assigned.entry(member).or_default().push_back(subtask);
                 continue;
             }
-            self.lost_runner.take().map_or(Ok(()), Err)?;
+            if let Some(failure) = self.lost_runner.take() {
+                return Err(failure);
+            }
             // With nobody to fetch from, waiting cannot help.
             let (now, patience) =
                 (Instant::now(), if pool.members.len() > 1 { PATIENCE } else { Duration::ZERO });
