@@ -5,12 +5,11 @@ import pytest
 import yaml
 
 from support import QUICKSTART, ROOT, WORKERS, lab
-from support.manifests import PARTITIONS, insert, map_reduce, numbers
+from support.manifests import COUNT_ROWS, PARTITIONS, insert, map_reduce, numbers
 from support.namespace import condition
 from support.waiting import until
 
 EXAMPLE = ROOT / "examples/regression.yaml"
-COUNT = "def map(table): return table.num_rows\ndef reduce(a, b): return a + b"
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +94,7 @@ def test_a_job_sees_no_token_no_data_and_nothing_of_another(pool):
 def test_a_memory_hog_fails_alone(pool):
     before = pool.processes()
     pool.apply(map_reduce("hog", "import numpy\ndef map(table): return numpy.ones(1 << 28).sum()"))
-    assert pool.run_job(map_reduce("modest", COUNT))["subtasks"]["retried"] == 0
+    assert pool.run_job(map_reduce("modest", COUNT_ROWS))["subtasks"]["retried"] == 0
     assert condition(pool.until_ended("hog"), "Failed")["reason"] == "OutOfMemory"
     assert pool.processes() == before
 
@@ -121,7 +120,7 @@ def test_a_lost_runners_partitions_are_mapped_elsewhere_and_count_once(pool):
 
 
 def test_a_job_waits_for_a_pool_with_python(shared_pool):
-    shared_pool.apply(map_reduce("before-python", COUNT))
+    shared_pool.apply(map_reduce("before-python", COUNT_ROWS))
     assert "python.enabled" in shared_pool.until_reason("before-python", "WaitingForPython")["message"]
     shared_pool.kubectl("delete", "djob", "before-python")
 

@@ -14,7 +14,7 @@ import pytest
 
 from support import WORKERS, lab, ledger
 from support.flight import Application
-from support.namespace import condition
+from support.rollout import is_up
 from support.traffic import Traffic, running
 from support.waiting import until
 
@@ -58,7 +58,8 @@ def test_no_acknowledged_write_is_lost_or_doubled(pool):
             fault, worker = dice.choice(list(FAULTS)), dice.choice(WORKERS)
             pod = until("a pod to break", lambda w=worker: pool.get("pod", w), is_running)
             # Faults do not wait for the pool to heal, so two workers can be down at once.
-            down = sorted(set(WORKERS) - ready_pods(pool) - {worker})
+            up = {other["metadata"]["name"] for other in pool.items("pods") if is_up(other)}
+            down = sorted(set(WORKERS) - up - {worker})
             counts = dict(flow.counts, errors=len(flow.failures))
             print(f"{time.monotonic() - start:5.0f} s  {fault}: {worker}  {counts}  also down: {down}")
             with FAULTS[fault](pool, pod):
@@ -80,10 +81,3 @@ def test_no_acknowledged_write_is_lost_or_doubled(pool):
 def is_running(pod: dict) -> bool:
     containers = pod.get("status", {}).get("containerStatuses", [])
     return any("running" in container["state"] for container in containers)
-
-
-def ready_pods(pool) -> set[str]:
-    pods = pool.items("pods")
-    return {
-        pod["metadata"]["name"] for pod in pods if condition(pod["status"], "Ready").get("status") == "True"
-    }

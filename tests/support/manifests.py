@@ -11,6 +11,9 @@ def job(name: str, sql: str, **spec: object) -> dict:
     return resource("Job", name, sql=sql, **spec)
 
 
+COUNT_ROWS = "def map(table): return table.num_rows\ndef reduce(a, b): return a + b"
+
+
 def map_reduce(name: str, python: str, source: str = "SELECT n FROM numbers", **fields: object) -> dict:
     """`keepTogether` and `into` go to the mapReduce, and other fields to the Job."""
     own = {field: fields.pop(field) for field in ["keepTogether", "into"] if field in fields}

@@ -7,7 +7,7 @@ use dorsal_node::Ending;
 use futures::TryStreamExt;
 use tonic::Code;
 
-use crate::support::{ENDLESS, Pool, TOTALS, eventually, insert_trades, table, totals, trades};
+use crate::support::{ENDLESS, Pool, TOTALS, WIDE, eventually, insert_trades, table, totals, trades};
 
 const ALL: &str = "SELECT * FROM trades ORDER BY id";
 
@@ -134,7 +134,7 @@ async fn a_worker_that_was_away_never_brings_deleted_rows_back() {
 #[tokio::test]
 async fn a_running_query_keeps_its_snapshot_and_the_files_go_when_it_ends() {
     let pool = Pool::with_trades().await;
-    let unread = pool.client(1).await.stream("SELECT id, repeat(symbol, 30000) FROM trades").await;
+    let unread = pool.client(1).await.stream(WIDE).await;
     let mut client = pool.client(0).await;
     client.rows("DELETE FROM trades").await;
     for id in 0..4 {

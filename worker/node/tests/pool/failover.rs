@@ -9,7 +9,7 @@ use futures::TryStreamExt;
 use tokio::net::{TcpListener, TcpStream};
 use tonic::Code;
 
-use crate::support::{Client, Pool, TOTALS, certificate, insert_trades, totals, trades};
+use crate::support::{Client, Pool, TOTALS, WIDE, certificate, insert_trades, totals, trades};
 
 /// Brings every row to the coordinator, so that one which came twice or not at all would show.
 const EVERY_ROW: &str = "SELECT count(n), count(DISTINCT id), sum(id) FROM (SELECT *, row_number() OVER (ORDER BY ts) AS n FROM trades)";
@@ -214,7 +214,7 @@ async fn a_new_certificate_spares_a_client_that_is_still_connecting() {
 #[tokio::test]
 async fn a_worker_that_is_stopping_finishes_its_queries_and_turns_new_ones_away() {
     let pool = Pool::with_trades().await;
-    let unread = pool.client(0).await.stream("SELECT id, repeat(symbol, 30000) FROM trades").await;
+    let unread = pool.client(0).await.stream(WIDE).await;
     let finish = async {
         let refusal = pool.client(0).await.error(TOTALS).await;
         assert!(refusal.metadata().contains_key(dorsal_node::protocol::TURNED_AWAY), "{refusal}");
@@ -227,7 +227,7 @@ async fn a_worker_that_is_stopping_finishes_its_queries_and_turns_new_ones_away(
 async fn a_worker_that_is_stopping_still_closes_statements_and_cancels_queries() {
     let pool = Pool::with_trades().await;
     let mut client = pool.client(0).await;
-    let _unread = pool.client(0).await.stream("SELECT id, repeat(symbol, 30000) FROM trades").await;
+    let _unread = pool.client(0).await.stream(WIDE).await;
     let id = client.rows("SELECT id FROM system.jobs WHERE end_time IS NULL AND NOT is_self").await.remove(0);
     let wind_down = async {
         assert_eq!(client.error(TOTALS).await.code(), Code::Unavailable);

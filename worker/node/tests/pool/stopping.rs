@@ -5,10 +5,8 @@ use dorsal_node::{Ending, protocol};
 use futures::TryStreamExt;
 use tonic::{Code, Status};
 
-use crate::support::{ENDLESS, Pool, TOTALS, eventually, insert_trades, totals};
+use crate::support::{ENDLESS, Pool, TOTALS, WIDE, eventually, insert_trades, totals};
 
-/// Its subtasks give far more than a client that does not read can be sent.
-const WIDE: &str = "SELECT id, repeat(symbol, 30000) FROM trades";
 const HELD: &str = "SELECT sum(subtasks), sum(job_bytes) FROM system.workers";
 
 #[tokio::test]

@@ -242,6 +242,8 @@ pub fn insert_trades(from: i64, to: i64) -> String {
 
 /// Gives [`totals`] if every id up to some number is there once.
 pub const TOTALS: &str = "SELECT count(*), count(DISTINCT id), sum(id) FROM trades";
+/// Its subtasks give far more than a client that does not read can be sent.
+pub const WIDE: &str = "SELECT id, repeat(symbol, 30000) FROM trades";
 
 pub fn totals(rows: i64) -> [String; 1] {
     [format!("{rows}|{rows}|{}", rows * (rows - 1) / 2)]
