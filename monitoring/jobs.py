@@ -7,9 +7,9 @@ HITS, MISSES = rate("cache_hits_total", WORKER), rate("cache_misses_total", WORK
 PANELS = [
     graph(
         "Jobs now",
-        "Jobs, queries and loads that have not ended.",
+        "Jobs, queries and loads that have not ended. A query is Queued at its user's maxRunningQueries.",
         "short",
-        {"{{kind}} {{phase}}": total(of("jobs", 'phase=~"Pending|Running"'), "kind, phase")},
+        {"{{kind}} {{phase}}": total(of("jobs", 'phase=~"Pending|Queued|Running"'), "kind, phase")},
         stacked=True,
     ),
     graph(
@@ -85,9 +85,30 @@ PANELS = [
     ),
     graph(
         "Spill",
-        "What sorts and aggregates write to disk for lack of memory.",
+        "What jobs write to disk for lack of memory. `dorsal jobs` shows which jobs do.",
         "Bps",
         {WORKER_NAME: rate("spilled_bytes_total", WORKER)},
+    ),
+    graph(
+        "Spill space",
+        "What spill files hold now, of their limit. A job that would pass the limit fails.",
+        "percentunit",
+        {WORKER_NAME: f"{total(of('spill_bytes'), WORKER)} / {total(of('spill_limit_bytes'), WORKER)}"},
+    ),
+    graph(
+        "Memory of jobs",
+        "What running jobs have reserved. `dorsal jobs` shows each job's part.",
+        "bytes",
+        {WORKER_NAME: total(of("memory_jobs_bytes"), WORKER)},
+    ),
+    graph(
+        "Jobs that had to be restrained",
+        "A slice that overruns loses its place. A worker near its memory limit stops its largest job.",
+        "ops",
+        {
+            "overrunning slices": rate("scheduler_overruns_total"),
+            "stopped for memory": rate("memory_stopped_jobs_total"),
+        },
     ),
     graph(
         "Commit time",

@@ -134,16 +134,17 @@ def dorsal(bench: Bench) -> Iterator[Figure]:
 
         idle = look_up_idle(query, right, bench.seconds)
         yield Figure("p95 of the lookup in Dorsal, idle", str(idle))
-        most = 2 * idle.p95 + 30
-        case = f"Beside {BUSY_JOBS} busy Jobs at priority 4"
-        yield Figure(case, str(beside), f"at most {most:.1f} ms: twice idle, plus 30", beside.p95 <= most)
+        most = idle.p95 + 15
+        target = f"at most {most:.1f} ms: idle, plus 15"
+        yield Figure(f"Beside {BUSY_JOBS} busy Jobs at priority 4", str(beside), target, beside.p95 <= most)
 
         with _long_queries(server):
             beside = _beside_jobs(server, query, right, bench.seconds)
         yield Figure(f"Beside {BUSY_JOBS} long queries at priority 4", str(beside))
         with _looping_clients(server.connect, busy_answer):
             beside = look_up(query, right, bench.seconds)
-        yield Figure(f"Beside {BUSY_JOBS} clients that repeat the busy query", str(beside))
+        case = f"Beside {BUSY_JOBS} clients that repeat the busy query"
+        yield Figure(case, str(beside), target, beside.p95 <= most)
 
 
 Open = Callable[[Ticks], tuple[str, Connect]]

@@ -53,25 +53,12 @@ def outgrown(bench: Bench) -> Iterator[Figure]:
                 time.sleep(0.02)
             seconds = time.monotonic() - started
             check(small(LOOKUP), right)
-            peak, program = server.memory_bytes("VmHWM"), server.memory_bytes("RssFile")
+            peak = server.memory_bytes("VmHWM")
 
-        if failure := running.exception():
-            note(f"  the {kind} failed: {failure}")
-            orderly = "memory" in str(failure).lower()
-            ending = "failed for lack of memory" if orderly else "failed for another cause"
-        else:
-            check(running.result(), pa.table({"n": [bench.ticks.trades]}))
-            orderly, ending = True, "gave the right answer"
+        check(running.result(), pa.table({"n": [bench.ticks.trades]}))
         yield Figure(
             f"A {kind} of {10 * mib:,} MiB with `--memory {mib}MiB`",
-            f"{ending} in {seconds:.1f} s; {errors} of {lookups} lookups beside it failed",
-            "ends or fails alone",
-            orderly and errors == 0,
-        )
-        # Nothing holds this server to its limit. In a pod the kernel would first drop the program's pages.
-        yield Figure(
-            "The server's peak RSS meanwhile",
-            f"{peak >> 20} MiB, of which the program's file is {program >> 20}",
-            f"at most {mib} MiB without that",
-            peak - program <= bench.memory_bytes,
+            f"{seconds:.1f} s, with a peak of {peak >> 20} MiB; {errors} of {lookups} lookups failed",
+            f"right, within {mib} MiB",
+            errors == 0 and peak <= bench.memory_bytes,
         )

@@ -75,7 +75,7 @@ def _longest_slice(server: Server, case: str) -> Figure:
         "WHERE state = 'Succeeded' ORDER BY start_time DESC LIMIT 1"
     )
     measured = f"{job['longest_slice_seconds'] * 1000:.1f} ms, in {job['cpu_seconds']:.1f} CPU s"
-    return Figure(f"Longest slice of {case}", measured)
+    return Figure(f"Longest slice of {case}", measured, "25 ms", job["longest_slice_seconds"] <= 0.025)
 
 
 def _drop_from_page_cache(bench: Bench) -> None:

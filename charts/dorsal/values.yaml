@@ -83,6 +83,8 @@ defaultPool:
   # scheduler:
   #   maxRunningJobs: 24
   #   lendIdleThreads: true
+  #   shareBy: User
+  #   maxSpill: 20Gi
   # repairAfterSeconds: 60
   # python: {enabled: true}
 

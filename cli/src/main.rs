@@ -25,7 +25,7 @@ use clap::{CommandFactory, Parser};
 use crate::commands::{cancel, jobs, load, logs, result, schema, sql, token, trigger};
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: dorsal_allocator::Allocator = dorsal_allocator::Allocator;
 
 /// What a shell reports for a program that a closed pipe ended.
 const CLOSED_PIPE: u8 = 141;

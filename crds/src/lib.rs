@@ -10,6 +10,7 @@ mod fault;
 mod job;
 pub mod manifest;
 pub mod pool;
+pub mod quantity;
 pub mod reference;
 pub mod schedule;
 pub mod session;
@@ -26,7 +27,9 @@ pub use session::{Session, SessionSpec};
 pub use table::{
     ColumnSpec, DeletionPolicy, PartitionTable, PartitionTableSpec, PartitionTableStatus, TableWorker,
 };
-pub use worker_pool::{Python, Resources, Scheduler, Storage, WorkerPool, WorkerPoolSpec, WorkerPoolStatus};
+pub use worker_pool::{
+    Python, Resources, Scheduler, ShareBy, Storage, WorkerPool, WorkerPoolSpec, WorkerPoolStatus,
+};
 
 /// The API group of every resource.
 pub const GROUP: &str = "dorsal.dev";

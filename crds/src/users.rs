@@ -1,10 +1,15 @@
-//! The caps on what users' jobs may ask for.
+//! The caps on what users' jobs may ask for, and the limits on what their queries may use.
 //!
-//! Workers apply them to clients. The chart's admission policy applies the same rule to Jobs.
+//! Workers apply them to clients. The chart's admission policy applies the same caps to Jobs.
 
-use dorsal_model::Share;
+use std::time::Duration;
+
+use dorsal_model::{Share, UserLimits};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::quantity;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -26,18 +31,45 @@ pub struct UserCap {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = *Share::PARALLELISMS.start(), max = *Share::PARALLELISMS.end()))]
     pub max_parallelism: Option<u16>,
+    /// How many queries each of them may have running in the pool. Further queries wait as Queued.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 10000))]
+    pub max_running_queries: Option<u32>,
+    /// The memory that each one's queries and uploads may reserve together on each worker, such as
+    /// 512Mi. Beyond it they spill, or fail if they cannot. It must be 16Mi or more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_memory: Option<Quantity>,
+    /// How long one of their queries may run, in seconds. Time in the queue does not count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 86400))]
+    pub query_timeout_seconds: Option<u32>,
 }
 
-/// For each value: the lowest that is set for the user, or else the lowest for their groups.
+/// The lowest value that is set for the user, or else the lowest for their groups.
+fn lowest<T: Ord>(
+    caps: &[UserCap],
+    user: &str,
+    groups: &[String],
+    value: fn(&UserCap) -> Option<T>,
+) -> Option<T> {
+    let own = caps.iter().filter(|cap| cap.user.as_deref() == Some(user));
+    let shared = caps.iter().filter(|cap| groups.iter().any(|group| cap.group.as_ref() == Some(group)));
+    own.filter_map(value).min().or_else(|| shared.filter_map(value).min())
+}
+
 pub fn cap(caps: &[UserCap], user: &str, groups: &[String]) -> Share {
-    let own: Vec<_> = caps.iter().filter(|cap| cap.user.as_deref() == Some(user)).collect();
-    let shared: Vec<_> =
-        caps.iter().filter(|cap| groups.iter().any(|group| cap.group.as_ref() == Some(group))).collect();
-    let priority = |caps: &[&UserCap]| caps.iter().filter_map(|cap| cap.max_priority).min();
-    let parallelism = |caps: &[&UserCap]| caps.iter().filter_map(|cap| cap.max_parallelism).min();
     Share {
-        priority: priority(&own).or(priority(&shared)).unwrap_or(Share::MOST.priority),
-        parallelism: parallelism(&own).or(parallelism(&shared)).unwrap_or(Share::MOST.parallelism),
+        priority: lowest(caps, user, groups, |cap| cap.max_priority).unwrap_or(Share::MOST.priority),
+        parallelism: lowest(caps, user, groups, |cap| cap.max_parallelism).unwrap_or(Share::MOST.parallelism),
+    }
+}
+
+pub fn limits(caps: &[UserCap], user: &str, groups: &[String]) -> UserLimits {
+    let seconds = lowest(caps, user, groups, |cap| cap.query_timeout_seconds);
+    UserLimits {
+        max_running_queries: lowest(caps, user, groups, |cap| cap.max_running_queries),
+        max_memory_bytes: lowest(caps, user, groups, |cap| cap.max_memory.as_ref().and_then(quantity::bytes)),
+        query_timeout: seconds.map(|seconds| Duration::from_secs(seconds.into())),
     }
 }
 
@@ -46,6 +78,22 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn each_limit_is_found_by_itself() {
+        let caps: Vec<UserCap> = serde_json::from_value(json!([
+            {"group": "staff", "maxMemory": "1Gi", "maxRunningQueries": 2},
+            {"group": "interns", "maxMemory": "900M"},
+            {"user": "ann", "maxRunningQueries": 5},
+        ]))
+        .unwrap();
+        let expected = UserLimits {
+            max_running_queries: Some(5),
+            max_memory_bytes: Some(900_000_000),
+            query_timeout: None,
+        };
+        assert_eq!(limits(&caps, "ann", &["staff", "interns"].map(String::from)), expected);
+    }
 
     #[test]
     fn a_users_own_cap_outranks_the_lowest_of_their_groups() {

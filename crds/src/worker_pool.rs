@@ -11,6 +11,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::quantity;
 use crate::users::UserCap;
 
 /// The pool's size and pods. A change to the pods replaces them one at a time.
@@ -84,7 +85,7 @@ pub struct WorkerPoolSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32))]
     pub certificate_hosts: Option<Vec<String>>,
-    /// Caps on the priority and parallelism of users' queries, Jobs and ScheduledJobs. A value set
+    /// Limits on what users may ask for and use. A value set
     /// for a user outranks those for their groups, of which the lowest holds. Others have no cap.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
@@ -192,7 +193,7 @@ pub struct Resources {
     pub limits: Option<BTreeMap<String, Quantity>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Scheduler {
     /// The threads that run subtasks on each worker. By default there is one for each core of its
@@ -211,6 +212,30 @@ pub struct Scheduler {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10000))]
     pub max_running_jobs: Option<u32>,
+    /// Who gets equal shares of the threads within one priority: each Job or query, or each User,
+    /// however many they run. All Jobs count as one user. Changing it replaces the pods. Defaults to Job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub share_by: Option<ShareBy>,
+    /// The most that jobs may spill to each worker's volume at once, such as 20Gi. They never take
+    /// more than half of the volume's free space. Changing it replaces the pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_spill: Option<Quantity>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ShareBy {
+    Job,
+    User,
+}
+
+impl Scheduler {
+    pub fn shares_by_user(&self) -> bool {
+        self.share_by == Some(ShareBy::User)
+    }
+
+    pub fn max_spill_bytes(&self) -> Option<u64> {
+        self.max_spill.as_ref().and_then(quantity::bytes)
+    }
 }
 
 /// The state of the pool's workers.

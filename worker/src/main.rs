@@ -53,7 +53,7 @@ const LONGEST_STOP: Duration = Duration::from_secs(25);
 const CERTIFICATE_CHECK: Duration = Duration::from_secs(1);
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: dorsal_allocator::Allocator = dorsal_allocator::Allocator;
 
 #[tokio::main]
 async fn main() -> ExitCode {

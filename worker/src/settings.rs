@@ -40,6 +40,12 @@ pub struct Settings {
     /// Give threads that no job may take to jobs beyond their parallelism
     #[arg(long, env = "DORSAL_LEND_IDLE_THREADS")]
     lend_idle_threads: bool,
+    /// Give the users of one priority equal shares of the threads, instead of its jobs
+    #[arg(long, env = "DORSAL_SHARE_BY_USER")]
+    share_by_user: bool,
+    /// The most that jobs may spill at once [default: half of the volume's free space]
+    #[arg(long, env = "DORSAL_MAX_SPILL_BYTES")]
+    max_spill_bytes: Option<u64>,
     /// All the memory that the worker may use
     #[arg(long, env = "DORSAL_MEMORY_BYTES")]
     memory_bytes: u64,
@@ -87,7 +93,17 @@ impl Settings {
         let config = Config::new(self.name.clone(), threads, self.memory_bytes);
         let (tls, sources) = (Some(self.read_tls()?), self.sources(api)?);
         let runner = self.runner.as_ref().map(|name| format!("\0{name}").into());
-        Ok(Config { lend_idle_threads: self.lend_idle_threads, tls, sources, runner, ..config })
+        let Self { lend_idle_threads, share_by_user, max_spill_bytes, .. } = *self;
+        Ok(Config {
+            lend_idle_threads,
+            share_by_user,
+            max_spill_bytes,
+            guards_process: true,
+            tls,
+            sources,
+            runner,
+            ..config
+        })
     }
 
     fn sources(&self, api: &ApiServer) -> Result<BTreeMap<String, Store>> {

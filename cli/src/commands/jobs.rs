@@ -20,13 +20,14 @@ pub struct JobsArgs {
 const OTHER_JOBS: &str = "
     SELECT id, name, kind, user_name, state, priority, level, parallelism,
         round(cpu_seconds, 3) AS cpu_seconds, round(waiting_seconds, 3) AS waiting_seconds,
+        memory_bytes / 1048576 AS memory_mib, spilled_bytes / 1048576 AS spilled_mib,
         date_trunc('second', started) AS start_time
     FROM (SELECT *, start_time AS started FROM system.jobs)
     WHERE NOT is_self";
 
 pub async fn run(args: JobsArgs) -> Result<()> {
     args.output.check()?;
-    let running = if args.all { "" } else { "AND state = 'Running'" };
+    let running = if args.all { "" } else { "AND end_time IS NULL" };
     let mut connection = args.target.connect().await?;
     let answer = connection.query(format!("{OTHER_JOBS} {running} ORDER BY started, id")).await?;
     output::print(args.output, answer.schema, answer.batches).await

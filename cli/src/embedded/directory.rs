@@ -5,27 +5,37 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use dorsal_crds::model::JobId;
+use dorsal_crds::users;
 use dorsal_error::{Failure, FailureKind};
 use dorsal_frontend::Directory;
 use dorsal_node::Node;
 use dorsal_protocol::Caller;
 use subtle::ConstantTimeEq;
 
+use super::Manifests;
 use super::schedules::Triggers;
 
 pub struct LocalDirectory {
     pub token: String,
+    pub user: Caller,
     /// The Jobs of this run. They hide earlier Jobs of the same name, even before they end.
     pub jobs: HashMap<String, JobId>,
     pub triggers: Triggers,
     pub node: Arc<Node>,
 }
 
+/// The user `local` may do anything, within any limits that the manifests' pool sets for that name.
+pub fn local_user(manifests: &Manifests) -> Caller {
+    const NAME: &str = "local";
+    let caps = manifests.pools.first().and_then(|pool| pool.spec.users.as_deref()).unwrap_or_default();
+    Caller { cap: users::cap(caps, NAME, &[]), limits: users::limits(caps, NAME, &[]), ..Caller::owner(NAME) }
+}
+
 #[async_trait]
 impl Directory for LocalDirectory {
     async fn identify(&self, token: &str) -> Result<Caller, Failure> {
         match bool::from(token.as_bytes().ct_eq(self.token.as_bytes())) {
-            true => Ok(Caller::owner("local")),
+            true => Ok(self.user.clone()),
             false => {
                 Err(FailureKind::Unauthenticated.because("the token is not the one that `dorsal serve` uses; set DORSAL_TOKEN to that one, and start this client again"))
             }

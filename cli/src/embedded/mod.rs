@@ -111,7 +111,8 @@ pub async fn serve(args: ServeArgs) -> Result<()> {
     jobs.start_streams(&mut streams).await;
     let (triggers, follow_schedules) = schedules::start(&node, &manifests.scheduled);
     let token = announce(listener.local_addr()?, &args.data)?;
-    let directory = Arc::new(LocalDirectory { token, jobs: jobs.ids(), triggers, node: node.clone() });
+    let user = directory::local_user(&manifests);
+    let directory = Arc::new(LocalDirectory { token, user, jobs: jobs.ids(), triggers, node: node.clone() });
 
     let run_jobs = async {
         if let Err(error) =

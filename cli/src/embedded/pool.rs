@@ -73,17 +73,18 @@ pub async fn start(
     }
     let volume = Arc::new(Volume::open(data).context("cannot open the data folder")?);
     let memory_bytes = machine.memory.map_or_else(memory_bytes, Ok)?;
-    let threads = match manifests.scheduler().and_then(|scheduler| scheduler.threads) {
+    let scheduler = manifests.scheduler().cloned().unwrap_or_default();
+    let threads = match scheduler.threads {
         Some(threads) => threads as usize,
         None => Config::default_threads(memory_bytes)?,
     };
     let runner = if manifests.need_python() { Some(Runner::start(memory_bytes).await?) } else { None };
     let config = Config {
         runner: runner.as_ref().map(Runner::socket),
-        lend_idle_threads: manifests
-            .scheduler()
-            .and_then(|scheduler| scheduler.lend_idle_threads)
-            .unwrap_or_default(),
+        lend_idle_threads: scheduler.lend_idle_threads.unwrap_or_default(),
+        share_by_user: scheduler.shares_by_user(),
+        max_spill_bytes: scheduler.max_spill_bytes(),
+        guards_process: true,
         quantum: machine
             .quantum_ms
             .map_or(Config::QUANTUM, |quantum| Duration::from_millis(quantum.get().into())),

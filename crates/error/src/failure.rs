@@ -32,6 +32,11 @@ pub enum FailureKind {
     Unauthenticated,
     Forbidden,
     OutOfMemory,
+    OutOfSpillSpace,
+    /// The job's own work ended a worker's process, and would end another.
+    Crashed,
+    /// A query ran for longer than its user may.
+    TimedOut,
     Cancelled,
     /// A later write got in the way of this one, which may run again.
     Conflict,
@@ -60,6 +65,7 @@ impl From<ArrowError> for Failure {
 impl From<DataFusionError> for Failure {
     fn from(error: DataFusionError) -> Self {
         match error.find_root() {
+            root if let Some(ours) = failure_in_io(root) => ours,
             DataFusionError::External(ours) => {
                 ours.downcast_ref().cloned().unwrap_or_else(|| FailureKind::Invalid.because(ours))
             }
@@ -78,6 +84,16 @@ impl From<DataFusionError> for Failure {
     }
 }
 
+/// The failure of a spill file, which DataFusion's operators pass on within an IO error.
+fn failure_in_io(error: &DataFusionError) -> Option<Failure> {
+    let cause = match error {
+        DataFusionError::IoError(cause) => cause,
+        DataFusionError::ArrowError(cause, _) if let ArrowError::IoError(_, cause) = &**cause => cause,
+        _ => return None,
+    };
+    cause.get_ref()?.downcast_ref().cloned()
+}
+
 /// Carries a failure through DataFusion's operators, to come out unchanged.
 impl From<Failure> for DataFusionError {
     fn from(failure: Failure) -> Self {
@@ -92,14 +108,14 @@ impl From<Failure> for Status {
             FailureKind::NotFound => Code::NotFound,
             FailureKind::Unauthenticated => Code::Unauthenticated,
             FailureKind::Forbidden => Code::PermissionDenied,
-            FailureKind::OutOfMemory => Code::ResourceExhausted,
+            FailureKind::OutOfMemory | FailureKind::OutOfSpillSpace => Code::ResourceExhausted,
             FailureKind::Cancelled => Code::Cancelled,
             FailureKind::Conflict => Code::Aborted,
-            FailureKind::SnapshotExpired => Code::DeadlineExceeded,
+            FailureKind::SnapshotExpired | FailureKind::TimedOut => Code::DeadlineExceeded,
             FailureKind::Unavailable | FailureKind::RunnerLost => Code::Unavailable,
             FailureKind::Damaged => Code::DataLoss,
             FailureKind::Unknown => Code::Unknown,
-            FailureKind::Internal => Code::Internal,
+            FailureKind::Internal | FailureKind::Crashed => Code::Internal,
         };
         Self::new(code, failure.brief())
     }

@@ -8,11 +8,13 @@ use dorsal_vector::Chunk;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::aggregate::Aggregate;
+use crate::chunks::first_rows;
 use crate::filter::Filter;
 use crate::formula::Formulas;
-use crate::join::{AsOfJoin, HashJoin};
-use crate::operator::{Needed, Operator, Run, generate};
+use crate::join::{AsOfJoin, HashJoin, NullAwareJoin};
+use crate::operator::{Needed, Operator, Run};
 use crate::sort::{Sort, Top};
+use crate::unnest::Unnesting;
 use crate::window::Window;
 use crate::{Chunks, Operation, Pipeline, Step};
 
@@ -33,7 +35,10 @@ impl Pipeline {
                 Operation::Shared(at) => Arc::new(Simple::Shared(shared[*at].clone())),
                 Operation::Limit(rows) => Arc::new(Simple::Limit(whole(0)?, *rows)),
                 Operation::Union => {
-                    Arc::new(Simple::Union((0..step.inputs.len()).map(whole).collect::<Result<_>>()?))
+                    let branch = |(at, branch): (usize, &Step)| Ok((whole(at)?, branch.reads()));
+                    Arc::new(Simple::Union(
+                        step.inputs.iter().enumerate().map(branch).collect::<Result<_>>()?,
+                    ))
                 }
                 Operation::Project(terms) => {
                     Arc::new(Simple::Project(only_used()?, Formulas::new(terms, fields())?))
@@ -44,9 +49,16 @@ impl Pipeline {
                 Operation::Aggregate { keys, calls, partial } => {
                     Arc::new(Aggregate::new(only_used()?, keys, calls, *partial, fields())?)
                 }
+                Operation::Merge { keys, calls, rows } => {
+                    Arc::new(Aggregate::merging(whole(0)?, keys, calls, fields(), rows.fields())?)
+                }
+                Operation::Unnest(unnest) => Arc::new(Unnesting { input: whole(0)?, plan: unnest.clone() }),
                 Operation::Sort(orders) => Arc::new(Sort::new(whole(0)?, orders, fields())?),
                 Operation::Top(orders, rows) => Arc::new(Top::new(whole(0)?, orders, *rows, fields())?),
                 Operation::Window(calls) => Arc::new(Window::new(whole(0)?, calls, fields())?),
+                Operation::Join(join) if join.null_aware => {
+                    Arc::new(NullAwareJoin::new(join, &step.inputs, input)?)
+                }
                 Operation::Join(join) => Arc::new(HashJoin::new(join, &step.inputs, &needed, input)?),
                 Operation::AsOf(join) => {
                     Arc::new(AsOfJoin::new(join, &step.inputs, &needed, [whole(0)?, whole(1)?])?)
@@ -62,7 +74,8 @@ enum Simple {
     Read(usize, SchemaRef),
     Shared(Vec<Chunk>),
     Limit(Pipeline, usize),
-    Union(Vec<Pipeline>),
+    /// Each branch, with the source's inputs that it reads.
+    Union(Vec<(Pipeline, Vec<usize>)>),
     Project(Pipeline, Formulas),
 }
 
@@ -72,25 +85,21 @@ impl Operator for Simple {
             Self::Read(input, schema) => run.source.read(*input, schema, run.time_group),
             Self::Shared(chunks) => stream::iter(chunks.clone()).map(Ok).boxed(),
             Self::Union(inputs) => {
-                stream::iter(inputs.clone()).flat_map(move |input| input.start(&run)).boxed()
+                // In a union of many scans, a subtask usually has rows for one.
+                let wanted =
+                    inputs.iter().filter(|(_, reads)| reads.iter().any(|&at| run.source.may_have_rows(at)));
+                let wanted: Vec<_> = wanted.map(|(input, _)| input.clone()).collect();
+                stream::iter(wanted).flat_map(move |input| input.start(&run)).boxed()
             }
             Self::Project(input, formulas) => {
                 let formulas = formulas.clone();
-                let project = move |chunk: Chunk| Ok(Chunk { columns: formulas.evaluate(&chunk)?, ..chunk });
-                input.start(&run).map(move |chunk| chunk.and_then(&project)).boxed()
+                input
+                    .start(&run)
+                    .map_ok(move |chunk| stream::iter(formulas.project(chunk)))
+                    .try_flatten()
+                    .boxed()
             }
-            Self::Limit(input, rows) => {
-                let (mut chunks, mut left) = (input.start(&run), *rows);
-                generate(move |mut output| async move {
-                    while left > 0
-                        && let Some(chunk) = chunks.try_next().await?
-                    {
-                        output.emit(chunk.slice(0..left.min(chunk.rows))).await;
-                        left = left.saturating_sub(chunk.rows);
-                    }
-                    Ok(())
-                })
-            }
+            Self::Limit(input, rows) => first_rows(input.start(&run), *rows),
         }
     }
 }

@@ -9,8 +9,9 @@ use datafusion::logical_expr::utils::split_conjunction;
 use dorsal_vector::{Chunk, Index};
 use futures::TryStreamExt;
 
-use crate::formula::{Formula, Formulas, truth};
-use crate::operator::{Needed, Operator, Run, generate};
+use crate::chunks::generate;
+use crate::formula::{Formula, Formulas};
+use crate::operator::{Needed, Operator, Run};
 use crate::{Chunks, Pipeline, Term};
 
 /// With more slices than this, one copy costs less than processing each slice downstream.
@@ -47,7 +48,7 @@ impl Filter {
         let mut passing = BooleanBuffer::new_set(chunk.rows);
         for (at, conjunct) in conjuncts.iter().enumerate() {
             let condition = conjunct.evaluate(&chunk)?;
-            let holds = truth(&condition);
+            let holds = condition.truth();
             match holds.count_set_bits() {
                 0 => return Ok(Vec::new()),
                 all if all == holds.len() => continue,

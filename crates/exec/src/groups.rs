@@ -20,6 +20,11 @@ impl Groups {
         Self { index, ids, total, by_row: OnceLock::new() }
     }
 
+    /// All rows are in the group `id`, which is the last so far.
+    pub fn one(id: usize, rows: usize) -> Self {
+        Self::new(Index::Runs(vec![rows as u32].into()), vec![id], id + 1)
+    }
+
     pub fn by_row(&self) -> &[usize] {
         match &self.index {
             Index::Flat => &self.ids,

@@ -1,12 +1,13 @@
 //! The execution engine: the operators that subtasks run, and the SQL functions that Dorsal adds or corrects.
 //!
-//! A subtask is the part of a query that a worker runs on its own data. The coordinator also uses these operators for
-//! windows and for joins on keys. They work on [encoded columns](dorsal_vector), and DataFusion evaluates their scalar
+//! A subtask is the part of a query that a worker runs on its own data. The coordinator uses the same operators for
+//! most of its own part. They work on [encoded columns](dorsal_vector), and DataFusion evaluates their scalar
 //! expressions.
 //!
 //! - `plan` and `term` define the serialisable plan: a tree of [`Step`]s whose expressions are [`Term`]s.
 //! - `compile` turns that plan into a [`Pipeline`], which reads its rows from a [`Source`].
-//! - `filter`, `aggregate`, `sort`, `window` and `join` are the operators. `operator` defines what they have in common.
+//! - `filter`, `aggregate`, `sort`, `window`, `join` and `unnest` are the operators. `operator` defines what they have in
+//!   common, and they all put rows that do not fit in memory in [`spill`].
 //! - `formula` evaluates expressions on encoded columns.
 //! - [`functions`] defines the scalar, aggregate and window functions.
 //! - [`pace`] makes an operator yield its thread when its time slice ends.
@@ -16,6 +17,7 @@
 //! estimate cannot cause a wrong answer.
 
 mod aggregate;
+mod chunks;
 mod compile;
 mod filter;
 mod formula;
@@ -27,11 +29,15 @@ pub mod pace;
 mod pipeline;
 mod plan;
 mod sort;
+pub mod spill;
 mod term;
+mod unnest;
 mod window;
 
+pub use chunks::{Chunks, paced};
 pub use formula::guarded;
-pub use operator::{Chunks, Source};
+pub use join::build_bytes;
+pub use operator::Source;
 pub use pipeline::Pipeline;
-pub use plan::{AsOf, Join, Operation, Step};
+pub use plan::{AsOf, Join, Operation, Step, Unnest};
 pub use term::{Order, Term};

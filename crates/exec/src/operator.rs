@@ -5,19 +5,20 @@ use std::sync::Arc;
 
 use arrow::array::NullArray;
 use arrow::datatypes::SchemaRef;
-use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
-use datafusion::execution::{TryEmitter, async_try_stream};
 use dorsal_vector::{Chunk, Vector};
-use futures::StreamExt;
-use futures::stream::BoxStream;
 
-pub type Chunks = BoxStream<'static, Result<Chunk>>;
+use crate::Chunks;
+use crate::spill::Resources;
 
 /// Supplies the input rows for one run of a pipeline.
 pub trait Source: Send + Sync {
     /// The rows of `input` in one time group, or in all groups for `None`. Each input and group is read at most once.
     fn read(&self, input: usize, schema: &SchemaRef, time_group: Option<u32>) -> Chunks;
+
+    /// False only if `input` is sure to have no rows.
+    fn may_have_rows(&self, _input: usize) -> bool {
+        true
+    }
 
     /// The number of time groups. In the as-of join's direction, every time in a group comes strictly before every time
     /// in the next group.
@@ -30,16 +31,12 @@ pub trait Source: Send + Sync {
 pub(crate) struct Run {
     pub source: Arc<dyn Source>,
     pub time_group: Option<u32>,
-    memory: Arc<dyn MemoryPool>,
+    pub resources: Resources,
 }
 
 impl Run {
-    pub fn new(source: Arc<dyn Source>, memory: Arc<dyn MemoryPool>) -> Self {
-        Self { source, time_group: None, memory }
-    }
-
-    pub fn reserve(&self, purpose: &str) -> MemoryReservation {
-        MemoryConsumer::new(purpose).register(&self.memory)
+    pub fn new(source: Arc<dyn Source>, resources: Resources) -> Self {
+        Self { source, time_group: None, resources }
     }
 
     pub fn in_time_group(&self, time_group: u32) -> Self {
@@ -51,18 +48,8 @@ pub(crate) trait Operator: Send + Sync {
     fn run(self: Arc<Self>, run: Run) -> Chunks;
 }
 
-pub(crate) type Output = TryEmitter<Chunk, DataFusionError>;
-
-/// A stream of the chunks that `make` emits, followed by its error if it fails.
-pub(crate) fn generate<F>(make: impl FnOnce(Output) -> F + Send + 'static) -> Chunks
-where
-    F: Future<Output = Result<()>> + Send + 'static,
-{
-    async_try_stream(make).boxed()
-}
-
 /// The columns of an operator's output that later operators read.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Needed(Option<BTreeSet<usize>>);
 
 impl Needed {

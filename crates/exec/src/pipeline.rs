@@ -7,12 +7,12 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
 use datafusion::execution::async_try_stream;
-use datafusion::execution::memory_pool::MemoryPool;
-use futures::stream::{self, BoxStream};
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
 use crate::operator::{Operator, Run};
-use crate::{Chunks, Source, pace};
+use crate::spill::Resources;
+use crate::{Chunks, Source, paced};
 
 /// A batch is emitted once it reaches this many rows or `LEAST_BATCH_BYTES`.
 const LEAST_BATCH_ROWS: usize = 1024;
@@ -31,13 +31,13 @@ impl Pipeline {
     pub fn run(
         &self,
         source: Arc<dyn Source>,
-        memory: Arc<dyn MemoryPool>,
+        resources: Resources,
     ) -> BoxStream<'static, Result<RecordBatch>> {
-        let (mut chunks, schema) = (self.start(&Run::new(source, memory)), self.1.clone());
+        let (mut chunks, schema) = (self.start(&Run::new(source, resources)), self.1.clone());
         let batches = async_try_stream(|mut output| async move {
             let (mut small, mut rows, mut bytes) = (Vec::new(), 0, 0);
             while let Some(chunk) = chunks.try_next().await? {
-                (rows, bytes) = (rows + chunk.rows, bytes + chunk.bytes());
+                (rows, bytes) = (rows + chunk.rows, bytes + chunk.flat_bytes());
                 small.push(chunk.to_batch(&schema)?);
                 if rows >= LEAST_BATCH_ROWS || bytes >= LEAST_BATCH_BYTES {
                     output.emit(concat_batches(&schema, &std::mem::take(&mut small))?).await;
@@ -52,18 +52,8 @@ impl Pipeline {
         batches.boxed()
     }
 
-    /// Starts the operator. The stream skips empty chunks, and yields when the time slice ends.
+    /// Starts the operator, with its output [`paced`].
     pub(crate) fn start(&self, run: &Run) -> Chunks {
-        let mut chunks = self.0.clone().run(run.clone());
-        let paced = stream::poll_fn(move |context| {
-            loop {
-                std::task::ready!(pace::poll_checkpoint(context));
-                match std::task::ready!(chunks.poll_next_unpin(context)) {
-                    Some(Ok(chunk)) if chunk.rows == 0 => {}
-                    other => return other.into(),
-                }
-            }
-        });
-        paced.boxed()
+        paced(self.0.clone().run(run.clone()))
     }
 }

@@ -31,10 +31,19 @@ pub enum Operation {
     Filter(Term),
     Project(Vec<Term>),
     /// Outputs the keys, followed by each call's value, or by its state if `partial`. An empty input gives no groups.
+    /// A partial aggregate that is short of memory outputs a group more than once.
     Aggregate {
         keys: Vec<Term>,
         calls: Vec<Term>,
         partial: bool,
+    },
+    /// Merges the output of partial aggregates, and outputs the keys followed by each call's value.
+    Merge {
+        keys: Vec<Term>,
+        /// The calls of the partial aggregates, over `rows`.
+        calls: Vec<Term>,
+        #[serde(serialize_with = "write_schema", deserialize_with = "read_schema")]
+        rows: SchemaRef,
     },
     /// Ties keep their order.
     Sort(Vec<Order>),
@@ -45,6 +54,7 @@ pub enum Operation {
     Window(Vec<Term>),
     Join(Join),
     AsOf(AsOf),
+    Unnest(Unnest),
     Union,
 }
 
@@ -56,6 +66,19 @@ pub struct Join {
     pub nulls_equal: bool,
     /// Evaluated over the left columns followed by the right columns.
     pub filter: Option<Term>,
+    /// Whether this is `NOT IN`, or an `IN` whose value is used, where a NULL on either side can make the answer
+    /// unknown. Such a join is `LeftAnti` or `LeftMark`, has one key and no filter, and must see the whole right side.
+    pub null_aware: bool,
+}
+
+/// Replaces some list columns with their items, one row for each. Shorter lists in a row are padded with NULL.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unnest {
+    /// The positions of the list columns.
+    pub lists: Vec<usize>,
+    /// Whether a NULL list gives a row, and whether an empty list does.
+    pub keeps_null: bool,
+    pub keeps_empty: bool,
 }
 
 /// Joins each left row to the right row that has the same keys and is nearest in time.
@@ -87,6 +110,14 @@ impl Step {
             .map_err(|cause| internal_datafusion_err!("cannot read a subtask's plan: {cause}"))
     }
 
+    /// The source's inputs that the step reads.
+    pub(crate) fn reads(&self) -> Vec<usize> {
+        match self.operation {
+            Operation::Read(at) => vec![at],
+            _ => self.inputs.iter().flat_map(Self::reads).collect(),
+        }
+    }
+
     /// Whether the step can output a row, given which of the source's inputs have rows.
     pub fn may_give_rows(&self, has_rows: &[bool]) -> bool {
         let input = |at: usize| self.inputs[at].may_give_rows(has_rows);
@@ -108,10 +139,12 @@ impl Step {
 impl Operation {
     pub fn terms(&self) -> Vec<&Term> {
         match self {
-            Self::Read(_) | Self::Shared(_) | Self::Limit(_) | Self::Union => Vec::new(),
+            Self::Read(_) | Self::Shared(_) | Self::Limit(_) | Self::Unnest(_) | Self::Union => Vec::new(),
             Self::Filter(term) => vec![term],
             Self::Project(terms) | Self::Window(terms) => terms.iter().collect(),
-            Self::Aggregate { keys, calls, .. } => keys.iter().chain(calls).collect(),
+            Self::Aggregate { keys, calls, .. } | Self::Merge { keys, calls, .. } => {
+                keys.iter().chain(calls).collect()
+            }
             Self::Sort(orders) | Self::Top(orders, _) => orders.iter().map(|order| &order.term).collect(),
             Self::Join(join) => join.on.iter().flatten().chain(&join.filter).collect(),
             Self::AsOf(join) => join.on.iter().flatten().chain(&join.times).collect(),
@@ -131,12 +164,21 @@ impl fmt::Display for Operation {
                 let name = if *partial { "Partial aggregate" } else { "Aggregate" };
                 write!(f, "{name}: by=[{}], calls=[{}]", keys.iter().join(", "), calls.iter().join(", "))
             }
+            Self::Merge { keys, calls, .. } => {
+                write!(f, "Merge: by=[{}], calls=[{}]", keys.iter().join(", "), calls.iter().join(", "))
+            }
+            Self::Unnest(_) => write!(f, "Unnest"),
             Self::Sort(orders) => write!(f, "Sort: {}", orders.iter().join(", ")),
             Self::Top(orders, rows) => write!(f, "Top {rows}: {}", orders.iter().join(", ")),
             Self::Limit(rows) => write!(f, "Limit: {rows}"),
             Self::Window(calls) => write!(f, "Window: {}", calls.iter().join(", ")),
-            Self::Join(Join { kind, on, filter, .. }) => {
-                write!(f, "{kind} join: on=[{}]", pairs(on))?;
+            Self::Join(Join { kind, on, filter, null_aware, .. }) => {
+                write!(
+                    f,
+                    "{kind} join: on=[{}]{}",
+                    pairs(on),
+                    if *null_aware { ", null-aware" } else { "" }
+                )?;
                 filter.iter().try_for_each(|filter| write!(f, ", filter={filter}"))
             }
             Self::AsOf(AsOf { on, times: [left, right], forward, strict, .. }) => {

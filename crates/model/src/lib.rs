@@ -5,6 +5,7 @@
 //!   using the values of `scalar`.
 //! - Jobs: `load`, `source`, `map_reduce` and `stream` describe the work, and `progress` describes its state.
 //! - Pools: the operator writes the `placement`, each worker answers with a `report`, and `ids` has the identifiers.
+//! - Users: `limits` says how much of a pool one user may take.
 //!
 //! Invariant: partition keys, bucket hashes and Job fingerprints are stored on disk, so the same input must give the
 //! same value in every release.
@@ -12,6 +13,7 @@
 mod column;
 mod ids;
 mod level;
+mod limits;
 mod load;
 mod map_reduce;
 mod partition;
@@ -28,6 +30,7 @@ mod versions;
 pub use column::{Column, ColumnType, PLAIN_TYPES};
 pub use ids::{Checksum, Head, JobId, WorkerId};
 pub use level::{Level, LevelType, TimeUnit};
+pub use limits::{Owner, UserLimits};
 pub use load::{
     Compression, CsvOptions, EpochUnit, FileFormat, JsonOrient, Load, LoadCounts, MAX_LOAD_ID, ReadOptions,
 };

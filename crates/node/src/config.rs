@@ -19,10 +19,16 @@ pub struct Config {
     pub threads: usize,
     /// Whether a thread that no job may take goes to one beyond its parallelism.
     pub lend_idle_threads: bool,
+    /// Whether the users of one priority get equal shares of the threads, instead of its jobs.
+    pub share_by_user: bool,
     /// How long a slice may run.
     pub quantum: Duration,
     /// All the memory that the process may use.
     pub memory_bytes: u64,
+    /// Whether the node has the process to itself, and so stops a job when the process nears `memory_bytes`.
+    pub guards_process: bool,
+    /// A limit on the spill files, beyond the one that follows from the volume's free space.
+    pub max_spill_bytes: Option<u64>,
     /// How long a job may keep its snapshot, and so keep deleted rows on the disks.
     pub max_snapshot_age: Duration,
     /// The most that a Job's stored result may have.
@@ -60,6 +66,9 @@ impl Config {
             name,
             threads,
             lend_idle_threads: false,
+            share_by_user: false,
+            guards_process: false,
+            max_spill_bytes: None,
             quantum: Self::QUANTUM,
             memory_bytes,
             max_snapshot_age: Duration::from_secs(24 * 3600),

@@ -204,7 +204,8 @@ impl Node {
     /// The Job whose commit this one would adopt, in place of writing again.
     pub async fn earlier_job(&self, order: &JobOrder) -> Option<JobId> {
         let (earlier, _) = earlier_job(&self.parts.base.log.catalog(), order)?;
-        let threads = self.parts.execution.registry.planning_threads(Share::DEFAULT, Kind::Background);
+        let threads =
+            self.parts.execution.registry.planning_threads(Share::DEFAULT, Kind::Background, &Caller::jobs());
         let order = order.clone();
         threads.run(async move { order.writes() }).await.unwrap_or(false).then_some(earlier)
     }

@@ -65,7 +65,7 @@ impl Backend for Service {
     }
 
     async fn describe(&self, client: Client, sql: String) -> Result<ScriptSchemas> {
-        self.queries.describe(client.share, sql).await
+        self.queries.describe(client, sql).await
     }
 
     async fn query(&self, client: Client, statement: Statement) -> Result<Rows> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use dorsal_cluster::{CommitLog, Committer, HeadStore, Membership, ReplicaStore, Router, send_heartbeats};
 use dorsal_error::{Failure, FailureKind, Result};
+use dorsal_exec::spill::SpillSpace;
 use dorsal_runtime::{Disk, Executor, ExecutorOptions, MemoryBudget};
 use dorsal_sql::Engine;
 use dorsal_storage::Volume;
@@ -22,7 +23,7 @@ use crate::maintenance::{
     Compactor, GarbageCollector, InventoryUpdater, Repair, RetentionEnforcer, Scrubber,
 };
 use crate::python::{MapRunner, PythonRunner};
-use crate::query::{Canceller, QueryRunner};
+use crate::query::{Canceller, QueryQueues, QueryRunner};
 use crate::registry::JobRegistry;
 use crate::service::Service;
 use crate::stage::StageRunner;
@@ -53,6 +54,7 @@ pub(crate) struct Parts {
 pub(crate) struct Base {
     disk: Disk,
     budget: Arc<MemoryBudget>,
+    spill: Arc<SpillSpace>,
     pub executor: Arc<Executor>,
     pub tls: watch::Sender<Option<Tls>>,
     pub router: Arc<Router>,
@@ -94,11 +96,10 @@ impl Parts {
         tasks: &mut JoinSet<()>,
     ) -> Result<Self> {
         let (base, closing) = (Base::start(config, volume.clone(), head, tasks)?, CancellationToken::new());
-        let execution =
-            Execution::new(config, &base, Arc::new(Engine::new(&volume.scratch())?)).map_err(internal)?;
+        let execution = Execution::new(config, &base, Arc::new(Engine::new()?)).map_err(internal)?;
         let maintenance =
             Maintenance::start(config, &base, &execution, closing.clone(), tasks).map_err(internal)?;
-        let Base { disk, budget, executor, tls, router, membership, replicas, log, committer, tables } =
+        let Base { disk, budget, spill, executor, tls, router, membership, replicas, log, committer, tables } =
             &base;
         let Execution { engine, registry, subtasks, python, transactions, .. } = &execution;
         let (name, Maintenance { inventory, repair, .. }) = (&config.name, &maintenance);
@@ -112,6 +113,7 @@ impl Parts {
             tables: tables.clone(),
             registry: registry.clone(),
             queries: Arc::new(QueryRunner {
+                queues: QueryQueues::new(membership.clone(), router),
                 registry: registry.clone(),
                 transactions: transactions.clone(),
                 log: log.clone(),
@@ -166,7 +168,7 @@ impl Parts {
                 threads: config.threads,
                 budget: budget.clone(),
                 limits: config.limits(),
-                engine: engine.clone(),
+                spill: spill.clone(),
                 disk: disk.clone(),
                 certificates: tls.subscribe(),
             },
@@ -202,6 +204,10 @@ impl Base {
     ) -> Result<Self> {
         let (disk, limits) = (Disk::new(volume.clone(), config.platform.clone()), config.limits());
         let (router, tls) = (Router::new(volume.id.clone()), watch::Sender::new(config.tls.clone()));
+        let files = volume.clone();
+        let spill = SpillSpace::new(volume.scratch(), config.max_spill_bytes, move || {
+            Ok(files.files.ordinary_room()?)
+        });
         let membership = Membership::new(volume, router.clone(), config.network.clone(), tls.subscribe())
             .map_err(internal)?;
         let (replicas, discards) = ReplicaStore::new(disk.clone(), membership.clone(), &router);
@@ -212,19 +218,21 @@ impl Base {
         let options = ExecutorOptions {
             threads: config.threads,
             lend_idle_threads: config.lend_idle_threads,
+            share_by_user: config.share_by_user,
+            guards_process: config.guards_process,
             quantum: config.quantum,
             limits,
             has_threads: config.platform.has_threads(),
         };
         let (budget, tables) = (MemoryBudget::new(limits.budget_bytes()), TableRegistry::default());
-        let executor = Executor::start(options, budget.clone()).map_err(internal)?;
+        let executor = Executor::start(options, budget.clone(), spill.clone()).map_err(internal)?;
 
         let known = tables.clone();
         tasks.spawn(send_heartbeats(membership.clone()));
         tasks.spawn(log.clone().follow(move || known.listed().is_some()));
         tasks.spawn(committer.clone().run(commits));
         tasks.spawn(replicas.clone().discard_staged_files(discards));
-        Ok(Self { disk, budget, executor, tls, router, membership, replicas, log, committer, tables })
+        Ok(Self { disk, budget, spill, executor, tls, router, membership, replicas, log, committer, tables })
     }
 }
 
@@ -232,7 +240,7 @@ impl Execution {
     fn new(config: &Config, base: &Base, engine: Arc<Engine>) -> prometheus::Result<Self> {
         let Base { disk, budget, executor, router, membership, replicas, log, committer, tables, .. } = base;
         let (platform, limits) = (&config.platform, config.limits());
-        let segments = SegmentReader { replicas: replicas.clone(), budget: budget.clone() };
+        let segments = SegmentReader { replicas: replicas.clone(), budget: budget.clone(), limits };
         let writers = SegmentWriters {
             replicas: replicas.clone(),
             membership: membership.clone(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use dorsal_error::{FailureKind, Result};
-use dorsal_model::Share;
+use dorsal_model::{Owner, Share, UserLimits};
 use serde::{Deserialize, Serialize};
 
 /// The user that every Job runs as, whoever applied it.
@@ -51,17 +51,24 @@ pub struct Caller {
     pub rights: BTreeSet<Right>,
     /// The highest priority and parallelism that their jobs may have.
     pub cap: Share,
+    #[serde(default)]
+    pub limits: UserLimits,
 }
 
 impl Caller {
     /// A user who may do anything.
     pub fn owner(name: &str) -> Self {
-        Self { name: name.into(), rights: Right::ALL.into(), cap: Share::MOST }
+        Self { name: name.into(), rights: Right::ALL.into(), cap: Share::MOST, limits: UserLimits::default() }
     }
 
     /// A Job has a writer's rights. Its result is for others to read, so it sees nobody's queries.
     pub fn jobs() -> Self {
         Self { rights: [Right::Read, Right::Write, Right::SeeJobs].into(), ..Self::owner(JOBS_USER) }
+    }
+
+    /// The user as the threads and the memory of their jobs are charged.
+    pub fn as_owner(&self) -> Owner {
+        Owner { user: self.name.clone(), max_memory_bytes: self.limits.max_memory_bytes }
     }
 
     pub fn check(&self, right: Right) -> Result<()> {

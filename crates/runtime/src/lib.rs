@@ -4,6 +4,7 @@
 //!   its [`JobThreads`].
 //! - The [`MemoryBudget`] is shared by running jobs and the column cache. [`MemoryLimits`] derives all sizes from
 //!   the worker's memory limit.
+//! - The executor's monitor keeps the whole process under that limit, by stopping a job as a last resort.
 //! - The [`Disk`] runs blocking calls on the volume.
 //! - The [`Platform`] supplies the time and random ids, so that a simulation can replace them.
 //!

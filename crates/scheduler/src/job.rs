@@ -1,11 +1,13 @@
 //! One job's share, its ready subtasks and its progress through a turn.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::key::JobKey;
 use crate::queues::{Claim, Place, TOP_LEVEL};
 use crate::shortcuts::{Listing, PATIENCE, SHORT_CPU};
+use crate::users::{Account, Entry};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -43,6 +45,12 @@ pub(crate) enum Standing {
 #[derive(Debug)]
 pub(crate) struct Job<T> {
     pub share: Share,
+    /// Set if the job takes part in its user's share.
+    pub user: Option<Arc<str>>,
+    /// The job's current entry among its user's jobs, if it has one.
+    pub entry: Option<Entry>,
+    /// The number of the last slice that the job started.
+    pub last_slice: u64,
     pub standing: Standing,
     /// Ready subtasks that have run before. They go first because they hold memory.
     pub resumed: VecDeque<T>,
@@ -67,6 +75,9 @@ impl<T> Job<T> {
     pub fn new(share: Share, kind: Kind) -> Self {
         Self {
             share,
+            user: None,
+            entry: None,
+            last_slice: 0,
             standing: Standing::New,
             resumed: VecDeque::new(),
             unstarted: VecDeque::new(),
@@ -116,6 +127,16 @@ impl<T> Job<T> {
         let starves_at = self.starves_at.filter(|_| self.claim() == Claim::Thread)?;
         let (priority, short_for) = (self.share.priority, self.short_for);
         Some(Listing { priority, starves_at, rescues: self.rescues, job, short_for })
+    }
+
+    pub fn account(&self) -> Option<Account> {
+        Some((self.share.priority, self.user.clone()?))
+    }
+
+    /// The entry that the job should now have among its user's jobs.
+    pub fn fresh_entry(&self, job: JobKey) -> Option<Entry> {
+        let account = self.account().filter(|_| self.claim() == Claim::Thread)?;
+        Some(Entry { account, last_slice: self.last_slice, job })
     }
 
     /// Takes the next ready subtask, and a thread for it.

@@ -4,7 +4,7 @@
 //! ready and when a thread is free, and asks what to run next.
 //!
 //! `scheduler` has the rules below. They act on each `job`'s state, on the ten `queues`, and on the `shortcuts` for
-//! short and starving jobs. `tally` counts what happens, for metrics.
+//! short and starving jobs. `users` evens out the users of one priority, and `tally` counts what happens, for metrics.
 //!
 //! Invariant: between calls, a job is queued exactly when it has work, and its level lies between the lowest
 //! priority of any queued job and its own priority.
@@ -29,6 +29,8 @@
 //! - **Starving.** One slice in ten goes round the jobs that the queues have not reached for a second and that
 //!   have a lower priority than the job next in line. Sinking alone would not save them from a flood of jobs
 //!   that each end within one turn.
+//! - **Users.** If jobs are added with their user, each slice goes to the user of its priority who has had the least
+//!   CPU, and to that user's jobs in rotation.
 //! - **Lending.** If allowed, a thread that no job may take goes to the first job with a ready subtask.
 //!
 //! ```
@@ -59,6 +61,7 @@ mod queues;
 mod scheduler;
 mod shortcuts;
 mod tally;
+mod users;
 
 pub use job::Kind;
 pub use key::JobKey;

@@ -11,6 +11,7 @@ use crate::key::JobKey;
 use crate::queues::Queues;
 use crate::shortcuts::{PATIENCE, Route, Shortcuts};
 use crate::tally::{Level, Levels, Tally};
+use crate::users::Users;
 
 /// Shares a fixed number of threads among jobs. `T` is a subtask that is ready to run, and `now` is the time
 /// since any fixed moment.
@@ -25,6 +26,8 @@ pub struct Scheduler<T> {
     jobs: HashMap<JobKey, Job<T>>,
     queues: Queues,
     shortcuts: Shortcuts,
+    users: Users,
+    slices: u64,
     tally: Tally,
     next_key: u64,
 }
@@ -38,8 +41,19 @@ impl<T> Scheduler<T> {
     /// If `threads` is zero.
     pub fn new(threads: usize, lends: bool) -> Self {
         assert!(threads > 0, "a scheduler needs at least one thread");
-        let (jobs, queues, shortcuts, tally) = Default::default();
-        Self { threads, lends, busy_threads: 0, jobs, queues, shortcuts, tally, next_key: 0 }
+        let (jobs, queues, shortcuts, users, tally) = Default::default();
+        Self {
+            threads,
+            lends,
+            busy_threads: 0,
+            jobs,
+            queues,
+            shortcuts,
+            users,
+            slices: 0,
+            tally,
+            next_key: 0,
+        }
     }
 
     /// Adds a job. It affects no other until it has a subtask.
@@ -49,6 +63,15 @@ impl<T> Scheduler<T> {
         let key = JobKey(self.next_key);
         self.next_key += 1;
         self.jobs.insert(key, Job::new(Share::new(priority, parallelism), kind));
+        key
+    }
+
+    /// Adds a job that shares its user's part of its priority's slices with the user's other jobs.
+    pub fn add_job_of(&mut self, user: &str, priority: u8, parallelism: usize, kind: Kind) -> JobKey {
+        let key = self.add_job(priority, parallelism, kind);
+        let state = self.jobs.get_mut(&key).expect("the job has just been added");
+        state.user = Some(user.into());
+        state.account().into_iter().for_each(|account| self.users.add_job(account));
         key
     }
 
@@ -64,6 +87,11 @@ impl<T> Scheduler<T> {
             }
             state.standing = Standing::New;
             state.turns_owed = 0;
+            if let Some(account) = state.account() {
+                self.users.replace(state.entry.take(), None);
+                self.users.remove_job(&account);
+                self.users.add_job((share.priority, account.1));
+            }
         }
         state.share = share;
         self.settle(job, now);
@@ -74,7 +102,9 @@ impl<T> Scheduler<T> {
     ///
     /// Threads that the job holds stay busy until [`end_slice`](Self::end_slice).
     pub fn remove_job(&mut self, job: JobKey) -> Vec<T> {
-        let Some(state) = self.jobs.remove(&job) else { return Vec::new() };
+        let Some(mut state) = self.jobs.remove(&job) else { return Vec::new() };
+        self.users.replace(state.entry.take(), None);
+        state.account().inspect(|account| self.users.remove_job(account));
         self.shortcuts.replace(state.listing, None);
         if let Standing::Queued(place) = state.standing {
             self.queues.remove(place);
@@ -108,21 +138,25 @@ impl<T> Scheduler<T> {
         if self.busy_threads == self.threads {
             return None;
         }
-        let (job, route) = match self.queues.first_eligible() {
+        let (due, route) = match self.queues.first_eligible() {
             Some((next, priority)) => self.shortcuts.award(next, priority, now),
             // A loan counts towards a turn, so that idle threads too are shared by priority.
             None => (self.queues.first_borrower().filter(|_| self.lends)?, Route::Queues),
         };
+        let entry = self.jobs[&due].entry.as_ref();
+        let job = entry.map_or(due, |entry| self.users.redirect(entry, route != Route::Queues));
         let level = self.level(job).expect("a queued job has not left");
         let state = self.jobs.get_mut(&job).expect("a queued job has not left");
         let subtask = state.take_subtask().expect("a job with a claim has a ready subtask");
-        self.busy_threads += 1;
+        (self.busy_threads, self.slices) = (self.busy_threads + 1, self.slices + 1);
+        state.last_slice = self.slices;
         self.tally.start_slice(job, level, state.share.priority);
         match route {
             Route::Queues => {
                 state.starves_at = Some(now + PATIENCE);
-                if state.spend_slice(self.threads) {
-                    self.end_turn(job);
+                // A slice that was passed on to another user still counts in the turn of the job that was due.
+                if self.jobs.get_mut(&due).is_some_and(|due| due.spend_slice(self.threads)) {
+                    self.end_turn(due);
                 }
             }
             Route::Rescue => (state.starves_at, state.rescues) = (Some(now), state.rescues + 1),
@@ -138,9 +172,25 @@ impl<T> Scheduler<T> {
     ///
     /// If it finds no started slice to end.
     pub fn end_slice(&mut self, job: JobKey, cpu: Duration, now: Duration) {
+        self.replace_thread();
+        self.end_overrun(job, cpu, now);
+    }
+
+    /// Counts a thread as free although its slice goes on, because the caller has another thread to take its place. The
+    /// slice still counts against its job's parallelism, until [`end_overrun`](Self::end_overrun).
+    ///
+    /// # Panics
+    ///
+    /// If no thread is busy.
+    pub fn replace_thread(&mut self) {
         self.busy_threads = self.busy_threads.checked_sub(1).expect("a slice ends once");
+    }
+
+    /// Ends a slice whose thread has been [replaced](Self::replace_thread).
+    pub fn end_overrun(&mut self, job: JobKey, cpu: Duration, now: Duration) {
         self.tally.end_slice(job, cpu);
         let Some(state) = self.jobs.get_mut(&job) else { return };
+        state.account().inspect(|account| self.users.charge(account, cpu));
         state.threads_held =
             state.threads_held.checked_sub(1).expect("a slice ends for the job it began for");
         state.short_for = state.short_for.saturating_sub(cpu);
@@ -199,6 +249,8 @@ impl<T> Scheduler<T> {
         state.keep_time(now);
         let listing = state.fresh_listing(job);
         self.shortcuts.replace(std::mem::replace(&mut state.listing, listing), listing);
+        let entry = state.fresh_entry(job);
+        self.users.replace(std::mem::replace(&mut state.entry, entry.clone()), entry);
         match (state.standing, state.has_work()) {
             (Standing::Queued(place), true) => self.queues.set_claim(place, state.claim()),
             // A job may wait hours for a peer or a client. Other jobs must not sink or start low because of it, so they

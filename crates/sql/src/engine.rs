@@ -1,36 +1,31 @@
 //! DataFusion as Dorsal sets it up, once for each worker.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateDefaults, TaskContext};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 use dorsal_exec::functions;
+use dorsal_exec::spill::Resources;
 
 use crate::rules::{DatePlusTime, IntervalOperators, KeepSorts, analyzer_rules, optimizer_rules};
 use crate::schemas::{CATALOG, PUBLIC};
 use crate::session::Session;
-use crate::spills::Spills;
 use crate::{Description, Host, MapSource, Schemas, Script, description};
 
 #[derive(Debug)]
 pub struct Engine {
     pub(crate) state: SessionState,
-    spills: Arc<Spills>,
 }
 
 impl Engine {
-    /// Operators that can spill do so into `scratch`.
-    pub fn new(scratch: &Path) -> Result<Self> {
-        let runtime = RuntimeEnvBuilder::new().with_temp_file_path(scratch).build_arc()?;
+    pub fn new() -> Result<Self> {
+        let runtime = RuntimeEnvBuilder::new().build_arc()?;
         runtime.deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
 
-        let spills = Arc::<Spills>::default();
         let mut planners = SessionStateDefaults::default_expr_planners();
         planners.insert(0, Arc::new(DatePlusTime));
         planners.insert(0, Arc::new(IntervalOperators));
@@ -40,7 +35,7 @@ impl Engine {
         // Dorsal's scans take no physical filter, and predicate pushdown could move a condition ahead of its guard.
         rules.retain(|rule| !rule.name().starts_with("FilterPushdown"));
         rules.insert(1, Arc::new(KeepSorts));
-        let state = functions::session(config()?.with_extension(spills.clone()))
+        let state = functions::session(config()?)
             .with_runtime_env(runtime)
             .with_expr_planners(planners)
             .with_table_function_list(SessionStateDefaults::default_table_functions())
@@ -48,22 +43,12 @@ impl Engine {
             .with_optimizer_rules(optimizer_rules())
             .with_physical_optimizer_rules(rules)
             .build();
-        Ok(Self { state, spills })
-    }
-
-    /// The total bytes spilled by all operators that have finished.
-    pub fn spilled_bytes(&self) -> u64 {
-        self.spills.bytes()
+        Ok(Self { state })
     }
 
     /// Runs the script's statements in order, and returns the rows of the last statement.
-    pub async fn run_script(
-        &self,
-        script: Script,
-        host: Arc<dyn Host>,
-        memory: Arc<dyn MemoryPool>,
-    ) -> Result<SendableRecordBatchStream> {
-        self.session(&script, host, memory)?.run(script).await
+    pub async fn run_script(&self, script: Script, host: Arc<dyn Host>) -> Result<SendableRecordBatchStream> {
+        self.session(&script, host)?.run(script).await
     }
 
     /// Runs a script that ends in a query, and plans that query as a mapReduce source. Where possible, its rows stay on
@@ -73,9 +58,8 @@ impl Engine {
         script: Script,
         keep_together: &[String],
         host: Arc<dyn Host>,
-        memory: Arc<dyn MemoryPool>,
     ) -> Result<MapSource> {
-        self.session(&script, host, memory)?.run_map_source(script, keep_together).await
+        self.session(&script, host)?.run_map_source(script, keep_together).await
     }
 
     /// The parameter and result types of an [unbound](crate::Prepared::unbound) script. Nothing runs, and no row is
@@ -89,15 +73,18 @@ impl Engine {
         description::describe(&self.state, script, parameters, schemas).await
     }
 
-    fn session(&self, script: &Script, host: Arc<dyn Host>, memory: Arc<dyn MemoryPool>) -> Result<Session> {
-        Session::new(self.state.clone(), host, self.context_with(memory), script)
+    fn session(&self, script: &Script, host: Arc<dyn Host>) -> Result<Session> {
+        let task = self.context_with(host.resources())?;
+        Session::new(self.state.clone(), host, task, script)
     }
 
     /// The context has no function registries, because a plan already holds the functions that it calls.
-    fn context_with(&self, memory_pool: Arc<dyn MemoryPool>) -> Arc<TaskContext> {
-        let runtime = Arc::new(RuntimeEnv { memory_pool, ..RuntimeEnv::clone(self.state.runtime_env()) });
+    fn context_with(&self, resources: &Resources) -> Result<Arc<TaskContext>> {
+        let (memory_pool, disk_manager) = (resources.memory.clone(), resources.spill.disk_manager()?);
+        let runtime =
+            Arc::new(RuntimeEnv { memory_pool, disk_manager, ..RuntimeEnv::clone(self.state.runtime_env()) });
         let (id, config) = (String::new(), self.state.config().clone());
-        Arc::new(TaskContext::new(None, id, config, [].into(), [].into(), [].into(), [].into(), runtime))
+        Ok(Arc::new(TaskContext::new(None, id, config, [].into(), [].into(), [].into(), [].into(), runtime)))
     }
 }
 

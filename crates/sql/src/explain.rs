@@ -54,8 +54,8 @@ impl Outline {
 
     fn query(&mut self, depth: usize, query: &Query) {
         self.operator(depth, &*query.physical);
-        for (subquery, value) in &query.subqueries {
-            self.line(depth, format_args!("Subquery: value={value}"));
+        for (subquery, heading) in &query.subqueries {
+            self.line(depth, heading);
             self.query(depth + 1, subquery);
         }
     }

@@ -57,8 +57,7 @@ fn scalar_section(documentation: Option<&Documentation>) -> String {
 
 #[test]
 fn the_page_lists_every_function() {
-    let scratch = std::env::temp_dir();
-    let expected = page(&crate::Engine::new(&scratch).unwrap().state);
+    let expected = page(&crate::Engine::new().unwrap().state);
     if std::env::var_os("WRITE_DOCS").is_some() {
         std::fs::write(PAGE, &expected).unwrap();
     }

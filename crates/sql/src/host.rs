@@ -7,6 +7,7 @@ use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
+use dorsal_exec::spill::Resources;
 use dorsal_storage::{Layout, Segment, StoredTable};
 use futures::stream::BoxStream;
 
@@ -25,6 +26,9 @@ pub trait Host: Debug + Send + Sync + 'static {
     fn stored(&self, table: &str) -> Option<StoredTable>;
 
     fn capacity(&self) -> Result<Capacity>;
+
+    /// The job's memory and spill space on the coordinator.
+    fn resources(&self) -> &Resources;
 
     async fn system_table(&self, table: SystemTable) -> Result<RecordBatch>;
 
@@ -49,6 +53,8 @@ pub struct Capacity {
     pub threads: usize,
     /// The memory that one subtask can rely on.
     pub subtask_bytes: usize,
+    /// The memory that one operator can have, if no other job needs any.
+    pub operator_bytes: usize,
 }
 
 /// The pseudo-column position that makes a scan return row numbers. A row's number is its segment's index among all

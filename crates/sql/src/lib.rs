@@ -6,9 +6,10 @@
 //! - `script` and `syntax` parse the text into a [`Script`], and refuse unsupported statements and clauses. `prepared`
 //!   and `parameters` bind parameter values.
 //! - `engine` configures DataFusion as an [`Engine`], and `session` runs a script's statements in order.
-//! - `bind` resolves names and types, and builds the logical plan. `tables` and `schemas` supply the tables.
+//! - `bind` resolves names and types, and builds the logical plan. `tables`, `temporary` and `schemas` supply the
+//!   tables.
 //! - `rules` rewrites the plan wherever DataFusion alone would answer wrongly.
-//! - `query` drives optimisation and physical planning.
+//! - `query` drives optimisation and physical planning, and `planning` keeps that work within the job's share.
 //! - `prune` and `preimage` prune partitions and segments.
 //! - `cut` divides the plan into [`Stage`]s of subtasks, and `handover` connects them to DataFusion's plan.
 //! - `host` defines [`Host`], the trait through which this crate reads tables, runs stages and writes rows.
@@ -30,9 +31,11 @@ mod handover;
 mod host;
 mod map_source;
 mod markers;
+mod materialised;
 mod paced;
 mod parameter_types;
 mod parameters;
+mod planning;
 mod predicate;
 mod preimage;
 mod prepared;
@@ -43,11 +46,11 @@ mod schemas;
 mod script;
 mod session;
 mod show;
-mod spills;
 mod stage;
 mod syntax;
 mod system;
 mod tables;
+mod temporary;
 mod windowed;
 
 pub use description::Description;

@@ -17,8 +17,6 @@ use datafusion::physical_plan::{
 use dorsal_exec::pace::poll_checkpoint;
 use futures::{StreamExt, stream};
 
-use crate::spills::SpillMeter;
-
 /// Paces every operator. Pacing only the leaves is not enough, because a join, a sort or an `unnest` can output any
 /// number of batches without reading its input.
 pub(crate) fn everywhere(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
@@ -90,10 +88,8 @@ impl ExecutionPlan for PaceExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let mut batches = self.operator.execute(partition, context.clone())?;
-        let spills = SpillMeter::of(&*self.operator, &context);
+        let mut batches = self.operator.execute(partition, context)?;
         let paced = stream::poll_fn(move |context| {
-            let _until_dropped = &spills;
             ready!(poll_checkpoint(context));
             batches.poll_next_unpin(context)
         });

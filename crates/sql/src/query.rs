@@ -1,17 +1,15 @@
 //! Turns one query's logical plan into a physical plan.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{ScalarValue, exec_err};
-use datafusion::datasource::cte_worktable::CteWorkTable;
-use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
-use datafusion::logical_expr::{Expr, LogicalPlan, MaterializedCtePlan, Subquery};
+use datafusion::logical_expr::{Expr, LogicalPlan, Subquery};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use dorsal_exec::functions::single::TOO_MANY_ROWS;
@@ -20,15 +18,16 @@ use futures::{StreamExt, TryStreamExt};
 
 use crate::cut::Cut;
 use crate::handover::HandoverPlanner;
+use crate::planning::planning;
 use crate::rules::check_none_left;
-use crate::{Host, MapSource, paced};
+use crate::{Host, MapSource, materialised, paced};
 
 pub(crate) struct Query {
     /// The optimised plan, before the cut.
     pub logical: LogicalPlan,
     pub physical: Arc<dyn ExecutionPlan>,
-    /// The scalar subqueries that ran during planning, with their values.
-    pub subqueries: Vec<(Query, ScalarValue)>,
+    /// The queries that ran during planning, each with a heading for `EXPLAIN`.
+    pub subqueries: Vec<(Query, String)>,
 }
 
 pub(crate) struct Planner<'a> {
@@ -39,12 +38,12 @@ pub(crate) struct Planner<'a> {
 
 impl Planner<'_> {
     pub async fn plan(&self, plan: &LogicalPlan) -> Result<Query> {
-        self.plan_optimised(self.state.optimize(plan)?).await
+        self.plan_optimised(planning(|| self.state.optimize(plan))?).await
     }
 
     /// Rows that are equal in the columns `together` must reach the same map call.
     pub async fn plan_map_source(&self, plan: &LogicalPlan, together: &BTreeSet<usize>) -> Result<MapSource> {
-        let (logical, _) = self.run_subqueries(self.state.optimize(plan)?).await?;
+        let (logical, _) = self.run_subqueries(planning(|| self.state.optimize(plan))?).await?;
         let cut = Cut::new(self.host.clone())?;
         let Some((mut stage, broadcasts)) = cut.whole_stage(&logical, together)? else {
             return self.start(&cut.apply(&logical)?).await.map(MapSource::Gathered);
@@ -62,26 +61,33 @@ impl Planner<'_> {
 
     async fn plan_optimised(&self, logical: LogicalPlan) -> Result<Query> {
         let (logical, subqueries) = self.run_subqueries(logical).await?;
-        let physical = self.physical(&Cut::new(self.host.clone())?.apply(&logical)?).await?;
+        let physical = self.physical(&planning(|| Cut::new(self.host.clone())?.apply(&logical))?).await?;
         Ok(Query { logical, physical, subqueries })
     }
 
     /// Runs uncorrelated scalar subqueries first and substitutes their values. As constants, the values can be sent to
-    /// subtasks and used for pruning.
-    async fn run_subqueries(
-        &self,
-        mut logical: LogicalPlan,
-    ) -> Result<(LogicalPlan, Vec<(Query, ScalarValue)>)> {
+    /// subtasks and used for pruning. The common table expressions that run once go before them.
+    async fn run_subqueries(&self, mut logical: LogicalPlan) -> Result<(LogicalPlan, Vec<(Query, String)>)> {
         let (mut subqueries, mut values) = (Vec::new(), HashMap::new());
+        while let Some(common) = materialised::next_to_run(&logical)? {
+            let query = Box::pin(self.plan_optimised(LogicalPlan::clone(&common.cte))).await?;
+            let (table, rows) = (
+                materialised::table_for(&common),
+                execute_stream(query.physical.clone(), self.task.clone())?,
+            );
+            let count = table.append(rows, self.host.resources()).await?;
+            logical = planning(|| materialised::reading(logical, &common, &table))?;
+            subqueries.push((query, format!("With: name={}, rows={count}", common.name)));
+        }
         for subquery in independent_subqueries(&logical)? {
             let query = Box::pin(self.plan_optimised(LogicalPlan::clone(&subquery.subquery))).await?;
             let value = self.value_of(&query).await?;
-            values.insert(subquery, value.clone());
-            subqueries.push((query, value));
+            subqueries.push((query, format!("Subquery: value={value}")));
+            values.insert(subquery, value);
         }
-        if !values.is_empty() {
-            logical =
-                self.state.optimizer().optimize(with_values(logical, &values)?, self.state, |_, _| {})?;
+        if !subqueries.is_empty() {
+            let known = with_values(logical, &values)?;
+            logical = planning(|| self.state.optimizer().optimize(known, self.state, |_, _| {}))?;
         }
         check_none_left(&logical)?;
         Ok((logical, subqueries))
@@ -111,13 +117,14 @@ impl Planner<'_> {
 
 /// The uncorrelated scalar subqueries in the plan's own expressions.
 fn independent_subqueries(plan: &LogicalPlan) -> Result<Vec<Subquery>> {
-    let mut found = Vec::new();
+    let (mut found, mut seen) = (Vec::new(), HashSet::new());
     plan.apply(|node| {
         node.apply_expressions(|expr| {
             expr.apply(|expr| {
                 if let Expr::ScalarSubquery(subquery) = expr
-                    && !found.contains(subquery)
-                    && is_independent(subquery)?
+                    && seen.insert(subquery.clone())
+                    && subquery.outer_ref_columns.is_empty()
+                    && materialised::stands_alone(&subquery.subquery)?
                 {
                     found.push(subquery.clone());
                 }
@@ -126,19 +133,6 @@ fn independent_subqueries(plan: &LogicalPlan) -> Result<Vec<Subquery>> {
         })
     })?;
     Ok(found)
-}
-
-fn is_independent(subquery: &Subquery) -> Result<bool> {
-    let walk = subquery.subquery.apply_with_subqueries(|node| {
-        Ok(match node {
-            LogicalPlan::TableScan(scan) if source_as_provider(&scan.source)?.is::<CteWorkTable>() => {
-                TreeNodeRecursion::Stop
-            }
-            LogicalPlan::MaterializedCte(MaterializedCtePlan::Scan(_)) => TreeNodeRecursion::Stop,
-            _ => TreeNodeRecursion::Continue,
-        })
-    })?;
-    Ok(walk != TreeNodeRecursion::Stop && subquery.outer_ref_columns.is_empty())
 }
 
 fn with_values(plan: LogicalPlan, values: &HashMap<Subquery, ScalarValue>) -> Result<LogicalPlan> {

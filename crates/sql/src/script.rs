@@ -11,10 +11,11 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::resolve::resolve_table_references;
 use datafusion::sql::sqlparser::ast::{self, ObjectType, Spanned, Statement as Sql, TableObject};
 use dorsal_error::place;
+use dorsal_exec::pace;
 
 use crate::parameters::{Parameters, Values, bind, limit_repeats, named};
-use crate::schemas::{ARGUMENTS, own_name, public_name};
-use crate::syntax::{normalise, read, search_relations};
+use crate::schemas::{ARGUMENTS, is_public, own_name, public_name};
+use crate::syntax::{balance_chains, normalise, read, search_relations};
 use crate::{Windowed, delete, show};
 
 const TABLE_FUNCTIONS: [&str; 2] = ["generate_series", "range"];
@@ -26,6 +27,7 @@ pub struct Script {
     tables: BTreeSet<String>,
     removes_from: BTreeSet<String>,
     writes: bool,
+    names_system_tables: bool,
     pub(crate) windowed: Option<Windowed>,
     /// The rows of the temporary table [`ARGUMENTS`].
     pub(crate) arguments: Option<RecordBatch>,
@@ -50,6 +52,7 @@ impl Script {
         let mut script = Self { temporary, arguments, ..Self::default() };
         let values = &limit_repeats(values);
         for statement in statements {
+            pace::pause()?;
             let mut statement = show::expand(statement)?;
             script.admit(&mut statement, values)?;
             script.push(statement)?;
@@ -77,7 +80,9 @@ impl Script {
     }
 
     fn push(&mut self, statement: Statement) -> Result<()> {
-        let named = resolve_table_references(&statement, true)?.0.into_iter().filter_map(public_name);
+        let named = resolve_table_references(&statement, true)?.0;
+        self.names_system_tables |= named.iter().any(|name| !is_public(name));
+        let named = named.into_iter().filter_map(public_name);
         let stored = |name: &String| !self.temporary.contains(name) && !TABLE_FUNCTIONS.contains(&&**name);
         let stored: Vec<_> = named.filter(stored).collect();
         self.tables.extend(stored);
@@ -109,6 +114,11 @@ impl Script {
             Some(Statement::Statement(sql)) => matches!(**sql, Sql::Query(_) | Sql::ExplainTable { .. }),
             _ => true,
         }
+    }
+
+    /// Whether the script reads `system` or `information_schema`, and none of the pool's tables.
+    pub fn only_describes_pool(&self) -> bool {
+        self.names_system_tables && self.tables.is_empty()
     }
 
     /// Whether the script changes any of the pool's tables.
@@ -209,6 +219,7 @@ fn refuse(statement: &impl ToString) -> Result<()> {
 }
 
 fn prepare(sql: &mut Sql, values: Values<'_>) -> Result<()> {
+    balance_chains(sql)?;
     bind(sql, values)?;
     normalise(sql)
 }

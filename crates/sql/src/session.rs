@@ -9,29 +9,32 @@ use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
     MemorySchemaProvider, SchemaProvider,
 };
-use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::common::{TableReference, internal_datafusion_err, plan_err};
-use datafusion::datasource::{MemTable, ViewTable};
+use datafusion::datasource::{ViewTable, source_as_provider};
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{CreateView, DdlStatement, DmlStatement, LogicalPlan, WriteOp};
+use datafusion::logical_expr::{
+    CreateMemoryTable, CreateView, DdlStatement, DmlStatement, LogicalPlan, WriteOp,
+};
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::memory::MemoryStream;
-use datafusion::physical_plan::stream::{EmptyRecordBatchStream, RecordBatchStreamAdapter};
+use datafusion::physical_plan::stream::EmptyRecordBatchStream;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{Delete, Statement as Sql};
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
+use itertools::Itertools;
 
 use crate::bind::bind;
 use crate::delete::{self, Numbered};
 use crate::explain::explain;
+use crate::planning::planning;
 use crate::query::{Planner, Query};
 use crate::schemas::{ARGUMENTS, CATALOG, INFORMATION, PUBLIC, SYSTEM, describe_table, is_public};
 use crate::tables::{InformationSchema, PublicSchema, SystemSchema, table_of};
+use crate::temporary::TemporaryTable;
 use crate::{Host, MapSource, Script, map_source};
 
 pub(crate) struct Session {
@@ -40,8 +43,6 @@ pub(crate) struct Session {
     numbered: Arc<Numbered>,
     /// Holds the job's memory pool.
     task: Arc<TaskContext>,
-    /// Accounts for the rows of all temporary tables.
-    temporary: MemoryReservation,
 }
 
 impl Session {
@@ -64,13 +65,11 @@ impl Session {
         catalog.register_schema(Numbered::SCHEMA, numbered.clone())?;
         catalogs.register_catalog(CATALOG.into(), Arc::new(catalog));
         state.register_catalog_list(Arc::new(catalogs));
-        let temporary = MemoryConsumer::new("temporary tables").register(task.memory_pool());
-        Ok(Self { context: SessionContext::new_with_state(state), host, numbered, task, temporary })
+        Ok(Self { context: SessionContext::new_with_state(state), host, numbered, task })
     }
 
     pub async fn run(self, script: Script) -> Result<SendableRecordBatchStream> {
-        let rows = self.execute(self.run_all_but_last(script).await?).await?;
-        Ok(self.outlive(rows))
+        self.execute(self.run_all_but_last(script).await?).await
     }
 
     pub async fn run_map_source(self, script: Script, keep_together: &[String]) -> Result<MapSource> {
@@ -82,10 +81,7 @@ impl Session {
             plan = map_source::in_stored_order(plan)?;
         }
         let planner = Planner { state: &state, host: &self.host, task: &self.task };
-        Ok(match planner.plan_map_source(&plan, &together).await? {
-            MapSource::Gathered(rows) => MapSource::Gathered(self.outlive(rows)),
-            spread => spread,
-        })
+        planner.plan_map_source(&plan, &together).await
     }
 
     async fn run_all_but_last(&self, script: Script) -> Result<Statement> {
@@ -96,15 +92,6 @@ impl Session {
             while rows.try_next().await?.is_some() {}
         }
         Ok(last)
-    }
-
-    /// Keeps the session, and so the memory reservation of its temporary tables, alive until `rows` is dropped.
-    fn outlive(self, rows: SendableRecordBatchStream) -> SendableRecordBatchStream {
-        let schema = rows.schema();
-        let rows = rows.inspect(move |_| {
-            let _session = &self;
-        });
-        Box::pin(RecordBatchStreamAdapter::new(schema, rows))
     }
 
     async fn execute(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
@@ -134,26 +121,30 @@ impl Session {
 
     /// An `INSERT`, or a statement that makes or drops something temporary.
     async fn change(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
-        let mut plan = bind(&self.context.state(), statement).await?;
-        match &mut plan {
+        let plan = bind(&self.context.state(), statement).await?;
+        match &plan {
             LogicalPlan::Dml(DmlStatement { table_name, op: WriteOp::Insert(how), input, .. })
                 if self.is_stored(table_name)? =>
             {
                 let (table, rows) = (table_name.table(), self.query(LogicalPlan::clone(input)).await?);
-                return count(match how {
+                count(match how {
                     InsertOp::Overwrite => self.host.overwrite(table, rows).await?,
                     _ => self.host.insert(table, rows).await?,
-                });
+                })
             }
-            LogicalPlan::Dml(insert) => insert.input = self.hold(&insert.input).await?,
-            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => {
-                self.check_free(&table.name)?;
-                table.input = self.hold(&table.input).await?;
+            LogicalPlan::Dml(DmlStatement { table_name, target, input, .. }) => {
+                let target = source_as_provider(target)?;
+                let Some(table) = target.downcast_ref::<TemporaryTable>() else {
+                    return plan_err!("{table_name} is not a table, so it takes no rows");
+                };
+                count(
+                    table.append(self.query(LogicalPlan::clone(input)).await?, self.host.resources()).await?,
+                )
             }
-            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => return self.create_view(view),
-            _ => {}
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => self.create_table(table).await,
+            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => self.create_view(view),
+            _ => self.query(plan).await,
         }
-        self.query(plan).await
     }
 
     /// Stores the view's plan as it was bound. DataFusion's own `CREATE VIEW` would coerce types before Dorsal's rules
@@ -161,18 +152,20 @@ impl Session {
     fn create_view(&self, view: &CreateView) -> Result<SendableRecordBatchStream> {
         let (name, state) = (&view.name, self.context.state());
         self.check_free(name)?;
-        state.analyzer().execute_and_check(
-            LogicalPlan::clone(&view.input),
-            state.config_options(),
-            |_, _| {},
-        )?;
+        planning(|| {
+            state.analyzer().execute_and_check(
+                LogicalPlan::clone(&view.input),
+                state.config_options(),
+                |_, _| {},
+            )
+        })?;
         if self.context.table_exist(name.clone())? && !view.or_replace {
             return plan_err!("{name} exists already; write CREATE OR REPLACE");
         }
         self.context.deregister_table(name.clone())?;
         self.context
             .register_table(name.clone(), Arc::new(ViewTable::new(LogicalPlan::clone(&view.input), None)))?;
-        Ok(Box::pin(EmptyRecordBatchStream::new(Arc::new(Schema::empty()))))
+        Ok(no_rows())
     }
 
     async fn delete(&self, delete: &Delete) -> Result<SendableRecordBatchStream> {
@@ -189,34 +182,38 @@ impl Session {
         )
     }
 
-    /// Plans and starts `plan`. A plan that creates or drops a temporary table takes effect immediately.
+    /// Plans and starts `plan`. A plan that drops a temporary table or view takes effect immediately.
     async fn query(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
         let (state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
         let query = Planner { state: &state, host: &self.host, task: &self.task }.plan(&plan).await?;
         execute_stream(query.physical, self.task.clone())
     }
 
-    /// Runs a temporary table's source, charges the rows to the job's memory, and returns a scan of them. DataFusion
-    /// would collect the rows without accounting for their memory.
-    async fn hold(&self, source: &LogicalPlan) -> Result<Arc<LogicalPlan>> {
-        let mut rows = self.query(source.clone()).await?;
-        let mut batches = Vec::new();
-        while let Some(batch) = rows.try_next().await? {
-            self.temporary.try_grow(get_record_batch_memory_size(&batch))?;
-            batches.push(batch);
+    async fn create_table(&self, table: &CreateMemoryTable) -> Result<SendableRecordBatchStream> {
+        let CreateMemoryTable { name, input, if_not_exists, or_replace, column_defaults, .. } = table;
+        self.check_free(name)?;
+        match (self.context.table_exist(name.clone())?, if_not_exists, or_replace) {
+            (_, true, true) => return plan_err!("write OR REPLACE or IF NOT EXISTS, and not both"),
+            (true, true, _) => return Ok(no_rows()),
+            (true, _, false) => return plan_err!("{name} exists already; write CREATE OR REPLACE"),
+            _ => {}
         }
+        let rows = self.query(LogicalPlan::clone(input)).await?;
         // Keep the declared nullability: the optimiser may prove that a column has no NULL, but a later INSERT may add
         // NULLs.
-        let declared = source.schema().fields().iter().map(|field| field.is_nullable());
-        let fields = rows
-            .schema()
-            .fields()
-            .iter()
-            .zip(declared)
-            .map(|(field, nullable)| Field::clone(field).with_nullable(nullable || field.is_nullable()))
-            .collect::<Vec<_>>();
-        let table = MemTable::try_new(Arc::new(Schema::new(fields)), vec![batches])?;
-        Ok(Arc::new(self.context.read_table(Arc::new(table))?.into_unoptimized_plan()))
+        let (given, declared) = (rows.schema(), input.schema().fields());
+        let fields = given.fields().iter().zip(declared).map(|(given, declared)| {
+            Field::clone(given).with_nullable(given.is_nullable() || declared.is_nullable())
+        });
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        if let Some(column) = schema.fields().iter().map(|field| field.name()).duplicates().next() {
+            return plan_err!("{name} would have two columns named {column}; rename one with AS");
+        }
+        let table = TemporaryTable::new(schema, column_defaults.clone());
+        table.append(rows, self.host.resources()).await?;
+        self.context.deregister_table(name.clone())?;
+        self.context.register_table(name.clone(), Arc::new(table))?;
+        Ok(no_rows())
     }
 
     fn is_stored(&self, table: &TableReference) -> Result<bool> {
@@ -229,6 +226,10 @@ impl Session {
         }
         Ok(())
     }
+}
+
+fn no_rows() -> SendableRecordBatchStream {
+    Box::pin(EmptyRecordBatchStream::new(Arc::new(Schema::empty())))
 }
 
 fn count(rows: u64) -> Result<SendableRecordBatchStream> {

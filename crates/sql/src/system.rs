@@ -66,6 +66,10 @@ impl SystemTable {
                 ("subtasks_completed", Int64),
                 ("subtasks_retried", Int64),
                 ("is_self", Boolean),
+                ("queued_seconds", Float64),
+                ("memory_bytes", Int64),
+                ("peak_memory_bytes", Int64),
+                ("spilled_bytes", Int64),
             ],
             Self::Replicas => vec![
                 ("table_name", Utf8),

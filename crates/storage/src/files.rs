@@ -89,6 +89,12 @@ impl Files {
         self.set_aside.read().clone()
     }
 
+    /// The bytes that ordinary writes may still take.
+    pub fn ordinary_room(&self) -> Result<u64> {
+        let space = self.disk.space()?;
+        Ok(space.free_bytes.saturating_sub(Room::Ordinary.must_leave(space)))
+    }
+
     pub fn check_room(&self, bytes: u64, room: Room) -> Result<()> {
         let (space, needed) =
             (self.disk.space()?, bytes.saturating_add(self.bytes_being_written.load(Ordering::Relaxed)));

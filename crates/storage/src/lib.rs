@@ -50,7 +50,10 @@ pub use merge_policy::{MergePolicy, SegmentSize};
 pub use partitions::{Partition, Partitions};
 pub use record::{Commit, Ending, Outcome, Record, SealedRecord};
 pub use scalars::scalar_at;
-pub use segment::{BATCH_ROWS, DecodedColumn, Draft, MAX_SEGMENT_ROWS, Position, Segment, decode_column};
+pub use segment::{
+    BATCH_ROWS, DecodedColumn, Draft, Encoder, MAX_SEGMENT_ROWS, Position, Segment, decode_column,
+    decode_rows,
+};
 pub use statistics::ColumnStats;
 pub use stream::{Append, EventClock, StoredStream, StreamBatch, StreamChange, StreamDefinition, StreamStep};
 pub use volume::Volume;

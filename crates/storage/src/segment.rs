@@ -3,18 +3,20 @@
 //! Encoding and decoding go a batch at a time and await the caller's `pause` after each, so that
 //! neither holds a thread for long.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, MutableArrayData, RecordBatch, make_array};
 use arrow::compute::{interleave, interleave_record_batch};
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Schema, SchemaRef};
 use bytes::Bytes;
 use dorsal_model::PartitionKey;
-use dorsal_vector::{CHUNK_ROWS, Vector, canonical_nans};
+use dorsal_vector::{CHUNK_BYTES, CHUNK_ROWS, Vector, canonical_nans, ipc};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, Encoding};
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::properties::{DEFAULT_WRITE_BATCH_SIZE, EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
 use serde::{Deserialize, Serialize};
 
@@ -87,26 +89,28 @@ impl Draft {
         let keys: Vec<_> = keys.collect();
         let order = order(self.rows.len(), keys.into_iter().map(|key| self.gather(key)), pause).await?;
 
-        let mut writer = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties(schema)))?;
-        let (mut columns, mut plain_bytes) = (vec![ColumnStats::default(); schema.fields().len()], 0);
         let batches: Vec<_> = self.batches.iter().collect();
-        for places in order.chunks(BATCH_ROWS) {
-            let positions: Vec<_> = places.iter().map(|&place| self.rows[place as usize]).collect();
-            let rows = interleave_record_batch(&batches, &positions)?;
-            for (statistics, values) in columns.iter_mut().zip(rows.columns()) {
-                statistics.include(values);
-                plain_bytes += values.to_data().get_slice_memory_size()? as u64;
-            }
-            writer.write(&rows)?;
+        let (bytes, rows) = (
+            batches.iter().copied().map(ipc::size).sum::<Result<usize, _>>()?,
+            batches.iter().map(|batch| batch.num_rows()).sum::<usize>(),
+        );
+        let mut encoder = Encoder::new(schema, bytes / rows)?;
+        for places in order.chunks(rows_per_step(bytes / rows).min(BATCH_ROWS)) {
+            let rows = match *places {
+                // A single row may be huge, so it is not copied.
+                [only] => {
+                    let (batch, row) = self.rows[only as usize];
+                    batches[batch].slice(row, 1)
+                }
+                _ => {
+                    let positions: Vec<_> = places.iter().map(|&place| self.rows[place as usize]).collect();
+                    interleave_record_batch(&batches, &positions)?
+                }
+            };
+            encoder.write(&rows)?;
             pause().await;
         }
-        columns.iter_mut().for_each(ColumnStats::drop_long_range);
-        let content = Bytes::from(writer.into_inner()?);
-        let (file, rows) = (StoredFile::new(id, &content), self.rows.len() as u64);
-        Ok((
-            Segment { file, partition: self.partition, rows, plain_bytes, columns, rewritten_from: None },
-            content,
-        ))
+        encoder.finish(id, self.partition)
     }
 
     fn gather(&self, column: usize) -> Result<ArrayRef> {
@@ -115,10 +119,63 @@ impl Draft {
     }
 }
 
+/// How many rows of this size to handle at once.
+fn rows_per_step(row_bytes: usize) -> usize {
+    (CHUNK_BYTES / 4 / row_bytes.max(1)).clamp(1, CHUNK_ROWS)
+}
+
+/// Builds a segment from rows that are already in the table's order. It holds only their encoded form.
+pub struct Encoder {
+    writer: ArrowWriter<Vec<u8>>,
+    columns: Vec<ColumnStats>,
+    rows: u64,
+    plain_bytes: u64,
+}
+
+impl Encoder {
+    /// `row_bytes` is the average size of a row.
+    pub fn new(schema: &SchemaRef, row_bytes: usize) -> Result<Self> {
+        let writer = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties(schema, row_bytes)))?;
+        Ok(Self {
+            writer,
+            columns: vec![ColumnStats::default(); schema.fields().len()],
+            rows: 0,
+            plain_bytes: 0,
+        })
+    }
+
+    pub fn write(&mut self, rows: &RecordBatch) -> Result<()> {
+        for (statistics, values) in self.columns.iter_mut().zip(rows.columns()) {
+            statistics.include(values);
+            self.plain_bytes += values.to_data().get_slice_memory_size()? as u64;
+        }
+        self.rows += rows.num_rows() as u64;
+        Ok(self.writer.write(rows)?)
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.writer.memory_size() + self.writer.bytes_written()
+    }
+
+    /// There must be at least one row.
+    pub fn finish(self, id: FileId, partition: PartitionKey) -> Result<(Segment, Bytes)> {
+        let Self { writer, mut columns, rows, plain_bytes } = self;
+        columns.iter_mut().for_each(ColumnStats::drop_long_range);
+        let content = Bytes::from(writer.into_inner()?);
+        let file = StoredFile::new(id, &content);
+        Ok((Segment { file, partition, rows, plain_bytes, columns, rewritten_from: None }, content))
+    }
+}
+
 /// Integers and times use delta encoding, which is smaller and faster than a dictionary. Parquet's statistics are off,
 /// because the commit log already holds statistics for each segment.
-fn properties(schema: &Schema) -> WriterProperties {
+///
+/// The writer checks a page's size only between its batches, so wide rows get shorter batches. A dictionary would only
+/// be one more copy of a huge value.
+fn properties(schema: &Schema, row_bytes: usize) -> WriterProperties {
     let all = WriterProperties::builder()
+        .set_write_batch_size(rows_per_step(row_bytes).min(DEFAULT_WRITE_BATCH_SIZE))
+        .set_dictionary_enabled(row_bytes < CHUNK_BYTES)
         .set_compression(Compression::ZSTD(Default::default()))
         .set_statistics_enabled(EnabledStatistics::None);
     let counted = schema
@@ -148,6 +205,26 @@ pub async fn decode_column<P: Future<Output = ()>>(
         pause().await;
     }
     Ok(pieces.into())
+}
+
+/// Decodes some rows of some columns a few rows at a time, for a segment that is too large to decode whole. Each item has
+/// the columns in the order given. `row_bytes` is the average size of the segment's rows.
+pub fn decode_rows(
+    content: Bytes,
+    columns: &[usize],
+    rows: Range<usize>,
+    row_bytes: usize,
+) -> Result<impl Iterator<Item = Result<Vec<Vector>>> + Send + use<>> {
+    let file = ParquetRecordBatchReaderBuilder::try_new(content)?;
+    let only = ProjectionMask::roots(file.parquet_schema(), columns.iter().copied());
+    // The reader gives each column once, in the file's order.
+    let read: BTreeSet<_> = columns.iter().collect();
+    let places: Vec<_> = columns.iter().map(|column| read.range::<&usize, _>(..column).count()).collect();
+    let file = file.with_projection(only).with_offset(rows.start).with_limit(rows.len());
+    Ok(file.with_batch_size(rows_per_step(row_bytes)).build()?.map(move |batch| {
+        let batch = batch?;
+        places.iter().map(|&place| Ok(canonical_nans(batch.column(place))?.into())).collect()
+    }))
 }
 
 /// Copies the values into buffers of the exact size. The Parquet reader's buffers grow by doubling, and shrinking a

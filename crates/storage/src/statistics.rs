@@ -46,7 +46,8 @@ fn extremes(column: &dyn Array) -> Vec<Scalar<'_>> {
         return [min_string(texts), max_string(texts)]
             .into_iter()
             .flatten()
-            .map(|text| Scalar::Text(text.into()))
+            // The start of a long text is enough to show that it is too long, and orders the same among short texts.
+            .map(|text| Scalar::Text(text[..text.ceil_char_boundary(MAX_STATISTIC_BYTES + 1)].into()))
             .collect();
     }
     if let Some(ordinals) = ordinals(column).filter(|_| column.null_count() == 0)

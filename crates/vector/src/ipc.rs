@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, OffsetSizeTrait, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::Buffer;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use bytes::Bytes;
+
+use crate::sizes::size_of_values;
 
 pub fn encode(schema: &Schema, batches: &[RecordBatch]) -> Result<Bytes, ArrowError> {
     let mut writer = StreamWriter::try_new(Vec::new(), schema)?;
@@ -40,32 +42,7 @@ pub fn decode(bytes: Bytes) -> Result<(SchemaRef, Vec<RecordBatch>), ArrowError>
 
 /// The size of the batch's own rows, not of the larger buffers that it may be a slice of.
 pub fn size(batch: &RecordBatch) -> Result<usize, ArrowError> {
-    batch.columns().iter().map(|column| size_of_values(column)).sum()
-}
-
-/// Arrow's own count has all the items of a list's parent, and all the texts of a view's.
-fn size_of_values(values: &dyn Array) -> Result<usize, ArrowError> {
-    const VIEW_BYTES: usize = size_of::<u128>();
-    fn of_lists<O: OffsetSizeTrait>(offsets: &[O], items: &dyn Array) -> Result<usize, ArrowError> {
-        let [first, last] = [0, offsets.len() - 1].map(|at| offsets[at].as_usize());
-        Ok(size_of_val(offsets) + size_of_values(&items.slice(first, last - first))?)
-    }
-    match values.data_type() {
-        DataType::Utf8View => {
-            Ok(values.len() * VIEW_BYTES + values.as_string_view().total_buffer_bytes_used())
-        }
-        DataType::BinaryView => {
-            Ok(values.len() * VIEW_BYTES + values.as_binary_view().total_buffer_bytes_used())
-        }
-        DataType::List(_) => of_lists(values.as_list::<i32>().offsets(), values.as_list::<i32>().values()),
-        DataType::LargeList(_) => {
-            of_lists(values.as_list::<i64>().offsets(), values.as_list::<i64>().values())
-        }
-        DataType::Map(..) => of_lists(values.as_map().offsets(), values.as_map().entries()),
-        DataType::FixedSizeList(..) => size_of_values(values.as_fixed_size_list().values()),
-        DataType::Struct(_) => values.as_struct().columns().iter().map(|field| size_of_values(field)).sum(),
-        _ => values.to_data().get_slice_memory_size(),
-    }
+    Ok(batch.columns().iter().map(|column| size_of_values(column)).sum())
 }
 
 /// Slices of the batch, in order, each of at most `most_bytes` or else of one row.

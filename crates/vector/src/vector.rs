@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, UInt32Array, new_empty_array,
+    new_null_array,
 };
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::compute::{FilterPredicate, concat, take};
 use arrow::datatypes::{DataType, UInt32Type};
 
-use crate::Result;
+use crate::sizes::{fixed_size, size_of_values, value_sizes};
 use crate::texts::ShortTexts;
+use crate::{CHUNK_BYTES, Result};
 
 /// Which value each row has.
 #[derive(Clone, Debug, PartialEq)]
@@ -123,14 +125,43 @@ impl Vector {
 
     /// The bytes of its own rows, not of the larger buffers that it may be a slice of.
     pub fn bytes(&self) -> usize {
-        let values = match self.data_type().primitive_width() {
-            Some(width) => width * self.values.len(),
-            None => self.values.to_data().get_slice_memory_size().unwrap_or_default(),
-        };
+        let values = size_of_values(&self.values);
         match &self.index {
             Index::Flat => values,
             Index::Runs(index) | Index::Codes(index) => values + index.inner().len(),
         }
+    }
+
+    /// About the size of [`Self::flat`]. For a few values with many rows, it assumes that every row has the largest.
+    pub fn flat_bytes(&self) -> usize {
+        let (rows, values) = (self.rows(), self.values.len());
+        match &self.index {
+            _ if let Some(bytes) = fixed_size(self.data_type()) => bytes * rows,
+            Index::Flat => size_of_values(&self.values),
+            Index::Codes(codes) if values * 4 > rows => {
+                codes.iter().map(|&code| code as usize).map(value_sizes(&self.values)).sum::<usize>()
+                    + rows * 4
+            }
+            _ => ((0..values).map(value_sizes(&self.values)).max().unwrap_or(0) + 4) * rows,
+        }
+    }
+
+    /// The size of each row's value.
+    pub(crate) fn row_bytes(&self) -> Vec<usize> {
+        let size = value_sizes(&self.values);
+        match &self.index {
+            Index::Codes(codes) => codes.iter().map(|&code| size(code as usize)).collect(),
+            index => index.spread((0..self.values.len()).map(size).collect()),
+        }
+    }
+
+    /// Whether each stored value of this condition is true. There is one bit per encoded value, not per row.
+    pub fn truth(&self) -> BooleanBuffer {
+        let Some(values) = self.values.as_boolean_opt() else {
+            // A bare NULL has the type `Null`, not `Boolean`.
+            return BooleanBuffer::new_unset(self.values.len());
+        };
+        values.nulls().map_or_else(|| values.values().clone(), |nulls| values.values() & nulls.inner())
     }
 
     /// A value for each row.
@@ -217,10 +248,37 @@ impl Vector {
         Self::coded(self.values.clone(), codes)
     }
 
-    /// Keeps the codes only if there are far fewer values than rows.
+    /// The rows at `positions`, and NULL where a position is NULL. The value stored under such a position must still be
+    /// one of the rows.
+    pub fn take_or_null(&self, positions: &UInt32Array) -> Result<Self> {
+        let Some(nulls) = positions.nulls() else { return self.take(positions) };
+        if self.index == Index::Flat && fixed_size(self.data_type()).is_some() {
+            return take(&self.values, positions, None).map(Self::from);
+        }
+        let taken = self.take(&UInt32Array::new(positions.values().clone(), None))?;
+        let (count, null) = (taken.values.len() as u32, new_null_array(self.data_type(), 1));
+        let mut codes = taken.index.spread((0..count).collect());
+        (!nulls.inner()).set_indices().for_each(|row| codes[row] = count);
+        Self::coded(concat(&[&taken.values, &null])?, codes.into())
+    }
+
+    /// A slice that no longer refers to a dictionary with far more values than it has rows.
+    pub(crate) fn compact_slice(&self, rows: Range<usize>) -> Result<Self> {
+        match self.slice(rows) {
+            Self { values, index: Index::Codes(codes), .. } => Self::coded(values, codes),
+            other => Ok(other),
+        }
+    }
+
+    /// Keeps the codes if there are far fewer values than rows, or if repeats would make the flat values very large.
     fn coded(values: ArrayRef, codes: ScalarBuffer<u32>) -> Result<Self> {
         let coded = Self::new(values, Index::Codes(codes));
-        match coded.values.len() * 4 <= coded.rows() {
+        let is_large = || {
+            fixed_size(coded.data_type()).is_none()
+                && coded.rows() > 1
+                && (2 * CHUNK_BYTES < coded.flat_bytes())
+        };
+        match coded.values.len() * 4 <= coded.rows() || is_large() {
             true => Ok(coded),
             false => coded.flat().map(Self::from),
         }

@@ -35,8 +35,9 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
     schema.rule("spec.users.[]", "has(self.user) != has(self.group)", "needs exactly one of user and group");
     schema.rule(
         "spec.users.[]",
-        "has(self.maxPriority) || has(self.maxParallelism)",
-        "needs maxPriority or maxParallelism",
+        "has(self.maxPriority) || has(self.maxParallelism) || has(self.maxRunningQueries) || has(self.maxMemory) \
+         || has(self.queryTimeoutSeconds)",
+        "needs maxPriority, maxParallelism, maxRunningQueries, maxMemory or queryTimeoutSeconds",
     );
     schema.set("spec.certificateHosts.[]", json!({"pattern": HOST_PATTERN, "maxLength": 253}));
 
@@ -56,6 +57,14 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
                 "memory is too small; write its unit as in 512Mi or 2Gi, since m means a thousandth of a byte",
             );
         }
+    }
+    for size in ["spec.users.[].maxMemory", "spec.scheduler.maxSpill"] {
+        schema.set(size, quantity.clone());
+        schema.rule(
+            size,
+            "!quantity(string(self)).isLessThan(quantity('16Mi'))",
+            "must be 16Mi or more; give a unit, as in 512Mi",
+        );
     }
     schema.set("spec.storage.size", quantity);
     schema.rule(

@@ -119,7 +119,7 @@ impl<'a> Pass<'a> {
             .filter(|member| member.duty == Duty::Leaving)
             .for_each(|leaving| _ = loads.remove(&*leaving.name));
         let limit = view.pool.as_ref().map(|pool| {
-            let chosen = pool.spec.scheduler.and_then(|scheduler| scheduler.max_running_jobs);
+            let chosen = pool.spec.scheduler.as_ref().and_then(|scheduler| scheduler.max_running_jobs);
             chosen.unwrap_or(pool.spec.workers * DEFAULT_JOBS_PER_WORKER) as usize
         });
         let mut capacity = Capacity::new(limit.unwrap_or_default());

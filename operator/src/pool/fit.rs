@@ -4,6 +4,7 @@
 //! that a corrected spec takes effect. Any other claim is kept, and the pool's status says how it differs from the
 //! spec.
 
+use dorsal_crds::quantity::bytes;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
@@ -154,20 +155,6 @@ pub fn awaits_a_pod_since(claim: &Claim) -> Option<Timestamp> {
 pub fn resize_error(claim: &Claim) -> Option<&str> {
     let conditions = claim.status.as_ref()?.conditions.as_ref()?;
     conditions.iter().find(|c| c.type_.ends_with("ResizeError") && c.status == "True")?.message.as_deref()
-}
-
-fn bytes(Quantity(text): &Quantity) -> Option<u64> {
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let unit = &text[number.len()..];
-    let power = ["", "K", "M", "G", "T", "P", "E"]
-        .iter()
-        .position(|prefix| unit.trim_end_matches('i').to_uppercase() == *prefix)?;
-    let scale = if unit == "m" {
-        0.001
-    } else {
-        if unit.ends_with('i') { 1024_f64 } else { 1000.0 }.powi(power as i32)
-    };
-    Some((number.parse::<f64>().ok()? * scale).round() as u64)
 }
 
 #[cfg(test)]

@@ -141,12 +141,18 @@ fn container(pool: &WorkerPool, all: &Workers) -> Value {
     for (name, value) in [("DORSAL_LOG_LEVEL", &all.log_level), ("DORSAL_LOG_FORMAT", &all.log_format)] {
         env.extend(value.as_ref().map(|value| json!({"name": name, "value": value})));
     }
-    let scheduler = pool.spec.scheduler.unwrap_or_default();
+    let scheduler = pool.spec.scheduler.clone().unwrap_or_default();
     if let Some(threads) = scheduler.threads {
         env.push(json!({"name": "DORSAL_THREADS", "value": threads.to_string()}));
     }
     if scheduler.lend_idle_threads == Some(true) {
         env.push(json!({"name": "DORSAL_LEND_IDLE_THREADS", "value": "true"}));
+    }
+    if scheduler.shares_by_user() {
+        env.push(json!({"name": "DORSAL_SHARE_BY_USER", "value": "true"}));
+    }
+    if let Some(bytes) = scheduler.max_spill_bytes() {
+        env.push(json!({"name": "DORSAL_MAX_SPILL_BYTES", "value": bytes.to_string()}));
     }
     env.extend(sources::variable(pool));
     env.push(json!({"name": "DORSAL_SESSION_POLICY", "value": all.session_policy}));

@@ -53,10 +53,9 @@ impl Reviewer {
         }
         let rights = Right::ALL.into_iter().filter(|right| !withheld.contains(right)).collect();
         let (name, groups) = (user.username.unwrap_or_default(), user.groups.unwrap_or_default());
-        Ok((
-            Caller { cap: users::cap(&pool?.spec.users.unwrap_or_default(), &name, &groups), name, rights },
-            expiry,
-        ))
+        let caps = pool?.spec.users.unwrap_or_default();
+        let (cap, limits) = (users::cap(&caps, &name, &groups), users::limits(&caps, &name, &groups));
+        Ok((Caller { name, rights, cap, limits }, expiry))
     }
 
     async fn account(&self, token: &str) -> Result<UserInfo, Denial> {

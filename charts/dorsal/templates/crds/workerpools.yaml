@@ -697,6 +697,24 @@ spec:
                     maximum: 10000
                     minimum: 1
                     type: integer
+                  maxSpill:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: The most that jobs may spill to each worker's volume at once, such as 20Gi. They never take more than half of the volume's free space. Changing it replaces the pods.
+                    maxLength: 32
+                    minimum: 0
+                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be 16Mi or more; give a unit, as in 512Mi
+                      rule: '!quantity(string(self)).isLessThan(quantity(''16Mi''))'
+                  shareBy:
+                    description: 'Who gets equal shares of the threads within one priority: each Job or query, or each User, however many they run. All Jobs count as one user. Changing it replaces the pods. Defaults to Job.'
+                    enum:
+                    - Job
+                    - User
+                    type: string
                   threads:
                     description: The threads that run subtasks on each worker. By default there is one for each core of its CPU limit or its node, but no more than one for each 256Mi of its memory.
                     format: int64
@@ -927,7 +945,7 @@ spec:
                   type: object
                 type: array
               users:
-                description: Caps on the priority and parallelism of users' queries, Jobs and ScheduledJobs. A value set for a user outranks those for their groups, of which the lowest holds. Others have no cap.
+                description: Limits on what users may ask for and use. A value set for a user outranks those for their groups, of which the lowest holds. Others have no cap.
                 items:
                   properties:
                     group:
@@ -935,6 +953,18 @@ spec:
                       maxLength: 512
                       minLength: 1
                       type: string
+                    maxMemory:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: The memory that each one's queries and uploads may reserve together on each worker, such as 512Mi. Beyond it they spill, or fail if they cannot. It must be 16Mi or more.
+                      maxLength: 32
+                      minimum: 0
+                      pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be 16Mi or more; give a unit, as in 512Mi
+                        rule: '!quantity(string(self)).isLessThan(quantity(''16Mi''))'
                     maxParallelism:
                       description: The highest parallelism that they may ask for.
                       format: int64
@@ -947,6 +977,18 @@ spec:
                       maximum: 9
                       minimum: 0
                       type: integer
+                    maxRunningQueries:
+                      description: How many queries each of them may have running in the pool. Further queries wait as Queued.
+                      format: int64
+                      maximum: 10000
+                      minimum: 1
+                      type: integer
+                    queryTimeoutSeconds:
+                      description: How long one of their queries may run, in seconds. Time in the queue does not count.
+                      format: int64
+                      maximum: 86400
+                      minimum: 1
+                      type: integer
                     user:
                       description: A Kubernetes user, such as system:serviceaccount:research:intern.
                       maxLength: 512
@@ -956,8 +998,8 @@ spec:
                   x-kubernetes-validations:
                   - message: needs exactly one of user and group
                     rule: has(self.user) != has(self.group)
-                  - message: needs maxPriority or maxParallelism
-                    rule: has(self.maxPriority) || has(self.maxParallelism)
+                  - message: needs maxPriority, maxParallelism, maxRunningQueries, maxMemory or queryTimeoutSeconds
+                    rule: has(self.maxPriority) || has(self.maxParallelism) || has(self.maxRunningQueries) || has(self.maxMemory) || has(self.queryTimeoutSeconds)
                 maxItems: 256
                 type: array
               workers:

@@ -7,7 +7,7 @@ use arrow::datatypes::{Field, Schema};
 use datafusion::error::Result;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupClustering;
-use dorsal_vector::{Chunk, Index, Joint};
+use dorsal_vector::{Joint, Vector};
 
 use crate::formula::Formulas;
 use crate::groups::Groups;
@@ -16,27 +16,26 @@ use crate::groups::Groups;
 const USEFUL_RUN: usize = 3;
 
 pub(super) struct Grouping {
-    keys: Formulas,
     /// The keys seen so far. `None` if there is no `GROUP BY`.
     known: Option<Box<dyn GroupValues>>,
     pub total: usize,
 }
 
 impl Grouping {
-    pub fn new(keys: Formulas) -> Result<Self> {
+    pub fn new(keys: &Formulas) -> Result<Self> {
         let fields: Vec<_> = keys.iter().map(|key| Field::new("", key.data_type.clone(), true)).collect();
         let known = (!keys.is_empty())
             .then(|| new_group_values(Arc::new(Schema::new(fields)), &GroupClustering::None));
-        Ok(Self { keys, known: known.transpose()?, total: 0 })
+        Ok(Self { known: known.transpose()?, total: 0 })
     }
 
-    pub fn assign(&mut self, chunk: &Chunk) -> Result<Groups> {
+    pub fn assign(&mut self, keys: Vec<Vector>, rows: usize) -> Result<Groups> {
         let Some(known) = &mut self.known else {
             self.total = 1;
-            return Ok(Groups::new(Index::Runs(vec![chunk.rows as u32].into()), vec![0], 1));
+            return Ok(Groups::one(0, rows));
         };
-        let keys = self.keys.evaluate(chunk)?.into_iter().map(|key| key.with_runs_of(USEFUL_RUN));
-        let joint = Joint::of(&keys.collect::<Result<Vec<_>, _>>()?, chunk.rows)?;
+        let keys = keys.into_iter().map(|key| key.with_runs_of(USEFUL_RUN));
+        let joint = Joint::of(&keys.collect::<Result<Vec<_>, _>>()?, rows)?;
         let ((values, positions), mut ids) = (joint.used()?, Vec::new());
         known.intern(&values, &mut ids)?;
         if let Some(positions) = positions {

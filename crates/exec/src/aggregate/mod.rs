@@ -1,76 +1,56 @@
 //! Hash aggregation. It looks up the group once per run or dictionary code, instead of once per row.
+//!
+//! When the table is full, a partial aggregate outputs its states and starts again. Any other aggregate deals its states
+//! into partitions by their keys, and then merges one partition at a time.
 
+mod call;
 mod grouping;
+mod table;
 
 use std::sync::Arc;
 
-use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::FieldRef;
 use datafusion::common::internal_err;
 use datafusion::error::Result;
-use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{EmitTo, Expr};
-use dorsal_vector::{Chunk, Vector};
+use datafusion::logical_expr::Expr;
+use dorsal_vector::Chunk;
 use futures::TryStreamExt;
 
-use self::grouping::Grouping;
-use crate::formula::{Formula, Formulas, truth};
-use crate::functions::Function;
-use crate::operator::{Operator, Run, generate};
-use crate::term::scope;
+pub(crate) use self::call::{Call, Filtered};
+use self::table::Table;
+use crate::chunks::{Output, generate};
+use crate::formula::Formulas;
+use crate::operator::{Operator, Run};
+use crate::spill::{MOST_DEPTH, Partitioner, Resources, Spooled};
 use crate::{Chunks, Pipeline, Term};
 
-/// An aggregate function with its inputs.
-pub(crate) struct Call {
-    pub function: Function,
-    pub inputs: Filtered,
-}
-
-/// A call's arguments and its `FILTER`.
-pub(crate) struct Filtered {
-    arguments: Formulas,
-    filter: Option<Formula>,
-}
-
-impl Call {
-    pub fn new(call: &AggregateFunction, is_grouped: bool, fields: &[FieldRef]) -> Result<Self> {
-        let (_, schema) = scope(&Expr::AggregateFunction(call.clone()), fields)?;
-        let function = Function::new(call, is_grouped, &schema)?;
-        Ok(Self { inputs: Filtered::new(&function.inputs, call.params.filter.as_deref(), fields)?, function })
-    }
-}
-
-impl Filtered {
-    pub fn new(arguments: &[Expr], filter: Option<&Expr>, fields: &[FieldRef]) -> Result<Self> {
-        let filter = filter.map(|filter| Formula::condition(filter, fields)).transpose()?;
-        Ok(Self { arguments: Formulas::of(arguments, fields)?, filter })
-    }
-
-    /// Returns the arguments, and a mask of the rows that pass the `FILTER` (`None` if all pass).
-    pub fn evaluate(&self, chunk: &Chunk) -> Result<(Vec<Vector>, Option<BooleanBuffer>)> {
-        let Some(filter) = &self.filter else { return Ok((self.arguments.evaluate(chunk)?, None)) };
-        let condition = filter.evaluate(chunk)?;
-        let counted = condition.index().spread_bits(truth(&condition));
-        // A filtered-out row must not fail the query. After an error, replace each such row with a row that passes the
-        // filter, and try again.
-        let arguments = self.arguments.evaluate(chunk).or_else(|_| {
-            let Some(first) = counted.set_indices_u32().next() else {
-                let null =
-                    |argument: &Formula| arrow::array::new_null_array(&argument.data_type, chunk.rows).into();
-                return Ok(self.arguments.iter().map(null).collect());
-            };
-            let rows = counted.iter().zip(0..).map(|(counts, row)| if counts { row } else { first });
-            self.arguments.evaluate(&chunk.take(&rows.collect::<Vec<_>>().into())?)
-        })?;
-        Ok((arguments, Some(counted).filter(|counted| counted.count_set_bits() < chunk.rows)))
-    }
-}
+/// A larger table is slow even if it fits in memory: it misses the processor's cache, and takes long to rehash.
+const MOST_GROUPS: usize = 440_000;
+const PURPOSE: &str = "the groups of an aggregate";
 
 pub(crate) struct Aggregate {
     input: Pipeline,
     keys: Formulas,
     calls: Vec<Call>,
-    partial: bool,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    /// From rows to values.
+    Whole,
+    /// From rows to states.
+    Partial,
+    /// From states to values.
+    Merge,
+}
+
+fn calls_of(terms: &[Term], is_grouped: bool, fields: &[FieldRef]) -> Result<Vec<Call>> {
+    let calls = terms.iter().map(|call| match &call.0 {
+        Expr::AggregateFunction(call) => Call::new(call, is_grouped, fields),
+        other => internal_err!("{other} is not an aggregate"),
+    });
+    calls.collect()
 }
 
 impl Aggregate {
@@ -81,43 +61,86 @@ impl Aggregate {
         partial: bool,
         fields: &[FieldRef],
     ) -> Result<Self> {
-        let calls = calls.iter().map(|call| match &call.0 {
-            Expr::AggregateFunction(call) => Call::new(call, !keys.is_empty(), fields),
-            other => internal_err!("{other} is not an aggregate"),
-        });
-        Ok(Self { input, keys: Formulas::new(keys, fields)?, calls: calls.collect::<Result<_>>()?, partial })
+        let (calls, phase) =
+            (calls_of(calls, !keys.is_empty(), fields)?, if partial { Phase::Partial } else { Phase::Whole });
+        Ok(Self { input, keys: Formulas::new(keys, fields)?, calls, phase })
+    }
+
+    /// The input has the columns `states`, of which `keys` are the first. The calls read the columns `rows`.
+    pub fn merging(
+        input: Pipeline,
+        keys: &[Term],
+        calls: &[Term],
+        states: &[FieldRef],
+        rows: &[FieldRef],
+    ) -> Result<Self> {
+        let calls = calls_of(calls, !keys.is_empty(), rows)?;
+        Ok(Self { input, keys: Formulas::new(keys, states)?, calls, phase: Phase::Merge })
+    }
+
+    /// Aggregates `chunks`, and returns the partitions of states that are left to merge if the groups did not fit.
+    async fn pass(
+        &self,
+        mut chunks: Chunks,
+        phase: Phase,
+        depth: u32,
+        resources: &Resources,
+        output: &mut Output,
+    ) -> Result<Vec<Spooled>> {
+        let (memory, last_resort) = (resources.reserve_spillable(PURPOSE), resources.reserve(PURPOSE));
+        let (mut table, mut overflow) = (Table::new(&self.keys, &self.calls)?, None);
+        while let Some(chunk) = chunks.try_next().await? {
+            match (phase, &mut overflow) {
+                (Phase::Merge, Some(partitioner)) => self.deal(chunk, partitioner)?,
+                (Phase::Merge, None) => table.add_states(&chunk, self.keys.len())?,
+                _ => table.add_rows(&chunk, self.keys.evaluate(&chunk)?)?,
+            }
+            // A table needs as much again to grow, or to be turned into columns.
+            let bytes = table.bytes() * 2;
+            if table.groups() <= MOST_GROUPS && memory.try_resize(bytes).is_ok() {
+                continue;
+            }
+            if phase != Phase::Partial && overflow.is_none() && (table.groups() <= 1 || depth == MOST_DEPTH) {
+                last_resort.try_resize(bytes.saturating_sub(memory.size()))?;
+                continue;
+            }
+            let states = std::mem::replace(&mut table, Table::new(&self.keys, &self.calls)?).into_states()?;
+            match phase {
+                Phase::Partial => output.emit(states).await,
+                _ => self.deal(
+                    states,
+                    overflow.get_or_insert_with(|| Partitioner::new(resources, PURPOSE, depth)),
+                )?,
+            }
+            memory.free();
+            last_resort.free();
+        }
+        let Some(mut partitioner) = overflow else {
+            output
+                .emit(if phase == Phase::Partial { table.into_states() } else { table.into_values() }?)
+                .await;
+            return Ok(Vec::new());
+        };
+        self.deal(table.into_states()?, &mut partitioner)?;
+        partitioner.finish()
+    }
+
+    fn deal(&self, states: Chunk, partitioner: &mut Partitioner) -> Result<()> {
+        states.pieces().try_for_each(|piece| {
+            let piece = piece?;
+            partitioner.push(&piece, &piece.columns[..self.keys.len()])
+        })
     }
 }
 
 impl Operator for Aggregate {
     fn run(self: Arc<Self>, run: Run) -> Chunks {
         generate(move |mut output| async move {
-            let (mut chunks, memory) = (self.input.start(&run), run.reserve("the groups of an aggregate"));
-            let mut grouping = Grouping::new(self.keys.clone())?;
-            let mut tallies =
-                self.calls.iter().map(|call| call.function.start()).collect::<Result<Vec<_>>>()?;
-            while let Some(chunk) = chunks.try_next().await? {
-                let groups = grouping.assign(&chunk)?;
-                for (call, tally) in self.calls.iter().zip(&mut tallies) {
-                    let (arguments, counted) = call.inputs.evaluate(&chunk)?;
-                    call.function.update(tally, &arguments, &groups, counted)?;
-                }
-                memory
-                    .try_resize(grouping.bytes() + tallies.iter().map(|tally| tally.size()).sum::<usize>())?;
-            }
-            let rows = grouping.total;
-            if rows == 0 {
-                return Ok(());
-            }
-            let mut columns = grouping.into_keys()?;
-            for mut tally in tallies {
-                match self.partial {
-                    true => columns.extend(tally.state(EmitTo::All)?),
-                    false => columns.push(tally.evaluate(EmitTo::All)?),
-                }
-            }
-            for piece in (Chunk { columns: columns.into_iter().map(Vector::from).collect(), rows }).pieces() {
-                output.emit(piece).await;
+            let mut left = vec![(self.input.start(&run), self.phase, 0)];
+            while let Some((chunks, phase, depth)) = left.pop() {
+                let partitions = self.pass(chunks, phase, depth, &run.resources, &mut output).await?;
+                let partitions = partitions.into_iter().filter(|states| states.rows() > 0);
+                left.extend(partitions.map(|states| (states.read(), Phase::Merge, depth + 1)));
             }
             Ok(())
         })

@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use datafusion::common::DFSchema;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, ExprSchemable};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
-use dorsal_vector::{Chunk, Joint, Vector};
+use dorsal_vector::{Chunk, Joint, Vector, fixed_size};
 
 use super::{Node, guards};
 use crate::Term;
-use crate::functions::PROPERTIES;
+use crate::functions::{PROPERTIES, growth};
 use crate::term::scope;
+
+const LARGE_LITERAL: usize = 512;
 
 pub(super) struct Call {
     expr: Arc<dyn PhysicalExpr>,
@@ -22,6 +24,12 @@ pub(super) struct Call {
     schema: SchemaRef,
     arguments: Vec<Node>,
     is_volatile: bool,
+    /// For each argument, how many copies of it the expression may build.
+    copies: Vec<usize>,
+    /// Whether the result's values differ in size, as texts and lists do.
+    may_grow: bool,
+    /// The size of the large literals, which a function may copy for every row.
+    literal_bytes: usize,
 }
 
 impl Call {
@@ -51,7 +59,25 @@ impl Call {
 
     fn new(expr: &Expr, schema: &DFSchema, arguments: Vec<Node>) -> Result<Self> {
         let physical = create_physical_expr(expr, schema, &PROPERTIES, &Default::default())?;
+        let (mut literal_bytes, mut copies) = (0, vec![0; arguments.len()]);
+        expr.apply(|part| {
+            literal_bytes +=
+                part.as_literal().map(ScalarValue::size).filter(|&size| size > LARGE_LITERAL).unwrap_or(0);
+            if let Expr::ScalarFunction(_) | Expr::BinaryExpr(BinaryExpr { op: Operator::StringConcat, .. }) =
+                part
+            {
+                part.apply_children(|operand| {
+                    let at = operand.try_as_col().and_then(|column| schema.maybe_index_of_column(column));
+                    at.into_iter().for_each(|at| copies[at] += 1);
+                    Ok(TreeNodeRecursion::Continue)
+                })?;
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
         Ok(Self {
+            may_grow: fixed_size(&physical.data_type(schema.inner())?).is_none(),
+            copies,
+            literal_bytes,
             expr: physical,
             schema: schema.inner().clone(),
             arguments,
@@ -78,13 +104,29 @@ impl Call {
         self.apply(Joint::flat(&self.arguments(chunk)?, chunk.rows)?)
     }
 
+    /// Fails if a result that held a copy of every argument would be too large.
     fn arguments(&self, chunk: &Chunk) -> Result<Vec<Vector>> {
-        self.arguments.iter().map(|argument| argument.evaluate(chunk)).collect()
+        let (mut arguments, mut bytes) = (Vec::new(), self.literal_bytes * chunk.rows);
+        growth::admit(bytes, "an expression")?;
+        for (argument, &copies) in self.arguments.iter().zip(&self.copies) {
+            let values = argument.evaluate(chunk)?;
+            if copies > usize::from(!self.may_grow) && fixed_size(values.data_type()).is_none() {
+                bytes += values.flat_bytes() * copies;
+                growth::admit(bytes, "an expression")?;
+            }
+            arguments.push(values);
+        }
+        Ok(arguments)
     }
 
     fn apply(&self, Joint { index, values, combinations }: Joint) -> Result<Vector> {
         let options = RecordBatchOptions::new().with_row_count(Some(combinations));
         let batch = RecordBatch::try_new_with_options(self.schema.clone(), values, &options)?;
-        Ok(Vector::new(self.expr.evaluate(&batch)?.into_array_of_size(combinations)?, index))
+        let result = Vector::new(self.expr.evaluate(&batch)?.into_array_of_size(combinations)?, index);
+        if self.may_grow {
+            // A large value that many rows share is small now, but the next operation may flatten it.
+            growth::admit(result.flat_bytes(), "an expression")?;
+        }
+        Ok(result)
     }
 }

@@ -13,15 +13,23 @@ use arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, Operator};
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::BinaryExpr;
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use itertools::Itertools;
+
+use super::first_known::FirstKnown;
+use crate::functions::coalesce;
 
 type Operand = Arc<dyn PhysicalExpr>;
 
-/// Replaces each chain of `AND` or `OR` in `expr` with a [`Connective`].
+/// Replaces each chain of `AND` or `OR` in `expr` with a [`Connective`], and each `coalesce` with a [`FirstKnown`].
 pub(super) fn honoured(expr: Operand) -> Result<Operand> {
     let replace = |expr: Operand| {
+        if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>()
+            && coalesce::NAMES.contains(&call.name())
+        {
+            return Ok(Transformed::yes(Arc::new(FirstKnown(call.args().to_vec())) as Operand));
+        }
         let binary = expr.downcast_ref::<BinaryExpr>();
         let Some(binary) = binary.filter(|binary| matches!(binary.op(), Operator::And | Operator::Or)) else {
             return Ok(Transformed::no(expr));

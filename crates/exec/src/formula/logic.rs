@@ -13,15 +13,6 @@ use dorsal_vector::{Chunk, Index, Joint, Vector, ordinals};
 
 use super::{Call, Node};
 
-/// Whether each stored value of `condition` is true. There is one bit per encoded value, not per row.
-pub(crate) fn truth(condition: &Vector) -> BooleanBuffer {
-    let Some(values) = condition.values().as_boolean_opt() else {
-        // A bare NULL has the type `Null`, not `Boolean`.
-        return BooleanBuffer::new_unset(condition.values().len());
-    };
-    values.nulls().map_or_else(|| values.values().clone(), |nulls| values.values() & nulls.inner())
-}
-
 pub(crate) fn compare(left: Vector, operator: Operator, right: Vector) -> Result<Vector> {
     if let Some(swapped) = operator.swap().filter(|_| left.is_constant() && !right.is_constant()) {
         return compare(right, swapped, left);
@@ -114,7 +105,7 @@ impl Case {
     fn shortcut(&self, chunk: &Chunk) -> Result<Option<Vector>> {
         for (at, (when, then)) in self.branches.iter().enumerate() {
             let condition = when.evaluate(chunk)?;
-            let holds = truth(&condition);
+            let holds = condition.truth();
             match holds.count_set_bits() {
                 0 => continue,
                 all if all == holds.len() => return then.evaluate(chunk).map(Some),

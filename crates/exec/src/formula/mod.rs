@@ -1,9 +1,11 @@
 //! Evaluates an expression once per run or dictionary code of its input, where the encoding allows.
 
 mod call;
+mod first_known;
 mod guards;
 mod logic;
 mod opaque;
+mod pieces;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -19,10 +21,12 @@ use itertools::Itertools;
 
 use self::call::Call;
 use self::logic::Case;
-pub(crate) use self::logic::{compare, truth};
+pub(crate) use self::logic::compare;
 pub use self::opaque::guarded;
-use crate::Term;
+use self::pieces::{in_pieces, limit_for};
+use crate::functions::growth::{self, TooLarge};
 use crate::term::{position, scope};
+use crate::{Term, pace};
 
 pub(crate) struct Formula {
     root: Node,
@@ -46,6 +50,7 @@ impl Formula {
     }
 
     fn with_plain(expr: &Expr, plain: &Expr, input: &[FieldRef]) -> Result<Self> {
+        pace::pause()?;
         let (columns, schema) = scope(expr, input)?;
         // Leave out the results of aggregates and windows, whose column names the user did not write.
         let names = columns.iter().map(|&at| input[at].name()).filter(|name| !name.contains('(')).join(", ");
@@ -58,13 +63,34 @@ impl Formula {
         })
     }
 
+    /// If the expression builds large values on the way to its result, it is evaluated on a few rows at a time.
+    pub fn evaluate(&self, chunk: &Chunk) -> Result<Vector> {
+        match self.evaluate_whole(chunk) {
+            Err(error) if TooLarge::is_cause_of(&error) => self.evaluate_in_pieces(chunk),
+            other => other,
+        }
+    }
+
+    fn evaluate_in_pieces(&self, chunk: &Chunk) -> Result<Vector> {
+        let (memory, mut parts) = (pace::reservation("the values of an expression"), Vec::new());
+        for part in in_pieces(chunk.clone(), |piece| self.evaluate_whole(piece)) {
+            let part = part?;
+            // The concatenation copies each part.
+            memory.as_ref().map(|memory| memory.try_grow(part.bytes() * 2)).transpose()?;
+            parts.push(part);
+        }
+        Ok(Vector::concat(&parts.iter().collect_vec(), &self.data_type)?)
+    }
+
     /// The encoded evaluation can fail spuriously: a dictionary can hold a value that no row has, and a guard such as
     /// `x <> 0 AND` does not always protect the next operand. So after an error this evaluates row by row, and reports
     /// only an error from that pass.
-    pub fn evaluate(&self, chunk: &Chunk) -> Result<Vector> {
-        self.root.evaluate(chunk).or_else(|_| self.plain.evaluate_by_row(chunk)).map_err(|error| match &self
-            .source
-        {
+    fn evaluate_whole(&self, chunk: &Chunk) -> Result<Vector> {
+        let evaluate = || match self.root.evaluate(chunk) {
+            Err(error) if !TooLarge::is_cause_of(&error) => self.plain.evaluate_by_row(chunk),
+            other => other,
+        };
+        growth::at_most(limit_for(chunk), evaluate).map_err(|error| match &self.source {
             Some(source) => error.context(source.clone()),
             None => error,
         })
@@ -85,6 +111,24 @@ impl Formulas {
 
     pub fn evaluate(&self, chunk: &Chunk) -> Result<Vec<Vector>> {
         self.0.iter().map(|formula| formula.evaluate(chunk)).collect()
+    }
+
+    /// The formulas' values for the rows of `chunk`, in as many chunks as their size requires.
+    pub fn project(&self, chunk: Chunk) -> impl Iterator<Item = Result<Chunk>> + Send + use<> {
+        let formulas = self.clone();
+        in_pieces(chunk, move |piece| {
+            let (mut columns, mut built_bytes) = (Vec::new(), 0);
+            for formula in formulas.iter() {
+                let column = formula.evaluate_whole(piece)?;
+                if !matches!(formula.root, Node::Column(_)) {
+                    built_bytes += column.bytes();
+                    growth::at_most(limit_for(piece), || growth::admit(built_bytes, "the expressions"))?;
+                    pace::pause()?;
+                }
+                columns.push(column);
+            }
+            Ok(Chunk { columns, rows: piece.rows })
+        })
     }
 }
 

@@ -1,5 +1,7 @@
 //! Summaries that keep the values: for percentiles, and for `DISTINCT`.
 
+use std::iter::repeat_n;
+
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -9,24 +11,31 @@ use super::summary::{Native, Number, Summary};
 /// Prices and sizes repeat, so a count per value takes far less memory than a list. Past this many distinct values the
 /// hash table would outgrow the CPU cache, so further values go into a list.
 const MOST_COUNTED: usize = 1 << 16;
+/// If fewer than one in eight of this many first values are repeats, counting would not pay, and the rest go into the list.
+const TRIAL: usize = 2048;
 
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
 pub(super) struct Bag<T: Number> {
     counted: HashMap<T::Key, u64>,
     listed: Vec<T::Key>,
+    #[serde(skip)]
+    repeats: usize,
 }
 
 impl<T: Number> Default for Bag<T> {
     fn default() -> Self {
-        Self { counted: HashMap::default(), listed: Vec::new() }
+        Self { counted: HashMap::default(), listed: Vec::new(), repeats: 0 }
     }
 }
 
 impl<T: Number> Bag<T> {
     fn put(&mut self, key: T::Key, copies: u64) {
-        if let Some(count) = self.counted.get_mut(&key) {
+        if copies == 1 && self.counted.len() >= TRIAL && self.repeats < TRIAL / 8 {
+            self.listed.push(key);
+        } else if let Some(count) = self.counted.get_mut(&key) {
             *count += copies;
+            self.repeats += 1;
         } else if self.counted.len() < MOST_COUNTED || copies > 1 {
             self.counted.insert(key, copies);
         } else {
@@ -39,6 +48,14 @@ impl<T: Number> Bag<T> {
     pub fn around(&self, fraction: f64) -> Option<(T::Native, T::Native, f64)> {
         let rows = self.counted.values().sum::<u64>() + self.listed.len() as u64;
         let place = fraction * rows.checked_sub(1)? as f64;
+        // If most values are in the list, selecting two of them is faster than sorting.
+        if rows <= 2 * self.listed.len() as u64 {
+            let counted = self.counted.iter().flat_map(|(&key, &count)| repeat_n(key, count as usize));
+            let mut all: Vec<_> = self.listed.iter().copied().chain(counted).collect();
+            let (_, &mut low, higher) = all.select_nth_unstable(place as usize);
+            let high = higher.iter().copied().min().filter(|_| place.fract() > 0.0).unwrap_or(low);
+            return Some((T::value(low), T::value(high), place.fract()));
+        }
         let counted = self.counted.iter().map(|(&key, &count)| (key, count)).sorted_unstable();
         let listed = self.listed.iter().copied().sorted_unstable().map(|key| (key, 1));
         let mut ranked = counted.merge(listed).scan(0, |end, (key, count)| {

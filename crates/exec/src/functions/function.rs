@@ -18,7 +18,8 @@ use itertools::Itertools;
 use super::buffered::Buffering;
 use super::kernel::{Factory, Kernel, STATE, Slider};
 use super::one_group::OneGroup;
-use super::{PROPERTIES, refill, registry};
+use super::refill::{self, Reuse};
+use super::{PROPERTIES, registry};
 use crate::groups::Groups;
 
 #[derive(Clone)]
@@ -79,6 +80,10 @@ impl Function {
         Ok(Self { way, name, output, input_types: types(&inputs)?, inputs, for_frames })
     }
 
+    pub(crate) fn output_type(&self) -> &DataType {
+        self.output.data_type()
+    }
+
     /// Whether Dorsal implements the function, rather than DataFusion.
     pub(crate) fn is_own(&self) -> bool {
         !matches!(self.way, Way::Stock(..))
@@ -128,19 +133,36 @@ impl Function {
         }
     }
 
-    pub(crate) fn slide(&self, arguments: &[Vector], counted: Option<BooleanBuffer>) -> Result<Slider> {
+    /// A kernel for sliding frames, if the function has one.
+    pub(crate) fn frame_kernel(&self) -> Option<Box<dyn Kernel>> {
         match (&self.way, &self.for_frames) {
-            (Way::Own(factory), _) | (_, Some(factory)) => factory().slide(arguments, counted),
+            (Way::Own(factory), _) | (_, Some(factory)) => Some(factory()),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn slide(&self, arguments: &[Vector], counted: Option<BooleanBuffer>) -> Result<Slider> {
+        match &self.way {
+            _ if let Some(kernel) = self.frame_kernel() => kernel.slide(arguments, counted),
             // These accumulators retract a row exactly, because floats never reach this branch.
-            (Way::Stock(stock, _), _)
-                if self.name == "count" || (self.name == "avg" && !stock.is_distinct()) =>
-            {
+            Way::Stock(stock, _) if self.name == "count" || (self.name == "avg" && !stock.is_distinct()) => {
                 let stock = stock.clone();
-                refill::slider(move || stock.create_sliding_accumulator(), true, arguments, counted)
+                refill::slider(
+                    move || stock.create_sliding_accumulator(),
+                    Reuse::Retracting,
+                    arguments,
+                    counted,
+                )
             }
             _ => {
                 let function = self.clone();
-                refill::slider(move || function.start_one(), false, arguments, counted)
+                let only_keeps = matches!(&self.way, Way::Stock(stock, _) if self.name == "array_agg" && !stock.is_distinct());
+                refill::slider(
+                    move || function.start_one(),
+                    if only_keeps { Reuse::Never } else { Reuse::Growing },
+                    arguments,
+                    counted,
+                )
             }
         }
     }

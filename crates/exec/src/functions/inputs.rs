@@ -1,5 +1,7 @@
 //! An aggregate's arguments, as the plain numbers that a [`Summary`] takes.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, PrimitiveArray};
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::compute::cast;
@@ -31,9 +33,7 @@ impl<const N: usize, T: ArrowPrimitiveType> Inputs<N, T> {
     }
 
     pub fn of_arrays(values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Self> {
-        let counted = filter.map(|filter| {
-            filter.nulls().map_or_else(|| filter.values().clone(), |nulls| filter.values() & nulls.inner())
-        });
+        let counted = filter.map(|filter| Vector::from(Arc::new(filter.clone()) as ArrayRef).truth());
         Self::new(&values.iter().cloned().map(Vector::from).collect::<Vec<_>>(), counted)
     }
 

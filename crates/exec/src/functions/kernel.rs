@@ -16,6 +16,7 @@ use super::frame::Frame;
 use super::inputs::{Inputs, whole};
 use super::summary::{Native, Summary};
 use crate::groups::Groups;
+use crate::pace;
 
 /// Returns a value for each frame. It is fastest when frame starts and ends never move back.
 pub(crate) type Slider = Box<dyn FnMut(&[Range<usize>]) -> Result<ArrayRef> + Send>;
@@ -27,6 +28,11 @@ pub(crate) trait Kernel: GroupsAccumulator {
     fn update(&mut self, arguments: &[Vector], groups: &Groups, counted: Option<BooleanBuffer>)
     -> Result<()>;
 
+    /// Whether a group's state grows with its rows.
+    fn grows(&self) -> bool;
+
+    /// If the kernel holds groups, there must be two. Every frame then also counts the first group's rows before its own,
+    /// and the second group's rows after them.
     fn slide(self: Box<Self>, arguments: &[Vector], counted: Option<BooleanBuffer>) -> Result<Slider>;
 }
 
@@ -112,9 +118,15 @@ impl<const N: usize, S: Summary<N>, F, O> Summaries<N, S, F, O> {
     }
 }
 
-fn states<const N: usize>(summaries: &[impl Summary<N>]) -> Result<Vec<ArrayRef>> {
+/// Pauses before each summary that may be large, and otherwise only now and then.
+fn pause_for<const N: usize, S: Summary<N>>(at: usize) -> Result<()> {
+    if S::GROWS || at % 8192 == 8191 { pace::pause() } else { Ok(()) }
+}
+
+fn states<const N: usize, S: Summary<N>>(summaries: &[S]) -> Result<Vec<ArrayRef>> {
     let (mut bytes, mut ends) = (Vec::new(), vec![0]);
-    for summary in summaries {
+    for (at, summary) in summaries.iter().enumerate() {
+        pause_for::<N, S>(at)?;
         bytes = postcard::to_extend(summary, bytes).map_err(|cause| internal_datafusion_err!("{cause}"))?;
         ends.push(bytes.len() as i64);
     }
@@ -149,7 +161,10 @@ where
     }
 
     fn evaluate(&mut self, emit: EmitTo) -> Result<ArrayRef> {
-        let values = self.take(emit).iter().map(&self.finish.one).collect::<Result<_>>()?;
+        let summaries = self.take(emit).into_iter().enumerate();
+        let values =
+            summaries.map(|(at, summary)| pause_for::<N, S>(at).and_then(|()| (self.finish.one)(&summary)));
+        let values = values.collect::<Result<_>>()?;
         self.finish.array(values)
     }
 
@@ -190,12 +205,24 @@ where
         Ok(())
     }
 
+    fn grows(&self) -> bool {
+        S::GROWS
+    }
+
     fn slide(self: Box<Self>, arguments: &[Vector], counted: Option<BooleanBuffer>) -> Result<Slider> {
-        let (finish, mut frame) = (self.finish, Frame::<N, S>::new(Inputs::new(arguments, counted)?));
+        let (Self { finish, groups, .. }, mut frame) =
+            (*self, Frame::<N, S>::new(Inputs::new(arguments, counted)?));
         Ok(Box::new(move |frames| {
+            let value = |within: &S| {
+                let [before, after] = &groups[..] else { return (finish.one)(within) };
+                let mut all = S::default();
+                [before, within, after].into_iter().for_each(|part| all.merge(part));
+                (finish.one)(&all)
+            };
             let mut values = Vec::with_capacity(frames.len());
-            for rows in frames {
-                values.push(frame.summarise(rows.clone(), &finish.one)?);
+            for (at, rows) in frames.iter().enumerate() {
+                pause_for::<N, S>(at)?;
+                values.push(frame.summarise(rows.clone(), value)?);
             }
             finish.array(values)
         }))

@@ -8,11 +8,14 @@ pub mod assignment;
 mod bag;
 mod buffered;
 mod checked;
+pub mod coalesce;
 pub mod comparing;
 pub mod decimals;
+pub mod edit_distance;
 mod elapsed;
 mod frame;
 mod function;
+pub mod growth;
 mod inputs;
 mod internal;
 pub mod intervals;
@@ -38,7 +41,10 @@ use datafusion::prelude::SessionConfig;
 pub use self::added::{decimal_mean, first_value};
 pub use self::checked::checked;
 pub use self::function::Function;
+pub(crate) use self::function::Tally;
 pub use self::internal::Internal;
+pub(crate) use self::kernel::Kernel;
+pub use self::registry::percentile_of_floats;
 pub use self::windows::row_number;
 
 /// Builds a session with all the functions. It omits DataFusion's other defaults (file formats and table factories),
@@ -47,14 +53,15 @@ pub fn session(config: SessionConfig) -> SessionStateBuilder {
     let mut scalars = SessionStateDefaults::default_scalar_functions();
     // Only DataFusion's own file scans can evaluate these.
     scalars.retain(|function| !["file_row_index", "input_file_name"].contains(&function.name()));
-    scalars.extend(planner_scalars());
+    let scalars =
+        scalars.into_iter().map(growth::guarded).map(coalesce::without_blowup).chain(planner_scalars());
     let aggregates = SessionStateDefaults::default_aggregate_functions()
         .into_iter()
         .map(added::with_short_name)
         .map(elapsed::widened);
     SessionStateBuilder::new()
         .with_config(config.set_str("datafusion.execution.time_zone", "UTC"))
-        .with_scalar_functions(scalars)
+        .with_scalar_functions(scalars.collect())
         .with_higher_order_functions(SessionStateDefaults::default_higher_order_functions())
         .with_window_functions(windows::all().chain([added::ema()]).collect())
         .with_aggregate_functions(aggregates.chain(added::aggregates()).chain([decimal_mean()]).collect())
@@ -66,7 +73,7 @@ pub fn planner_scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
         &comparing::ALL[..],
         &intervals::ALL,
         &rounding::ALL,
-        &[decimals::QUOTIENT, matching::MATCH_GROUPS, single::ONLY_VALUE],
+        &[decimals::QUOTIENT, edit_distance::EDIT_DISTANCE, matching::MATCH_GROUPS, single::ONLY_VALUE],
     ];
     checked::all().chain(internal.concat().into_iter().map(Internal::udf)).chain([assignment::function()])
 }

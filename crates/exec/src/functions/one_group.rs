@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, new_empty_array};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Accumulator, EmitTo};
-use dorsal_vector::{Index, Vector};
+use dorsal_vector::Vector;
 use parking_lot::Mutex;
 
 use super::kernel::{Factory, Kernel, STATE};
@@ -25,11 +25,11 @@ impl OneGroup {
 
 impl Accumulator for OneGroup {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        let Some(rows) = values.first().map(|first| first.len() as u32).filter(|&rows| rows > 0) else {
+        let Some(rows) = values.first().map(|first| first.len()).filter(|&rows| rows > 0) else {
             return Ok(());
         };
         let arguments: Vec<_> = values.iter().cloned().map(Vector::from).collect();
-        self.0.get_mut().update(&arguments, &Groups::new(Index::Runs(vec![rows].into()), vec![0], 1), None)
+        self.0.get_mut().update(&arguments, &Groups::one(0, rows), None)
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {

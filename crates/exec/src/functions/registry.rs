@@ -65,13 +65,11 @@ pub(super) fn find(call: &AggregateFunction, input: &DataType, output: &DataType
         "var_pop" => spread(|spread| spread.variance(0.0)),
         "stddev" => spread(|spread| spread.variance(1.0).map(f64::sqrt)),
         "stddev_pop" => spread(|spread| spread.variance(0.0).map(f64::sqrt)),
-        "median" if is_float => one.percentile(0.5),
+        _ if let Some(fraction) = percentile_of_floats(call, input) => one.percentile(fraction),
         "median" if is_duration => one.whole_percentile::<Int64Type>(0.5),
-        "percentile_cont" if let Some(fraction) = fraction(call) => match input {
-            _ if is_float => one.percentile(fraction),
-            _ if is_duration => one.whole_percentile::<Int64Type>(fraction),
-            _ => return Ok(None),
-        },
+        "percentile_cont" if is_duration && let Some(fraction) = fraction(call) => {
+            one.whole_percentile::<Int64Type>(fraction)
+        }
         "percentile_cont" if is_duration => {
             return plan_err!("the fraction of percentile_cont must be a constant from 0 to 1");
         }
@@ -130,6 +128,16 @@ fn extreme<T: Number>(name: &str, output: &DataType) -> Factory {
     match name {
         "max" => kernel::<1, _, T>(output, |most: &Extreme<T, true>| Ok(most.0.map(T::value))),
         _ => kernel::<1, _, T>(output, |least: &Extreme<T, false>| Ok(least.0.map(T::value))),
+    }
+}
+
+/// The fraction of `call`, if it is an exact percentile of floats. `input` is the type of the first argument.
+pub fn percentile_of_floats(call: &AggregateFunction, input: &DataType) -> Option<f64> {
+    match call.func.name() {
+        _ if !matches!(input, DataType::Float32 | DataType::Float64) => None,
+        "median" => Some(0.5),
+        "percentile_cont" => fraction(call),
+        _ => None,
     }
 }
 

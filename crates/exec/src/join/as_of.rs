@@ -1,26 +1,28 @@
 //! `ASOF JOIN`. The join sorts the right rows of one time group in memory, and streams the left rows past them.
 //!
-//! From earlier time groups, only each key's last row can still match, so memory does not grow with history.
+//! From earlier time groups, only each key's last row can still match, so memory does not grow with history. If a time
+//! group's right rows do not fit, both sides are sorted on disk and merged.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, UInt32Array};
-use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
-use arrow::compute::{SortOptions, take};
+use arrow::array::make_comparator;
+use arrow::compute::SortOptions;
 use arrow::datatypes::Fields;
-use datafusion::common::internal_datafusion_err;
+use datafusion::common::float_semantics::normalize_floats;
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::MemoryReservation;
-use dorsal_vector::{Chunk, Joint, Vector, ordinals};
-use futures::TryStreamExt;
+use dorsal_vector::{Chunk, Vector};
+use futures::{StreamExt, TryStreamExt};
 
-use super::keys::KeyIndex;
+use super::as_of_index::SortedRight;
 use super::nulls;
+use crate::chunks::{Output, concat, generate, resumed};
 use crate::formula::Formulas;
-use crate::operator::{Needed, Operator, Run, generate};
-use crate::sort::{Keyed, sorted};
-use crate::window::starts;
-use crate::{AsOf, Chunks, Pipeline, Step, pace};
+use crate::operator::{Needed, Operator, Run};
+use crate::sort::{SortKeys, sort, sorted};
+use crate::spill::{Resources, Spool, Spooled};
+use crate::{AsOf, Chunks, Pipeline, Step, paced};
+
+const PURPOSE: &str = "an as-of join";
 
 pub(crate) struct AsOfJoin {
     inputs: [Pipeline; 2],
@@ -30,18 +32,6 @@ pub(crate) struct AsOfJoin {
     /// The right columns that later operators read.
     needed: Needed,
     plan: AsOf,
-}
-
-/// The right rows, sorted by key and then by time in the join's direction.
-struct SortedRight {
-    /// The right side's columns, followed by its keys and its time.
-    rows: Chunk,
-    times: ScalarBuffer<i64>,
-    /// The first row of each key, followed by the total number of rows.
-    bounds: Vec<u32>,
-    keys: KeyIndex,
-    /// For each key, how many of its rows the previous search passed. The next search starts there.
-    cursors: Vec<u32>,
 }
 
 impl AsOfJoin {
@@ -59,127 +49,128 @@ impl AsOfJoin {
         })
     }
 
-    /// Maps times to integers that ascend in the join's direction.
-    fn ordinals(&self, times: &Vector) -> Result<ScalarBuffer<i64>> {
-        let times =
-            ordinals(&times.flat()?).ok_or_else(|| internal_datafusion_err!("a time has no order"))?;
-        Ok(if self.plan.forward { times.iter().map(|time| !time).collect() } else { times })
+    /// By key, and then by time in the join's direction.
+    fn order(&self) -> Arc<[SortOptions]> {
+        let time = SortOptions::default().with_descending(self.plan.forward);
+        self.plan.on.iter().map(|_| SortOptions::default()).chain([time]).collect()
     }
 
-    async fn sort_right(
-        &self,
-        carried: Option<Chunk>,
-        run: &Run,
-        memory: &MemoryReservation,
-    ) -> Result<Option<SortedRight>> {
-        let width = self.right_fields.len();
-        let keyed =
-            |rows: Chunk| Keyed { keys: Chunk { columns: rows.columns[width..].to_vec(), ..rows }, rows };
-        let (mut all, mut chunks) = (Vec::from_iter(carried.map(keyed)), self.inputs[1].start(run));
-        while let Some(chunk) = chunks.try_next().await? {
-            let keys = self.keys[1].evaluate(&chunk)?;
+    /// The right rows that can match, with their keys and time appended.
+    fn right_rows(self: &Arc<Self>, run: &Run) -> Chunks {
+        let join = self.clone();
+        let rows = self.inputs[1].start(run).map(move |chunk| {
+            let chunk = chunk?;
+            let keys = join.keys[1].evaluate(&chunk)?;
             let valid = keys.iter().filter_map(Vector::validity).reduce(|all, one| &all & &one);
-            let rows = self.needed.keep(chunk).with(keys);
-            let rows = valid.map_or(Ok(rows.clone()), |valid| rows.filter(&valid))?;
-            // Reserve twice the size: once for the chunk, and once for its concatenated copy.
-            memory.try_grow(rows.bytes() * 2)?;
-            all.extend((rows.rows > 0).then(|| keyed(rows)));
-        }
-        if all.is_empty() {
-            return Ok(None);
-        }
-        let mut options = vec![SortOptions::default(); self.plan.on.len()];
-        options.push(SortOptions::default().with_descending(self.plan.forward));
-        let mut rows =
-            Chunk::concat(&sorted(all, options, memory.new_empty()).try_collect::<Vec<_>>().await?)?;
-        pace::checkpoint().await;
-        for column in rows.columns[..width].iter_mut().filter(|column| !column.is_constant()) {
-            *column = column.flat()?.into();
-        }
-        let (times, keys) = rows.columns[width..].split_last().expect("there is a time");
-        let mut bounds: Vec<_> = starts(keys, rows.rows)?.set_indices_u32().collect();
-        let (count, firsts) = (bounds.len(), UInt32Array::from(bounds.clone()));
-        let keys = keys.iter().map(|key| key.take(&firsts)?.flat()).collect::<Result<Vec<_>, _>>()?;
-        bounds.push(rows.rows as u32);
-        let (times, keys) = (self.ordinals(times)?, KeyIndex::new(&keys, count, false)?);
-        Ok(Some(SortedRight { rows, times, bounds, keys, cursors: vec![0; count] }))
-    }
-
-    /// Returns the columns of the matching right row for each left row in `chunk`.
-    fn matches(&self, chunk: &Chunk, sorted_right: &mut SortedRight) -> Result<Vec<Vector>> {
-        let mut keys = self.keys[0].evaluate(chunk)?;
-        let time = keys.pop().expect("there is a time");
-        let keys = Joint::of(&keys, chunk.rows)?;
-        let numbers = sorted_right.keys.find(&keys.values, keys.combinations)?;
-        let groups = numbers.into_iter().map(|number| sorted_right.keys.rows_of(number).first().copied());
-        let (groups, times) = (keys.index.spread(groups.collect()), self.ordinals(&time)?);
-        // For each left row, the index of the matching right row plus one, or zero if nothing matches.
-        let found = groups.into_iter().zip(&times).map(|(group, &time)| {
-            let Some(group) = group.map(|group| group as usize) else { return 0 };
-            let (first, cursor) = (sorted_right.bounds[group], &mut sorted_right.cursors[group]);
-            let candidates = &sorted_right.times[first as usize..sorted_right.bounds[group + 1] as usize];
-            let Some(latest) = time.checked_sub(self.plan.strict.into()) else { return 0 };
-            *cursor = count_up_to(candidates, latest, *cursor as usize) as u32;
-            if *cursor == 0 { 0 } else { first + *cursor }
+            let rows = join.needed.keep(chunk).with(keys);
+            Ok(valid.map_or(Ok(rows.clone()), |valid| rows.filter(&valid))?)
         });
-        let found: Vec<_> = found.collect();
-        let mut matched = BooleanBuffer::collect_bool(found.len(), |row| found[row] > 0);
-        time.validity().inspect(|valid| matched &= valid);
-        let nulls = Some(NullBuffer::new(matched)).filter(|nulls| nulls.null_count() > 0);
-        let rows = UInt32Array::new(found.into_iter().map(|row| row.saturating_sub(1)).collect(), nulls);
-        let columns =
-            sorted_right.rows.columns[..self.right_fields.len()].iter().enumerate().map(|(at, column)| {
-                if rows.nulls().is_none() || !self.needed.has(at) {
-                    return Ok(column.take(&rows)?);
-                }
-                let only = UInt32Array::new(vec![0; chunk.rows].into(), rows.nulls().cloned());
-                Ok(take(column.values(), if column.is_constant() { &only } else { &rows }, None)?.into())
-            });
-        columns.collect()
+        rows.boxed()
     }
-}
 
-/// Counts the ascending `times` that are at most `latest`. It is fastest when the count is slightly above `hint`.
-fn count_up_to(times: &[i64], latest: i64, hint: usize) -> usize {
-    const NEAR: usize = 8;
-    if hint > 0 && times[hint - 1] > latest {
-        return times[..hint].partition_point(|&time| time <= latest);
+    fn joined(&self, left: Chunk, right: Option<&mut SortedRight>) -> Result<Chunk> {
+        let columns = match right {
+            Some(right) => right.matches(self.keys[0].evaluate(&left)?, &self.plan, &self.needed)?,
+            None => {
+                self.needed
+                    .keep(Chunk { columns: nulls(&self.right_fields, left.rows), rows: left.rows })
+                    .columns
+            }
+        };
+        Ok(left.with(columns))
     }
-    match times[hint..].first_chunk::<NEAR>() {
-        Some(near) if near[NEAR - 1] > latest => hint + near.iter().filter(|&&time| time <= latest).count(),
-        _ => hint + times[hint..].partition_point(|&time| time <= latest),
+
+    /// Joins one time group, and adds to `carried` the right rows that the next group needs.
+    async fn join(
+        &self,
+        [mut left, mut right]: [Chunks; 2],
+        resources: &Resources,
+        mut carried: Option<&mut Spool>,
+        output: &mut Output,
+    ) -> Result<()> {
+        let (keys, memory) = (SortKeys::of_last_columns(self.order()), resources.reserve_spillable(PURPOSE));
+        let mut held = Vec::new();
+        while let Some(chunk) = right.try_next().await? {
+            // The chunk, and its flat copy in the index.
+            let fits = memory.try_grow(chunk.bytes() + chunk.flat_bytes()).is_ok();
+            held.push(keys.add_to(chunk)?);
+            if !fits {
+                drop(memory);
+                let right =
+                    sort(resumed(held.into_iter().map(|part| part.rows), right), keys, resources.clone());
+                let left =
+                    sort(left, SortKeys::of_formulas(self.keys[0].clone(), self.order()), resources.clone());
+                return self.merge([paced(left), paced(right)], carried, output).await;
+            }
+        }
+        let rows: Vec<_> = sorted(held, keys, resources.clone()).try_collect().await?;
+        let mut index =
+            (!rows.is_empty()).then(|| SortedRight::new(concat(rows)?, &self.plan)).transpose()?;
+        while let Some(chunk) = left.try_next().await? {
+            output.emit(self.joined(chunk, index.as_mut())?).await;
+        }
+        if let Some((carried, index)) = carried.as_mut().zip(index) {
+            carried.push(index.last_rows()?)?;
+        }
+        Ok(())
+    }
+
+    /// Joins two sorted sides. Each right chunk answers the left rows that come before the next right chunk.
+    async fn merge(
+        &self,
+        [mut left, mut right]: [Chunks; 2],
+        mut carried: Option<&mut Spool>,
+        output: &mut Output,
+    ) -> Result<()> {
+        let (mut next, mut waiting) = (right.try_next().await?, left.try_next().await?);
+        while let Some(chunk) = next {
+            next = right.try_next().await?;
+            let mut index = SortedRight::new(chunk, &self.plan)?;
+            while let Some(chunk) = waiting.take() {
+                let count = next.as_ref().map_or(Ok(chunk.rows), |next| self.count_before(&chunk, next))?;
+                if count > 0 {
+                    output.emit(self.joined(chunk.slice(0..count), Some(&mut index))?).await;
+                }
+                if count < chunk.rows {
+                    waiting = Some(chunk.slice(count..chunk.rows));
+                    break;
+                }
+                waiting = left.try_next().await?;
+            }
+            carried.as_mut().map(|carried| carried.push(index.last_rows()?)).transpose()?;
+        }
+        Ok(())
+    }
+
+    /// How many of the sorted `left` rows cannot match the first row of `right`, or any row after it.
+    fn count_before(&self, left: &Chunk, right: &Chunk) -> Result<usize> {
+        let (order, mut comparators) = (self.order(), Vec::new());
+        let firsts = &right.columns[right.columns.len() - order.len()..];
+        for (key, first, options) in itertools::izip!(self.keys[0].evaluate(left)?, firsts, order.iter()) {
+            let [key, first] =
+                [key.flat()?, first.slice(0..1).flat()?].map(|values| normalize_floats(&values));
+            comparators.push(make_comparator(&key, &first, *options)?);
+        }
+        let is_before = |&row: &usize| {
+            let difference = comparators.iter().map(|compare| compare(row, 0)).find(|order| order.is_ne());
+            difference.map_or(self.plan.strict, |order| order.is_lt())
+        };
+        Ok((0..left.rows).collect::<Vec<_>>().partition_point(is_before))
     }
 }
 
 impl Operator for AsOfJoin {
     fn run(self: Arc<Self>, run: Run) -> Chunks {
         generate(move |mut output| async move {
-            let time_groups = match self.plan.by_time_group {
-                true => {
-                    (0..run.source.time_groups()).map(|time_group| run.in_time_group(time_group)).collect()
-                }
-                false => vec![run],
-            };
-            let mut carried = None;
-            for run in time_groups {
-                let memory = run.reserve("an as-of join");
-                let mut sorted_right = self.sort_right(carried.take(), &run, &memory).await?;
-                let mut chunks = self.inputs[0].start(&run);
-                while let Some(chunk) = chunks.try_next().await? {
-                    let right = match &mut sorted_right {
-                        Some(sorted_right) => self.matches(&chunk, sorted_right)?,
-                        None => {
-                            let columns = nulls(&self.right_fields, chunk.rows);
-                            self.needed.keep(Chunk { columns, rows: chunk.rows }).columns
-                        }
-                    };
-                    output.emit(chunk.with(right)).await;
-                }
-                if let Some(SortedRight { rows, bounds, .. }) = sorted_right {
-                    carried = Some(
-                        rows.take(&UInt32Array::from_iter_values(bounds[1..].iter().map(|end| end - 1)))?,
-                    );
-                }
+            let count = if self.plan.by_time_group { run.source.time_groups() } else { 1 };
+            let mut earlier = Spooled::default();
+            for time_group in 0..count {
+                let run = if self.plan.by_time_group { run.in_time_group(time_group) } else { run.clone() };
+                let right = paced(earlier.read().chain(self.right_rows(&run)).boxed());
+                let mut carried = Spool::new(&run.resources, PURPOSE);
+                let wanted = (time_group + 1 < count).then_some(&mut carried);
+                self.join([self.inputs[0].start(&run), right], &run.resources, wanted, &mut output).await?;
+                earlier = carried.take();
             }
             Ok(())
         })

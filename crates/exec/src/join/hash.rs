@@ -2,59 +2,51 @@
 //!
 //! The join reads both inputs alternately, and the first to end becomes the build side. A broadcast input is always the
 //! build side, and is built once for all the subtasks on a worker.
+//!
+//! If the build side does not fit, both sides are partitioned by their keys, and each pair of partitions is joined alone.
+//! Partitioning cannot divide rows that all have one key, or a join with no keys. Those are joined in blocks: each block
+//! of the smaller side is built in turn, and the whole other side streams past it.
 
 use std::sync::Arc;
 
-use arrow::array::BooleanArray;
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::Fields;
-use datafusion::common::JoinType;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
-use dorsal_vector::{Chunk, Index, Joint, Vector};
+use dorsal_vector::Chunk;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
-use super::keys::KeyIndex;
-use super::nulls;
-use super::pairs::Pairs;
-use crate::filter::select;
-use crate::formula::{Formula, Formulas, truth};
-use crate::operator::{Needed, Operator, Output, Run, generate};
-use crate::{Chunks, Join, Operation, Pipeline, Step, pace};
+use super::matcher::{BuildSide, Matcher, build_bytes};
+use crate::chunks::{Output, generate};
+use crate::operator::{Needed, Operator, Run};
+use crate::spill::{Block, MOST_DEPTH, Partitioner, Resources, Spool, Spooled};
+use crate::{Chunks, Join, Operation, Pipeline, Step};
 
-/// Which rows of one side the join outputs on their own, in addition to any matched pairs.
-#[derive(Clone, Copy, PartialEq)]
-enum Alone {
-    Nothing,
-    Matched,
-    Unmatched,
-    /// Every row, with a column that says whether it matched.
-    Marked,
-}
-
-struct Side {
-    input: Pipeline,
-    fields: Fields,
-    keys: Formulas,
-    alone: Alone,
-    /// The columns that the output or the join filter reads.
-    needed: Needed,
-}
+const PURPOSE: &str = "a join";
 
 pub(crate) struct HashJoin {
-    sides: [Side; 2],
-    gives_pairs: bool,
-    nulls_equal: bool,
-    filter: Option<Formula>,
-    broadcast: Option<(usize, OnceCell<Arc<BuildSide>>)>,
+    pub(super) inputs: [Pipeline; 2],
+    matcher: Matcher,
+    /// The broadcast side, if there is one. Its cell holds `None` if that side did not fit.
+    broadcast: Option<(usize, OnceCell<Option<Built>>)>,
 }
 
-struct BuildSide {
-    side: usize,
-    rows: Chunk,
-    keys: KeyIndex,
+struct Built {
+    build: BuildSide,
     _memory: MemoryReservation,
+}
+
+/// What came of reading both sides alternately.
+enum Read {
+    Fits(Built, Chunks),
+    TooLarge([Chunks; 2]),
+}
+
+/// Two sides, or two partitions with the same keys.
+struct Stored {
+    sides: [Spooled; 2],
+    /// How often the rows have been partitioned. It is `MOST_DEPTH` if partitioning again would not help.
+    depth: u32,
 }
 
 impl HashJoin {
@@ -64,211 +56,194 @@ impl HashJoin {
         needed: &Needed,
         compile: impl Fn(usize, Needed) -> Result<Pipeline>,
     ) -> Result<Self> {
-        use Alone::{Marked, Matched, Nothing, Unmatched};
-        let (gives_pairs, alone) = match join.kind {
-            JoinType::Inner => (true, [Nothing, Nothing]),
-            JoinType::Left => (true, [Unmatched, Nothing]),
-            JoinType::Right => (true, [Nothing, Unmatched]),
-            JoinType::Full => (true, [Unmatched, Unmatched]),
-            JoinType::LeftSemi => (false, [Matched, Nothing]),
-            JoinType::RightSemi => (false, [Nothing, Matched]),
-            JoinType::LeftAnti => (false, [Unmatched, Nothing]),
-            JoinType::RightAnti => (false, [Nothing, Unmatched]),
-            JoinType::LeftMark => (false, [Marked, Nothing]),
-            JoinType::RightMark => (false, [Nothing, Marked]),
-        };
-        let both: Vec<_> = inputs.iter().flat_map(|input| input.schema.fields().iter().cloned()).collect();
-        let filter = join.filter.as_ref().map(|filter| Formula::condition(&filter.0, &both)).transpose()?;
-        let side = |at: usize| {
-            let fields = inputs[at].schema.fields().clone();
-            let first = if at == 0 { 0 } else { both.len() - fields.len() };
-            let own = first..first + fields.len();
-            let given = match alone[at] {
-                _ if gives_pairs => needed.among(own.clone()),
-                Nothing => Needed::NONE,
-                _ => needed.among(0..fields.len()),
-            };
-            let filtered = filter.iter().flat_map(|filter| filter.columns.range(own.clone()));
-            let needed = given.and(filtered.map(|column| column - first));
-            let keys = Formulas::new(join.on.iter().map(|pair| &pair[at]), &fields)?;
-            let input = compile(at, needed.and(keys.iter().flat_map(|key| key.columns.iter().copied())))?;
-            Ok::<_, datafusion::error::DataFusionError>(Side {
-                input,
-                fields,
-                keys,
-                alone: alone[at],
-                needed,
-            })
-        };
         let broadcast = inputs.iter().position(|input| matches!(input.operation, Operation::Shared(_)));
-        let (sides, broadcast) = ([side(0)?, side(1)?], broadcast.map(|side| (side, OnceCell::new())));
-        Ok(Self { sides, gives_pairs, nulls_equal: join.nulls_equal, filter, broadcast })
+        let (matcher, inputs) = Matcher::new(join, inputs, needed, compile)?;
+        Ok(Self { inputs, matcher, broadcast: broadcast.map(|side| (side, OnceCell::new())) })
     }
 
-    /// Returns the build side, and the stream of probe rows.
-    async fn prepare(&self, run: &Run) -> Result<(Arc<BuildSide>, Chunks)> {
-        let mut inputs = self.sides.each_ref().map(|side| side.input.start(run));
-        if let Some((side, build)) = &self.broadcast {
-            let [left, right] = inputs;
-            let (shared, probe) = if *side == 0 { (left, right) } else { (right, left) };
-            let read =
-                async || self.build_side(*side, shared.try_collect().await?, run.reserve("a join")).await;
-            return Ok((build.get_or_try_init(read).await?.clone(), probe));
-        }
-        let (mut read, mut rows) = ([Vec::new(), Vec::new()], [0, 0]);
-        let memory = [(); 2].map(|()| run.reserve("a join"));
-        let ended = loop {
-            let behind = usize::from(rows[1] < rows[0]);
-            let Some(chunk) = inputs[behind].try_next().await? else { break behind };
-            memory[behind].try_grow(chunk.bytes())?;
-            rows[behind] += chunk.rows;
-            read[behind].push(chunk);
-        };
-        let mut sides: Vec<_> = itertools::izip!(read, memory, inputs).collect();
-        let ((whole, memory, _), (begun, ahead, rest)) = (sides.remove(ended), sides.remove(0));
-        let begun = stream::iter(begun).inspect(move |chunk| ahead.shrink(chunk.bytes()));
-        Ok((self.build_side(ended, whole, memory).await?, begun.map(Ok).chain(rest).boxed()))
-    }
-
-    async fn build_side(
+    pub(super) async fn join(
         &self,
-        at: usize,
-        chunks: Vec<Chunk>,
-        memory: MemoryReservation,
-    ) -> Result<Arc<BuildSide>> {
-        let side = &self.sides[at];
-        let (mut keys, mut rows) = (Vec::new(), Vec::new());
-        for chunk in chunks {
-            keys.push(Chunk { columns: side.keys.evaluate(&chunk)?, rows: chunk.rows });
-            rows.push(side.needed.keep(chunk));
-            pace::checkpoint().await;
-        }
-        if rows.is_empty() {
-            let rows = Chunk { columns: nulls(&side.fields, 0), rows: 0 };
-            return Ok(Arc::new(BuildSide {
-                side: at,
-                rows,
-                keys: KeyIndex::new(&[], 0, false)?,
-                _memory: memory,
-            }));
-        }
-        let bytes = |chunk: &Chunk| chunk.bytes() + chunk.rows * KeyIndex::ROW_BYTES / 2;
-        memory.try_grow(keys.iter().chain(&rows).map(bytes).sum())?;
-        let (mut rows, keys) = (Chunk::concat(&rows)?, Chunk::concat(&keys)?);
-        // Probing accesses rows at random, which is slow on run-length encoded columns.
-        for column in rows.columns.iter_mut().filter(|column| !column.is_constant()) {
-            if let Index::Runs(_) = column.index() {
-                *column = column.flat()?.into();
-            }
-        }
-        pace::checkpoint().await;
-        let index =
-            KeyIndex::new(&Joint::flat(&keys.columns, keys.rows)?.values, keys.rows, self.nulls_equal)?;
-        memory.try_resize(bytes(&rows) + bytes(&keys))?;
-        Ok(Arc::new(BuildSide { side: at, rows, keys: index, _memory: memory }))
-    }
-
-    async fn probe(
-        &self,
-        chunk: Chunk,
-        build: &BuildSide,
-        held_matched: &mut [bool],
+        inputs: [Chunks; 2],
+        resources: &Resources,
         output: &mut Output,
     ) -> Result<()> {
-        let side = &self.sides[1 - build.side];
-        let keys = Joint::of(&side.keys.evaluate(&chunk)?, chunk.rows)?;
-        let (numbers, chunk) = (build.keys.find(&keys.values, keys.combinations)?, side.needed.keep(chunk));
-        let wants_matches = side.alone != Alone::Nothing;
-        let mut matched = None;
-        if self.filter.is_none() {
-            let rows_of = |at: usize| build.keys.rows_of(numbers[at]);
-            let found = || BooleanBuffer::collect_bool(numbers.len(), |at| !rows_of(at).is_empty());
-            matched = wants_matches.then(|| keys.index.spread_bits(found()));
-            if !held_matched.is_empty() {
-                let used = keys.used()?.1.map(|used| used.values().to_vec());
-                for rows in used
-                    .unwrap_or_else(|| (0..numbers.len() as u32).collect())
-                    .iter()
-                    .map(|&at| rows_of(at as usize))
-                {
-                    if rows.first().is_some_and(|&first| !held_matched[first as usize]) {
-                        rows.iter().for_each(|&row| held_matched[row as usize] = true);
-                    }
-                }
-            }
-        }
-        if self.gives_pairs || self.filter.is_some() {
-            let mut notes = vec![false; if wants_matches && matched.is_none() { chunk.rows } else { 0 }];
-            for pairs in Pairs::of(&build.keys, &keys.index, numbers) {
-                let mut halves = pairs.gather(&chunk, &build.rows)?;
-                halves.rotate_left(1 - build.side);
-                let [left, right] = halves;
-                let joined = left.with(right.columns);
-                let Some(filter) = &self.filter else {
-                    output.emit(joined).await;
-                    continue;
-                };
-                let condition = filter.evaluate(&joined)?;
-                let passed = condition.index().spread_bits(truth(&condition));
-                pairs.mark(&passed, &mut notes, held_matched);
-                if self.gives_pairs {
-                    for kept in select(&joined, &passed)? {
-                        output.emit(kept).await;
-                    }
-                }
-                pace::checkpoint().await;
-            }
-            matched = matched.or_else(|| wants_matches.then(|| notes.into()));
-        }
-        match matched {
-            Some(matched) => self.give_alone(1 - build.side, chunk, matched, output).await,
-            None => Ok(()),
-        }
-    }
-
-    async fn give_alone(
-        &self,
-        side: usize,
-        chunk: Chunk,
-        matched: BooleanBuffer,
-        output: &mut Output,
-    ) -> Result<()> {
-        let given = match self.sides[side].alone {
-            Alone::Nothing => Vec::new(),
-            Alone::Matched => select(&chunk, &matched)?,
-            Alone::Unmatched => select(&chunk, &!&matched)?,
-            Alone::Marked => {
-                vec![chunk.with([Vector::new(Arc::new(BooleanArray::new(matched, None)), Index::Flat)])]
-            }
+        let inputs = match self.read_smaller(inputs, resources).await? {
+            Read::Fits(built, probe) => return self.stream_past(&built.build, probe, output).await,
+            Read::TooLarge(inputs) => inputs,
         };
-        for mut piece in given.into_iter().flat_map(Chunk::pieces) {
-            if self.gives_pairs {
-                let other = &self.sides[1 - side];
-                let padding =
-                    other.needed.keep(Chunk { columns: nulls(&other.fields, piece.rows), rows: piece.rows });
-                piece = if side == 0 { piece.with(padding.columns) } else { padding.with(piece.columns) };
+        let mut left = self.store(inputs, 0, resources).await?;
+        while let Some(Stored { sides, depth }) = left.pop() {
+            let small = usize::from(cost(&sides[1]) < cost(&sides[0]));
+            if depth < MOST_DEPTH
+                && resources.reserve_spillable(PURPOSE).try_grow(cost(&sides[small])).is_err()
+            {
+                left.extend(self.store(sides.map(Spooled::read), depth, resources).await?);
+            } else {
+                self.join_in_blocks(small, sides, resources, output).await?;
             }
-            output.emit(piece).await;
         }
         Ok(())
     }
+
+    /// Builds the chunks, if the job has the memory for that. `memory` already covers the chunks themselves.
+    fn try_build(
+        &self,
+        side: usize,
+        chunks: &mut Vec<Chunk>,
+        memory: &MemoryReservation,
+    ) -> Result<Option<Built>> {
+        let bytes = chunks.iter().map(|chunk| build_bytes(chunk.flat_bytes(), chunk.rows)).sum();
+        if memory.try_grow(bytes).is_err() {
+            return Ok(None);
+        }
+        let build = self.matcher.build(side, std::mem::take(chunks))?;
+        memory.resize(bytes);
+        Ok(Some(Built { build, _memory: memory.split(bytes) }))
+    }
+
+    async fn read_smaller(&self, mut inputs: [Chunks; 2], resources: &Resources) -> Result<Read> {
+        let (mut read, mut rows) = ([Vec::new(), Vec::new()], [0, 0]);
+        // One reservation decides for both sides together, and is split between them afterwards.
+        let both = resources.reserve_spillable(PURPOSE);
+        let ended = loop {
+            let behind = usize::from(rows[1] < rows[0]);
+            let Some(chunk) = inputs[behind].try_next().await? else { break Some(behind) };
+            let (bytes, fits) = (chunk.bytes(), both.try_grow(chunk.bytes()).is_ok());
+            rows[behind] += chunk.rows;
+            read[behind].push(chunk);
+            if !fits {
+                both.grow(bytes);
+                break None;
+            }
+        };
+        let memory = read.each_ref().map(|chunks| both.split(chunks.iter().map(Chunk::bytes).sum()));
+        let mut built = None;
+        if let Some(side) = ended {
+            inputs[side] = stream::empty().boxed();
+            built = self.try_build(side, &mut read[side], &memory[side])?;
+        }
+        let mut sides = itertools::izip!(read, memory, inputs).map(|(begun, memory, rest)| {
+            let begun = stream::iter(begun).inspect(move |chunk| memory.shrink(chunk.bytes()));
+            begun.map(Ok).chain(rest).boxed()
+        });
+        let [left, right] = [(); 2].map(|()| sides.next().expect("there are two sides"));
+        Ok(match built {
+            Some(built) if built.build.side == 0 => Read::Fits(built, right),
+            Some(built) => Read::Fits(built, left),
+            None => Read::TooLarge([left, right]),
+        })
+    }
+
+    /// Partitions both sides, or stores them whole if the join has no keys.
+    async fn store(&self, inputs: [Chunks; 2], depth: u32, resources: &Resources) -> Result<Vec<Stored>> {
+        let mut stored = Vec::new();
+        for (side, mut chunks) in inputs.into_iter().enumerate() {
+            if self.matcher.has_keys() {
+                let mut partitioner = Partitioner::on_disk(resources, PURPOSE, depth)?;
+                while let Some(chunk) = chunks.try_next().await? {
+                    partitioner.push(&chunk, &self.matcher.keys(side, &chunk)?)?;
+                }
+                stored.push(partitioner.finish()?);
+            } else {
+                let mut spool = Spool::on_disk(resources)?;
+                while let Some(chunk) = chunks.try_next().await? {
+                    spool.push(chunk)?;
+                }
+                stored.push(vec![spool.take()]);
+            }
+        }
+        let (rights, lefts) = (stored.remove(1), stored.remove(0));
+        let all_rows: usize = lefts.iter().chain(&rights).map(Spooled::rows).sum();
+        let pairs = lefts.into_iter().zip(rights).map(|(left, right)| {
+            let has_shrunk = (left.rows() + right.rows()) * 10 < all_rows * 9;
+            Stored { sides: [left, right], depth: if has_shrunk { depth + 1 } else { MOST_DEPTH } }
+        });
+        Ok(pairs.collect())
+    }
+
+    /// Joins all of `probe` with a complete build side.
+    async fn stream_past(&self, build: &BuildSide, mut probe: Chunks, output: &mut Output) -> Result<()> {
+        let (matcher, probed) = (&self.matcher, 1 - build.side);
+        if build.rows.rows == 0 && !matcher.gives_unmatched(probed) {
+            return Ok(());
+        }
+        let mut held_matched = self.unmatched(build);
+        while let Some(chunk) = probe.try_next().await? {
+            if let Some(matched) = matcher.probe(chunk.clone(), build, &mut held_matched, output).await? {
+                matcher.give_alone(probed, chunk, matched, output).await?;
+            }
+        }
+        matcher.give_alone(build.side, build.rows.clone(), held_matched.into(), output).await
+    }
+
+    fn unmatched(&self, build: &BuildSide) -> Vec<bool> {
+        vec![false; if self.matcher.tracks_matches(build.side) { build.rows.rows } else { 0 }]
+    }
+
+    async fn join_in_blocks(
+        &self,
+        small: usize,
+        sides: [Spooled; 2],
+        resources: &Resources,
+        output: &mut Output,
+    ) -> Result<()> {
+        let (matcher, large, memory) =
+            (&self.matcher, &sides[1 - small], resources.reserve_spillable(PURPOSE));
+        // For each chunk of the large side, the rows that have matched in any block so far.
+        let (mut matched, marks) = (vec![None::<BooleanBuffer>; large.0.len()], resources.reserve(PURPOSE));
+        let mut rest = &sides[small].0[..];
+        loop {
+            memory.free();
+            let fits = |block: &&Block| memory.try_grow(block_cost(block)).is_ok();
+            let count = rest.iter().take_while(fits).count().max(1).min(rest.len());
+            let (block, is_only) = (Spooled(rest[..count].to_vec()), count == sides[small].0.len());
+            memory.resize(cost(&block));
+            let build = matcher.build(small, block.read().try_collect().await?)?;
+            if is_only {
+                return self.stream_past(&build, large.clone().read(), output).await;
+            }
+            marks.try_resize(if matcher.tracks_matches(1 - small) { large.rows() / 8 } else { 0 })?;
+            rest = &rest[count..];
+            let (mut held_matched, mut chunks) = (self.unmatched(&build), large.clone().read());
+            for so_far in &mut matched {
+                let Some(chunk) = chunks.try_next().await? else { break };
+                let now = matcher.probe(chunk.clone(), &build, &mut held_matched, output).await?;
+                *so_far = so_far.take().into_iter().chain(now).reduce(|before, now| &before | &now);
+                if let Some(in_any_block) = so_far.take_if(|_| rest.is_empty()) {
+                    matcher.give_alone(1 - small, chunk, in_any_block, output).await?;
+                }
+            }
+            matcher.give_alone(small, build.rows, held_matched.into(), output).await?;
+            if rest.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// The memory to read and build these rows.
+fn block_cost(block: &Block) -> usize {
+    block.bytes + build_bytes(block.bytes, block.rows)
+}
+
+fn cost(rows: &Spooled) -> usize {
+    rows.0.iter().map(block_cost).sum()
 }
 
 impl Operator for HashJoin {
     fn run(self: Arc<Self>, run: Run) -> Chunks {
         generate(move |mut output| async move {
-            let (build, mut probe) = self.prepare(&run).await?;
-            if build.rows.rows == 0
-                && matches!(self.sides[1 - build.side].alone, Alone::Nothing | Alone::Matched)
-            {
-                return Ok(());
+            if let Some((side, cell)) = &self.broadcast {
+                let build = async || {
+                    let mut chunks = self.inputs[*side].start(&run).try_collect().await?;
+                    self.try_build(*side, &mut chunks, &run.resources.reserve(PURPOSE))
+                };
+                if let Some(Built { build, .. }) = cell.get_or_try_init(build).await? {
+                    return self.stream_past(build, self.inputs[1 - side].start(&run), &mut output).await;
+                }
             }
-            let is_noted = self.sides[build.side].alone != Alone::Nothing;
-            let mut matched = vec![false; if is_noted { build.rows.rows } else { 0 }];
-            while let Some(chunk) = probe.try_next().await? {
-                self.probe(chunk, &build, &mut matched, &mut output).await?;
-            }
-            self.give_alone(build.side, build.rows.clone(), matched.into(), &mut output).await
+            self.join(self.inputs.each_ref().map(|input| input.start(&run)), &run.resources, &mut output)
+                .await
         })
     }
 }

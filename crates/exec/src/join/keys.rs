@@ -5,8 +5,10 @@ use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::float_semantics::normalize_floats;
 use datafusion::error::Result;
-use dorsal_vector::ordinals;
+use dorsal_vector::{CHUNK_ROWS, ordinals};
 use foldhash::HashMap;
+
+use crate::pace;
 
 /// The number of a key that no row has.
 pub(super) const ABSENT: u32 = u32::MAX;
@@ -45,6 +47,14 @@ fn pairs(keys: &[ArrayRef]) -> Option<[ScalarBuffer<i64>; 2]> {
     }
 }
 
+/// The keys in slices of [`CHUNK_ROWS`]. There are no slices if there are no key columns.
+fn slices(keys: &[ArrayRef]) -> impl Iterator<Item = Vec<ArrayRef>> {
+    let rows = keys.first().map_or(0, |key| key.len());
+    let slice =
+        move |start: usize| keys.iter().map(|key| key.slice(start, CHUNK_ROWS.min(rows - start))).collect();
+    (0..rows).step_by(CHUNK_ROWS).map(slice)
+}
+
 impl Numbers {
     fn new(keys: &[ArrayRef], nulls_equal: bool) -> Result<(Self, usize)> {
         if keys.is_empty() {
@@ -53,9 +63,14 @@ impl Numbers {
         let Some([first, second]) = pairs(keys).filter(|_| !nulls_equal) else {
             let fields = keys.iter().map(|key| SortField::new(key.data_type().clone()));
             let (converter, mut known) = (RowConverter::new(fields.collect())?, HashMap::default());
-            for row in &converter.convert_columns(&keys.iter().map(normalize_floats).collect::<Vec<_>>())? {
-                if !known.contains_key(row.data()) {
-                    known.insert(row.data().into(), known.len() as u32);
+            for some in slices(keys) {
+                pace::pause()?;
+                for row in
+                    &converter.convert_columns(&some.iter().map(normalize_floats).collect::<Vec<_>>())?
+                {
+                    if !known.contains_key(row.data()) {
+                        known.insert(row.data().into(), known.len() as u32);
+                    }
                 }
             }
             let count = known.len();
@@ -66,19 +81,23 @@ impl Numbers {
         let length = greatest.abs_diff(least) / 64 + 1;
         if keys.len() == 1 && length <= first.len() as u64 * 16 + 4096 {
             let (mut words, mut count) = (vec![(0_u64, 0); length as usize], 0);
-            for at in first.iter().map(|key| key.abs_diff(least)) {
-                words[at as usize / 64].0 |= 1 << (at % 64);
-            }
+            pace::in_steps(first.len(), |rows| {
+                for at in first[rows].iter().map(|key| key.abs_diff(least)) {
+                    words[at as usize / 64].0 |= 1 << (at % 64);
+                }
+            })?;
             for (bits, before) in &mut words {
                 (*before, count) = (count, count + bits.count_ones());
             }
             return Ok((Self::Ranked { least, words }, count as usize));
         }
         let mut known = HashMap::with_capacity_and_hasher(first.len(), Default::default());
-        for key in first.iter().copied().zip(second.iter().copied()) {
-            let next = known.len() as u32;
-            known.entry(key).or_insert(next);
-        }
+        pace::in_steps(first.len(), |rows| {
+            for row in rows {
+                let next = known.len() as u32;
+                known.entry((first[row], second[row])).or_insert(next);
+            }
+        })?;
         let count = known.len();
         Ok((Self::Pairs(known), count))
     }
@@ -117,22 +136,31 @@ impl KeyIndex {
     pub fn new(keys: &[ArrayRef], rows: usize, nulls_equal: bool) -> Result<Self> {
         let (numbers, count) = Numbers::new(keys, nulls_equal)?;
         let mut index = Self { numbers, nulls_equal, starts: Vec::new(), rows: vec![0; rows] };
-        let numbers = index.numbers.find(keys, rows)?;
+        let mut numbers = Vec::with_capacity(rows);
+        for some in slices(keys) {
+            pace::pause()?;
+            numbers.extend(index.numbers.find(&some, some[0].len())?);
+        }
+        numbers.resize(rows, 0);
         let valid = nulls(keys).filter(|nulls| !nulls_equal && nulls.null_count() > 0);
         if count == rows && valid.is_none() {
-            numbers.iter().zip(0..).for_each(|(&number, row)| index.rows[number as usize] = row);
+            pace::in_steps(rows, |some| some.for_each(|row| index.rows[numbers[row] as usize] = row as u32))?;
             return Ok(index);
         }
         // Skip NULL keys: the arbitrary value stored under a NULL also gets a number, which may be a real key's.
-        let counted = || (0..rows).filter(|&row| valid.as_ref().is_none_or(|valid| valid.is_valid(row)));
+        let is_counted = |row: &usize| valid.as_ref().is_none_or(|valid| valid.is_valid(*row));
         let mut starts = vec![0; count + 1];
-        counted().for_each(|row| starts[numbers[row] as usize] += 1);
+        pace::in_steps(rows, |some| {
+            some.filter(is_counted).for_each(|row| starts[numbers[row] as usize] += 1)
+        })?;
         (1..=count).for_each(|number| starts[number] += starts[number - 1]);
-        for row in counted().rev() {
-            let start = &mut starts[numbers[row] as usize];
-            *start -= 1;
-            index.rows[*start as usize] = row as u32;
-        }
+        pace::in_steps(rows, |some| {
+            for row in some.map(|from_end| rows - 1 - from_end).filter(is_counted) {
+                let start = &mut starts[numbers[row] as usize];
+                *start -= 1;
+                index.rows[*start as usize] = row as u32;
+            }
+        })?;
         Ok(Self { starts, ..index })
     }
 

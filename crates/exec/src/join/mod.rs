@@ -1,8 +1,11 @@
 //! Joins.
 
 mod as_of;
+mod as_of_index;
 mod hash;
 mod keys;
+mod matcher;
+mod null_aware;
 mod pairs;
 
 use arrow::array::new_null_array;
@@ -11,6 +14,8 @@ use dorsal_vector::Vector;
 
 pub(crate) use self::as_of::AsOfJoin;
 pub(crate) use self::hash::HashJoin;
+pub use self::matcher::build_bytes;
+pub(crate) use self::null_aware::NullAwareJoin;
 
 /// NULL columns, which pad the missing side of unmatched rows.
 fn nulls(fields: &Fields, rows: usize) -> Vec<Vector> {

@@ -1,28 +1,64 @@
 //! Computes the permutation that sorts rows by their keys. The sort is stable.
 
+use arrow::array::UInt32Array;
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::compute::SortOptions;
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::float_semantics::normalize_floats;
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::MemoryReservation;
-use dorsal_vector::{Index, Vector, has_ordinals, ordinals};
+use dorsal_vector::{CHUNK_ROWS, Chunk, Index, Vector, has_ordinals, ordinals};
 use itertools::Itertools;
+
+use super::keys::Keyed;
+use crate::chunks::concat;
+use crate::pace;
 
 /// For each chunk, its keys.
 type Keys<'a> = [&'a [Vector]];
 
-/// The rows' positions across all chunks, in sort order. `None` if the rows are already sorted.
-pub(super) fn unless_sorted(
-    keys: &Keys<'_>,
+fn keys_from(parts: &[Keyed], settled: usize) -> Vec<&[Vector]> {
+    parts.iter().map(|part| &part.keys.columns[settled..]).collect()
+}
+
+/// Whether a quick look shows that the rows are sorted. They are known to be equal in the first `settled` keys.
+pub(super) fn is_evidently_sorted(parts: &[Keyed], settled: usize, options: &[SortOptions]) -> bool {
+    settled == options.len()
+        || parts.is_empty()
+        || first_key_decides(&keys_from(parts, settled), &options[settled..])
+}
+
+/// The rows of `parts` in sort order. They are known to be equal in the first `settled` keys, which are not all keys.
+pub(super) fn apply(
+    parts: Vec<Keyed>,
+    settled: usize,
     options: &[SortOptions],
-    memory: &MemoryReservation,
-) -> Result<Option<Vec<u32>>> {
-    if options.is_empty() || keys.is_empty() || first_key_decides(keys, options) {
-        return Ok(None);
+) -> Result<Box<dyn Iterator<Item = Result<Chunk>> + Send>> {
+    let order = first(usize::MAX, &keys_from(&parts, settled), &options[settled..])?;
+    let parts: Vec<_> = parts.into_iter().map(|part| part.rows).collect();
+    if order.is_sorted() {
+        return Ok(Box::new(parts.into_iter().map(Ok)));
     }
-    let order = first(usize::MAX, keys, options, memory)?;
-    Ok((!order.is_sorted()).then_some(order))
+    let (whole, order) = (concat(parts)?, UInt32Array::from(order));
+    let starts = (0..order.len()).step_by(CHUNK_ROWS);
+    Ok(Box::new(
+        starts.map(move |start| Ok(whole.take(&order.slice(start, CHUNK_ROWS.min(order.len() - start)))?)),
+    ))
+}
+
+/// A stable sort that pauses between its steps. It sorts short blocks, and then ever longer ranges, each of which the
+/// standard sort recognises as a few sorted runs and only merges.
+fn sort_in_steps<T: Ord>(items: &mut [T]) -> Result<()> {
+    let mut width = 1 << 16;
+    loop {
+        for range in items.chunks_mut(width) {
+            pace::pause()?;
+            range.sort();
+        }
+        if width >= items.len() {
+            return Ok(());
+        }
+        width *= 2;
+    }
 }
 
 /// Whether the first key alone shows that the rows are sorted. This is a fast path for ascending times.
@@ -41,26 +77,19 @@ fn first_key_decides(keys: &Keys<'_>, options: &[SortOptions]) -> bool {
 }
 
 /// The positions of the first `limit` rows in sort order. Requires at least one chunk and one key.
-pub(super) fn first(
-    limit: usize,
-    keys: &Keys<'_>,
-    options: &[SortOptions],
-    memory: &MemoryReservation,
-) -> Result<Vec<u32>> {
-    fn order<T: Ord>(mut items: Vec<T>, limit: usize) -> impl Iterator<Item = T> {
+pub(super) fn first(limit: usize, keys: &Keys<'_>, options: &[SortOptions]) -> Result<Vec<u32>> {
+    fn order<T: Ord>(mut items: Vec<T>, limit: usize) -> Result<impl Iterator<Item = T>> {
         if limit < items.len() {
             items.select_nth_unstable(limit);
             items.truncate(limit);
         }
-        // Unlike `sort_unstable`, `sort` takes advantage of ranges that are already in order.
-        items.sort();
-        items.into_iter()
+        sort_in_steps(&mut items)?;
+        Ok(items.into_iter())
     }
     let rows: usize = keys.iter().map(|chunk| chunk[0].rows()).sum();
-    memory.try_resize(rows * 32)?;
     if let Some(packed) = pack(rows, keys, options)? {
         let position = (rows as u128).next_power_of_two() - 1;
-        return Ok(order(packed, limit).map(|packed| (packed & position) as u32).collect());
+        return Ok(order(packed, limit)?.map(|packed| (packed & position) as u32).collect());
     }
     let fields = keys[0].iter().zip(options);
     let fields = fields.map(|(key, &options)| SortField::new_with_options(key.data_type().clone(), options));
@@ -69,14 +98,15 @@ pub(super) fn first(
     for chunk in keys {
         let columns = chunk.iter().map(|key| Ok(normalize_floats(&key.flat()?)));
         converter.append(&mut encoded, &columns.collect::<Result<Vec<_>>>()?)?;
-        memory.try_resize(rows * 32 + encoded.size())?;
+        pace::pause()?;
     }
-    Ok(order(encoded.iter().map(|row| row.data()).zip(0..).collect(), limit).map(|(_, at)| at).collect())
+    Ok(order(encoded.iter().map(|row| row.data()).zip(0..).collect(), limit)?.map(|(_, at)| at).collect())
 }
 
 /// Packs each row's keys, followed by its position, into the bits of one integer. `None` if they do not fit.
 fn pack(rows: usize, keys: &Keys<'_>, options: &[SortOptions]) -> Result<Option<Vec<u128>>> {
-    let mut packed: Vec<_> = (0..rows as u128).collect();
+    let mut packed = Vec::with_capacity(rows);
+    pace::in_steps(rows, |some| packed.extend(some.map(|row| row as u128)))?;
     let mut shift = rows.next_power_of_two().ilog2();
     for (key, options) in options.iter().enumerate().rev() {
         let Some(parts) = numbers(keys.iter().map(|chunk| &chunk[key]).collect())? else { return Ok(None) };
@@ -90,6 +120,7 @@ fn pack(rows: usize, keys: &Keys<'_>, options: &[SortOptions]) -> Result<Option<
         let origin = if options.descending { greatest } else { least };
         let (null, mut rest) = (if options.nulls_first { 0 } else { last }, packed.iter_mut());
         for (values, nulls) in &parts {
+            pace::pause()?;
             for ((row, value), packed) in values.iter().enumerate().zip(&mut rest) {
                 let is_null = nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
                 *packed |= if is_null { null } else { u128::from(value.abs_diff(origin)) + 1 } << shift;
@@ -116,6 +147,7 @@ fn numbers(parts: Vec<&Vector>) -> Result<Option<Vec<Numbers>>> {
     let (converter, mut encoded) =
         (RowConverter::new(vec![SortField::new(parts[0].data_type().clone())])?, Vec::new());
     for part in parts {
+        pace::pause()?;
         let part =
             if *part.index() == Index::Flat { Vector::encode(part.values().clone())? } else { part.clone() };
         if (*part.index() == Index::Flat && part.rows() > FEW_ROWS) || part.data_type().is_nested() {

@@ -10,7 +10,9 @@ use datafusion::error::Result;
 use dorsal_vector::{Chunk, Index, Vector, changes};
 
 use crate::aggregate::Filtered;
-use crate::formula::{Formula, Formulas, truth};
+use crate::chunks::concat;
+use crate::formula::{Formula, Formulas};
+use crate::pace;
 
 /// For each row, whether it is the first or its keys differ from those of the row before.
 pub(crate) fn starts(keys: &[Vector], rows: usize) -> Result<BooleanBuffer> {
@@ -35,9 +37,19 @@ pub(crate) fn starts(keys: &[Vector], rows: usize) -> Result<BooleanBuffer> {
     Ok(&all | &sparse.finish())
 }
 
+/// The rows whose keys differ from those of the row before. `last` holds the keys of the previous chunk's last row, and
+/// is updated to this chunk's last row.
+pub(super) fn starts_after(keys: &Chunk, last: &mut Option<Chunk>) -> Result<Vec<u32>> {
+    let continues = match last.replace(keys.slice(keys.rows - 1..keys.rows)) {
+        Some(last) => !starts(&Chunk::concat(&[last, keys.slice(0..1)])?.columns, 2)?.value(1),
+        None => false,
+    };
+    Ok(starts(&keys.columns, keys.rows)?.set_indices_u32().skip(continues.into()).collect())
+}
+
 #[derive(Default)]
 pub(super) struct Block {
-    chunks: Vec<Chunk>,
+    pub chunks: Vec<Chunk>,
     pub rows: usize,
     starts: Vec<u32>,
 }
@@ -48,6 +60,13 @@ impl Block {
         self.starts.extend(starts.iter().map(|start| self.rows as u32 + start));
         self.rows += chunk.rows;
         self.chunks.extend(Some(chunk).filter(|chunk| chunk.rows > 0));
+    }
+
+    /// A block with the rows of one partition.
+    pub fn of(chunks: impl IntoIterator<Item = Chunk>) -> Self {
+        let mut block = Self { starts: vec![0], ..Self::default() };
+        chunks.into_iter().for_each(|chunk| block.push(chunk, &[]));
+        block
     }
 
     pub fn closed(mut self, order_by: Formulas) -> Partitions {
@@ -68,8 +87,10 @@ pub(super) struct Partitions {
 impl Partitions {
     /// Computes `columns` for each chunk, and concatenates the results.
     pub fn gather(&self, columns: impl Fn(&Chunk) -> Result<Vec<Vector>>) -> Result<Chunk> {
-        let parts = self.chunks.iter().map(|chunk| Ok(Chunk { columns: columns(chunk)?, rows: chunk.rows }));
-        Ok(Chunk::concat(&parts.collect::<Result<Vec<_>>>()?)?)
+        let part = |chunk: &Chunk| {
+            pace::pause().and_then(|()| Ok(Chunk { columns: columns(chunk)?, rows: chunk.rows }))
+        };
+        concat(self.chunks.iter().map(part).collect::<Result<_>>()?)
     }
 
     /// The formula's value in every row.
@@ -86,7 +107,7 @@ impl Partitions {
             columns.push(Vector::new(Arc::new(BooleanArray::new(counted, None)), Index::Flat));
             Ok(columns)
         })?;
-        let counted = all.columns.pop().map(|counted| truth(&counted));
+        let counted = all.columns.pop().map(|counted| counted.truth());
         Ok((all.columns, counted.filter(|counted| counted.count_set_bits() < self.rows)))
     }
 
@@ -116,7 +137,7 @@ pub(super) struct Stretches {
 }
 
 impl Stretches {
-    fn new(bounds: Vec<u32>) -> Self {
+    pub fn new(bounds: Vec<u32>) -> Self {
         Self { bounds: bounds.into(), current: 0 }
     }
 

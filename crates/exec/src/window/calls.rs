@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{FieldRef, SchemaRef};
+use datafusion::common::internal_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{
     AggregateFunction, NullTreatment, WindowFunction, WindowFunctionParams,
@@ -11,7 +12,7 @@ use datafusion::logical_expr::expr::{
 use datafusion::logical_expr::{EmitTo, Expr, ExprSchemable, WindowFunctionDefinition, lit};
 use datafusion::physical_plan::WindowExpr;
 use datafusion::physical_planner::create_window_expr;
-use dorsal_vector::{Chunk, Index, Vector};
+use dorsal_vector::{Chunk, Index, Vector, fixed_size};
 
 use super::block::{Evaluator, Partitions};
 use super::frames::{frames, is_whole};
@@ -22,14 +23,17 @@ use crate::formula::Formula;
 use crate::functions::PROPERTIES;
 use crate::functions::comparing::has_interval;
 use crate::groups::Groups;
-use crate::term::scope;
+use crate::operator::Needed;
+use crate::term::{Term, scope};
 
 pub(super) struct WindowCall {
-    over: WindowFunctionParams,
-    way: Way,
+    pub over: WindowFunctionParams,
+    pub way: Way,
+    /// The columns that the call reads.
+    pub needed: Needed,
 }
 
-enum Way {
+pub(super) enum Way {
     Rank(Rank),
     Tile(Count),
     /// `lead` if `sign` is 1, and `lag` if it is -1.
@@ -92,16 +96,29 @@ impl Way {
 }
 
 impl WindowCall {
-    pub fn new(call: &WindowFunction, fields: &[FieldRef]) -> Result<Self> {
-        Ok(Self { over: call.params.clone(), way: Way::of(call, fields)? })
+    pub fn new(term: &Term, fields: &[FieldRef]) -> Result<Self> {
+        let Expr::WindowFunction(call) = &term.0 else {
+            return internal_err!("{} is not a window function", term.0);
+        };
+        let needed = Needed::NONE.and(term.columns());
+        Ok(Self { over: call.params.clone(), way: Way::of(call, fields)?, needed })
+    }
+
+    pub fn skips_nulls(&self) -> bool {
+        self.over.null_treatment == Some(NullTreatment::IgnoreNulls)
+    }
+
+    /// Whether it computes a new text or list for each row's frame.
+    pub fn may_grow(&self) -> bool {
+        matches!(&self.way, Way::Aggregate(call) if !is_whole(&self.over) && fixed_size(call.function.output_type()).is_none())
     }
 
     pub fn start(&self, block: &Partitions) -> Result<Evaluator> {
-        let skips_nulls = self.over.null_treatment == Some(NullTreatment::IgnoreNulls);
+        let skips_nulls = self.skips_nulls();
         let values = |value| block.column(value).map(|values| Values::new(values, skips_nulls));
         Ok(match &self.way {
             Way::Rank(rank) => rank.start(block)?,
-            Way::Tile(tiles) => ranks::tiles(tiles.start(block)?, block),
+            Way::Tile(tiles) => ranks::tiles(tiles.start(block)?, block.bounds.clone()),
             Way::Shift { value, distance, sign, default } => {
                 let default = default.as_ref().map(|default| block.column(default)).transpose()?;
                 picks::shift(values(value)?, distance.start(block)?, *sign, default, block.bounds.clone())

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use arrow::array::{Array, AsArray, BooleanArray, Int64Array, UInt32Array, make_comparator};
+use arrow::array::{Array, AsArray, BooleanArray, DynComparator, Int64Array, UInt32Array, make_comparator};
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::SortOptions;
 use arrow::compute::kernels::zip::zip;
-use arrow::compute::{SortOptions, take};
 use arrow::datatypes::FieldRef;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
@@ -123,6 +123,28 @@ pub(super) fn nth(values: Values, counts: Counts, mut frames: Frames) -> Evaluat
     })
 }
 
+/// Compares rows by their last argument, so that the better row comes first. Also returns the rows that count.
+fn ranking(
+    arguments: &[Vector],
+    counted: Option<BooleanBuffer>,
+    is_least: bool,
+) -> Result<(DynComparator, Option<BooleanBuffer>)> {
+    let keys = sort_keys(&arguments[arguments.len() - 1].flat()?)?;
+    let counted = arguments.iter().filter_map(Vector::validity).chain(counted).reduce(|all, one| &all & &one);
+    Ok((make_comparator(&keys, &keys, SortOptions::new(!is_least, false))?, counted))
+}
+
+/// The row that [`extreme`] picks for a frame of all rows.
+pub(super) fn extreme_row(
+    arguments: &[Vector],
+    counted: Option<BooleanBuffer>,
+    is_least: bool,
+) -> Result<Option<u32>> {
+    let (compare, counted) = ranking(arguments, counted, is_least)?;
+    let rows = (0..arguments[0].rows()).filter(|&row| counted.as_ref().is_none_or(|all| all.value(row)));
+    Ok(rows.min_by(|&a, &b| compare(a, b)).map(|row| row as u32))
+}
+
 /// For each frame, the first argument from the row whose last argument is least (or greatest, unless `is_least`). The
 /// earliest row wins a tie. Rows with a NULL argument are skipped.
 pub(super) fn extreme(
@@ -131,9 +153,7 @@ pub(super) fn extreme(
     is_least: bool,
     mut frames: Frames,
 ) -> Result<Evaluator> {
-    let (values, keys) = (arguments[0].clone(), sort_keys(&arguments[arguments.len() - 1].flat()?)?);
-    let compare = make_comparator(&keys, &keys, SortOptions::new(!is_least, false))?;
-    let counted = arguments.iter().filter_map(Vector::validity).chain(counted).reduce(|all, one| &all & &one);
+    let (values, (compare, counted)) = (arguments[0].clone(), ranking(arguments, counted, is_least)?);
     // A monotonic queue: the rows of `held` that no later row beats. Its front is the best row.
     let (mut contenders, mut held) = (VecDeque::new(), 0..0);
     Ok(Box::new(move |rows| {
@@ -162,8 +182,5 @@ pub(super) fn extreme(
 /// The value at each position, or NULL where the position is `None`.
 fn pick(values: &Vector, positions: &[Option<usize>]) -> Result<Vector> {
     let positions: UInt32Array = positions.iter().map(|row| row.map(|row| row as u32)).collect();
-    let picked = values.take(&UInt32Array::new(positions.values().clone(), None))?;
-    let Some(nulls) = positions.nulls() else { return Ok(picked) };
-    let in_place = UInt32Array::new((0..nulls.len() as u32).collect(), Some(nulls.clone()));
-    Ok(take(&picked.flat()?, &in_place, None)?.into())
+    Ok(values.take_or_null(&positions)?)
 }

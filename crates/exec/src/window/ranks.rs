@@ -8,7 +8,7 @@ use datafusion::common::exec_err;
 use datafusion::error::Result;
 use dorsal_vector::{Index, Vector};
 
-use super::block::{Evaluator, Partitions};
+use super::block::{Evaluator, Partitions, Stretches};
 use super::picks::Counts;
 
 #[derive(Clone, Copy)]
@@ -33,22 +33,26 @@ impl Rank {
     }
 
     pub fn start(self, block: &Partitions) -> Result<Evaluator> {
-        let mut partitions = block.bounds.clone();
-        let mut peers = match self {
-            Self::RowNumber => return Ok(numbers(move |row| row - partitions.around(row).start)),
-            _ => block.peers()?,
-        };
-        Ok(match self {
-            Self::RowNumber | Self::Sparse => {
-                numbers(move |row| peers.around(row).start - partitions.around(row).start)
-            }
+        let peers = if self.needs_peers() { block.peers()? } else { block.bounds.clone() };
+        Ok(self.among(block.bounds.clone(), peers, 0))
+    }
+
+    pub fn needs_peers(self) -> bool {
+        !matches!(self, Self::RowNumber)
+    }
+
+    /// `peers` may leave out the first partition's first `earlier_peers` peer groups, if their rows are not evaluated.
+    pub fn among(self, mut partitions: Stretches, mut peers: Stretches, earlier_peers: usize) -> Evaluator {
+        match self {
+            Self::RowNumber => numbers(move |row| row - partitions.around(row).start),
+            Self::Sparse => numbers(move |row| peers.around(row).start - partitions.around(row).start),
             Self::Dense => {
                 let mut first = 0;
                 numbers(move |row| {
                     if peers.around(row).start == partitions.around(row).start {
-                        first = peers.current;
+                        first = earlier_peers + peers.current;
                     }
-                    peers.current - first
+                    earlier_peers + peers.current - first
                 })
             }
             Self::Percent => each::<Float64Type>(move |row| {
@@ -59,13 +63,12 @@ impl Rank {
                 let within = partitions.around(row);
                 (peers.around(row).end - within.start) as f64 / within.len() as f64
             }),
-        })
+        }
     }
 }
 
 /// `ntile`. The first tiles get one row more if the rows do not divide evenly.
-pub(super) fn tiles(counts: Counts, block: &Partitions) -> Evaluator {
-    let mut partitions = block.bounds.clone();
+pub(super) fn tiles(counts: Counts, mut partitions: Stretches) -> Evaluator {
     Box::new(move |rows| {
         let tile = |row: usize| {
             let (within, Some(tiles)) = (partitions.around(row), counts.at(row)) else { return Ok(None) };

@@ -36,6 +36,8 @@ impl JobOrder {
             FailureKind::Invalid | FailureKind::NotFound => "SqlError",
             FailureKind::Python => dorsal_model::PYTHON_ERROR,
             FailureKind::OutOfMemory => "OutOfMemory",
+            FailureKind::OutOfSpillSpace => "OutOfSpillSpace",
+            FailureKind::Crashed => "WorkerCrashed",
             FailureKind::Conflict => "Conflict",
             FailureKind::SnapshotExpired => "SnapshotExpired",
             FailureKind::Damaged => "DataDamaged",

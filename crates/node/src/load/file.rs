@@ -7,6 +7,7 @@ use dorsal_cluster::{Call, Message, Replies, Router, Traffic};
 use dorsal_error::{FailureKind, Result};
 use dorsal_loader::{Found, OpenStore, Reader, Store, StoreError, without_folder_values};
 use dorsal_model::{JobId, ReadOptions, Share, Table, TableDefinition};
+use dorsal_protocol::Caller;
 use dorsal_runtime::{Disk, Executor, JobThreads, Usage, relay};
 use dorsal_scheduler::Kind;
 use dorsal_storage::{Room, Segment};
@@ -95,7 +96,8 @@ impl FileLoader {
                 self.disk.run(move |volume| volume.files.check_room(bytes, Room::Ordinary)).await?;
             }
             let file = store.fetch(&task.file, &self.disk.volume().scratch()).await?;
-            let threads = self.executor.join(&task.job, task.share, Kind::Background);
+            let threads =
+                self.executor.join(&task.job, task.share, Kind::Background, &Caller::jobs().as_owner());
             let written = threads.run(self.write(threads.clone(), task, file, replies.clone())).await?;
             let _ = replies.send(LoadReply::End(Written { usage: threads.take_usage(), ..written })).await;
             Ok(())

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use dorsal_cluster::{HasFiles, Membership, Peer, ReplicaStore};
 use dorsal_error::{Failure, FailureKind, Result};
-use dorsal_model::{JobId, Share};
+use dorsal_model::{JobId, Owner, Share};
 use dorsal_runtime::Executor;
 use dorsal_scheduler::Kind;
 use dorsal_storage::StoredFile;
@@ -136,6 +136,7 @@ impl Repair {
                 &JobId("repair".into()),
                 Share { priority: 0, parallelism: 1 },
                 Kind::Background,
+                &Owner::default(),
             );
             threads.run(async { Ok(()) }).await.ok()?;
             let fetched = join_all(batch.iter().map(|wanted| self.fetch(wanted))).await;

@@ -9,8 +9,8 @@ use bytes::Bytes;
 use dorsal_cluster::{Call, Message, Replies, Router, Traffic};
 use dorsal_error::{Failure, Result};
 use dorsal_runtime::{Usage, relay};
+use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, mpsc};
@@ -118,13 +118,12 @@ impl Mapper {
         let at = subtask.position;
         let failure = match self.group.clone().execute(subtask).await {
             Ok(output) => {
-                let mut rows = output.filter(|batch| batch.num_rows() > 0).peekable();
-                if rows.peek().is_some() {
+                if output.rows() > 0 {
                     let mut called = match process {
                         Some(process) => process,
                         None => self.start().await?,
                     };
-                    if let Err(failure) = called.map(self.numbers[at], stream::iter(rows.map(Ok))).await {
+                    if let Err(failure) = called.map(self.numbers[at], output.into_batches()).await {
                         return called.end_with(Err(failure)).await;
                     }
                     process = Some(called);

@@ -9,7 +9,6 @@ use datafusion::execution::SendableRecordBatchStream;
 use dorsal_cluster::{CommitLog, Committer};
 use dorsal_error::{FailureKind, Result};
 use dorsal_exec::pace;
-use dorsal_model::Share;
 use dorsal_protocol::{Client, Right, Rows, ScriptSchemas, Statement};
 use dorsal_runtime::{JobThreads, relay};
 use dorsal_scheduler::Kind;
@@ -17,12 +16,14 @@ use dorsal_sql::{Description, Engine, Prepared, Schemas};
 use futures::{StreamExt, TryStreamExt, stream};
 use tracing::Instrument;
 
+use super::queues::{QueryQueues, Queue};
 use crate::registry::{JobRegistry, Origin, RunningJob};
-use crate::subtask::Output;
+use crate::subtask::OutputWriter;
 use crate::tables::{TableRegistry, named_table, table_columns};
 use crate::transaction::{Transaction, Transactions};
 
 pub(crate) struct QueryRunner {
+    pub queues: Arc<QueryQueues>,
     pub registry: Arc<JobRegistry>,
     pub transactions: Arc<Transactions>,
     pub log: Arc<CommitLog>,
@@ -63,14 +64,17 @@ impl QueryRunner {
     }
 
     /// Planning takes the client's share of the threads, though no job is listed.
-    pub async fn describe(&self, share: Share, sql: String) -> Result<ScriptSchemas> {
+    pub async fn describe(&self, client: Client, sql: String) -> Result<ScriptSchemas> {
         let (engine, tables) = (self.engine.clone(), self.tables.current());
-        let described = self.registry.planning_threads(share, Kind::Interactive).run(async move {
-            let prepared = Prepared::parse(&sql)?;
-            let script = prepared.unbound()?;
-            script.tables().iter().try_for_each(|name| named_table(&script, name, &tables).map(drop))?;
-            Ok(engine.describe(script, &prepared.parameters, &Schemas::new(table_columns(&tables))?).await?)
-        });
+        let described =
+            self.registry.planning_threads(client.share, Kind::Interactive, &client.caller).run(async move {
+                let prepared = Prepared::parse(&sql)?;
+                let script = prepared.unbound()?;
+                script.tables().iter().try_for_each(|name| named_table(&script, name, &tables).map(drop))?;
+                Ok(engine
+                    .describe(script, &prepared.parameters, &Schemas::new(table_columns(&tables))?)
+                    .await?)
+            });
         described.await.map(|Description { parameters, result }| ScriptSchemas { parameters, result })
     }
 
@@ -86,8 +90,26 @@ impl QueryRunner {
             };
             Ok(Answered { rows, is_query })
         };
-        let answered = self.committer.retry_on_conflict(transact).instrument(job.span.clone()).await;
-        answered.or_else(|failure| job.end_with(Err(failure)))
+        let answered = async {
+            self.admit(&job, &statement).await?;
+            self.committer.retry_on_conflict(transact).await
+        };
+        answered.instrument(job.span.clone()).await.or_else(|failure| job.end_with(Err(failure)))
+    }
+
+    /// Waits while the user has as many queries running as they may. The query has no snapshot yet.
+    async fn admit(&self, job: &RunningJob, statement: &Statement) -> Result<()> {
+        let (caller, mut place) = (job.caller(), None);
+        if let Some(limit) = caller.limits.max_running_queries {
+            let sql = statement.sql.clone();
+            let describes_pool =
+                job.run(async move { Ok(Prepared::parse(&sql)?.unbound()?.only_describes_pool()) }).await?;
+            let queue = Queue { user: caller.name, describes_pool };
+            let waiting = self.queues.wait_for_place(queue, limit, || job.progress().is_queued = true);
+            place = Some(job.unless_cancelled(waiting).await??);
+        }
+        job.admit(place);
+        Ok(())
     }
 
     /// Also says whether the script ends in a query.
@@ -117,13 +139,13 @@ impl QueryRunner {
     }
 }
 
-/// Reads a result to its end and keeps it in memory.
+/// Reads a result to its end and keeps it.
 async fn hold(mut rows: SendableRecordBatchStream, job: &JobThreads) -> Result<Rows> {
-    let mut held = Output::new(job);
+    let mut held = OutputWriter::new(job);
     while let Some(batch) = rows.try_next().await? {
-        held.push(batch)?;
+        held = held.with(batch).await?;
     }
-    Ok(Rows { schema: rows.schema(), batches: stream::iter(held).map(Ok).boxed() })
+    Ok(Rows { schema: rows.schema(), batches: held.finish().into_batches() })
 }
 
 /// Stays a batch ahead of the client. So a slow client holds no thread and little memory, and its job

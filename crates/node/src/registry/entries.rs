@@ -49,7 +49,18 @@ pub(crate) struct Progress {
     /// Whether a client's write has begun to commit, and is not known to have failed.
     #[serde(skip)]
     pub may_have_committed: bool,
+    /// Whether a query is waiting for one of its user's other queries to end.
+    pub is_queued: bool,
+    /// When a query that had to wait left the queue.
+    pub admit_time: Option<Timestamp>,
     pub end: Option<(State, Timestamp)>,
+}
+
+impl Progress {
+    /// The state of a job that has not ended.
+    pub fn phase(&self) -> &'static str {
+        if self.is_queued { "Queued" } else { "Running" }
+    }
 }
 
 /// A job as its coordinator sees it.
@@ -140,11 +151,11 @@ impl Entries {
         self.0.lock().running.iter().all(|entry| entry.origin.is_maintenance())
     }
 
-    /// The kind and priority of each running query and load.
-    pub fn running_for_clients(&self) -> Vec<(&'static str, u8)> {
+    /// The kind and progress of each query and load that has not ended.
+    pub fn running_for_clients(&self) -> Vec<(&'static str, Progress)> {
         let entries = self.0.lock();
         let running = entries.running.iter().filter(|entry| entry.origin.user().is_some());
-        running.map(|entry| (entry.origin.kind(), entry.progress.lock().share.priority)).collect()
+        running.map(|entry| (entry.origin.kind(), entry.progress.lock().clone())).collect()
     }
 
     pub fn list(&self) -> Vec<JobSummary> {

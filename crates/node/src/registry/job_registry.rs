@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dorsal_cluster::Router;
-use dorsal_model::{JobId, Share, SubtaskCounts};
+use dorsal_model::{JobId, Owner, Share, SubtaskCounts};
 use dorsal_protocol::{Caller, Client};
 use dorsal_runtime::{Executor, JobThreads, Platform};
 use dorsal_scheduler::Kind;
@@ -77,7 +77,11 @@ impl JobRegistry {
 
     fn start(&self, id: JobId, origin: Origin, client: Option<Client>, share: Share) -> Arc<RunningJob> {
         let kind = if client.is_some() { Kind::Interactive } else { Kind::Background };
-        let threads = self.executor.join(&id, share, kind);
+        let owner = match &client {
+            Some(client) => client.caller.as_owner(),
+            None => Owner { user: origin.owner().unwrap_or_default().into(), max_memory_bytes: None },
+        };
+        let threads = self.executor.join(&id, share, kind, &owner);
         let progress = Mutex::new(Progress { share, ..Progress::default() });
         let (start_time, meter, stop) = (Timestamp::now(), threads.meter.clone(), CancellationToken::new());
         let entry = Entry { id, origin, client, start_time, meter, progress, stop };
@@ -91,8 +95,8 @@ impl JobRegistry {
     }
 
     /// A share of the threads for planning alone, which is not listed as a job.
-    pub fn planning_threads(&self, share: Share, kind: Kind) -> Arc<JobThreads> {
-        self.executor.join(&self.new_id(), share, kind)
+    pub fn planning_threads(&self, share: Share, kind: Kind, caller: &Caller) -> Arc<JobThreads> {
+        self.executor.join(&self.new_id(), share, kind, &caller.as_owner())
     }
 
     /// Whether no Job, query or load is running.
@@ -106,9 +110,10 @@ impl JobRegistry {
     }
 
     pub fn add_metrics(&self, scrape: &Scrape) -> prometheus::Result<()> {
-        let present = dorsal_telemetry::jobs::present(scrape, &Origin::INTERACTIVE_KINDS, &["Running"])?;
-        for (kind, priority) in self.entries.running_for_clients() {
-            present.with_label_values(&[kind, "Running", &priority.to_string()]).inc();
+        let present =
+            dorsal_telemetry::jobs::present(scrape, &Origin::INTERACTIVE_KINDS, &["Queued", "Running"])?;
+        for (kind, progress) in self.entries.running_for_clients() {
+            present.with_label_values(&[kind, progress.phase(), &progress.share.priority.to_string()]).inc();
         }
         self.metrics.add_to(scrape)
     }

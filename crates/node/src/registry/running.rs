@@ -1,6 +1,6 @@
 //! A job on its coordinator: its threads, its progress, and the signal that cancels it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use dorsal_error::{FailureKind, Result};
@@ -25,6 +25,10 @@ pub(crate) struct RunningJob {
     max_snapshot_age: Duration,
     /// When it took its snapshot.
     since: Mutex<Instant>,
+    /// A query's place among its user's running queries, which it keeps until it ends.
+    place: Mutex<Option<Box<dyn Send>>>,
+    /// When a query's time is up, and the limit that it had.
+    timeout: OnceLock<(Instant, Duration)>,
     /// The state in which the job is listed if it is dropped before it ends.
     unfinished: Mutex<State>,
 }
@@ -41,7 +45,18 @@ impl RunningJob {
             (tracing::info_span!("job", id = %entry.id, kind = entry.origin.kind()), Arc::new(entry));
         entries.add(entry.clone());
         let (since, unfinished) = (Mutex::new(Instant::now()), Mutex::new(State::Cancelled));
-        Self { threads, span, entry, entries, metrics, max_snapshot_age, since, unfinished }
+        Self {
+            threads,
+            span,
+            entry,
+            entries,
+            metrics,
+            max_snapshot_age,
+            since,
+            place: Mutex::default(),
+            timeout: OnceLock::new(),
+            unfinished,
+        }
     }
 
     pub fn id(&self) -> &JobId {
@@ -68,9 +83,15 @@ impl RunningJob {
     ) -> Result<T> {
         let expires = *self.since.lock() + self.max_snapshot_age;
         let work = async { self.threads.run(work).await }.instrument(self.span.clone());
-        match timeout_at(expires, self.unless_cancelled(work)).await {
-            Ok(ended) => ended?,
-            Err(_) => Err(FailureKind::SnapshotExpired.because(format!(
+        let timeout = self.timeout.get().filter(|(deadline, _)| *deadline < expires);
+        match (timeout_at(timeout.map_or(expires, |(deadline, _)| *deadline), self.unless_cancelled(work)).await, timeout) {
+            (Ok(ended), _) => ended?,
+            (Err(_), Some((_, limit))) => Err(FailureKind::TimedOut.because(format!(
+                "the query ran for {} s, which is the pool's queryTimeoutSeconds for {}; nothing was written",
+                limit.as_secs(),
+                self.threads.owner.user
+            ))),
+            (Err(_), None) => Err(FailureKind::SnapshotExpired.because(format!(
                 "a job may keep its snapshot for {} s at most; nothing was written, so split it into shorter ones",
                 self.max_snapshot_age.as_secs()
             ))),
@@ -82,6 +103,17 @@ impl RunningJob {
         ended.ok_or_else(|| FailureKind::Cancelled.because("cancelled by a user; nothing was written"))
     }
 
+    /// Lets a query begin. Its user's timeout counts from now.
+    pub fn admit(&self, place: Option<Box<dyn Send>>) {
+        *self.place.lock() = place;
+        self.renew();
+        if let Some(limit) = self.caller().limits.query_timeout {
+            self.timeout.get_or_init(|| (Instant::now() + limit, limit));
+        }
+        let mut progress = self.progress();
+        progress.admit_time = std::mem::take(&mut progress.is_queued).then(Timestamp::now);
+    }
+
     /// Restarts the limit on the age of the snapshot, for a job that takes a new one.
     pub fn renew(&self) {
         *self.since.lock() = Instant::now();
@@ -89,6 +121,7 @@ impl RunningJob {
 
     /// The first call decides. A job that may have committed is never listed as cancelled.
     pub fn end(&self, state: State) {
+        self.place.lock().take();
         let mut progress = self.progress();
         let is_in_doubt = state == State::Cancelled && progress.may_have_committed;
         progress.end.get_or_insert((if is_in_doubt { State::Failed } else { state }, Timestamp::now()));

@@ -10,7 +10,7 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use crate::dispatch::{Answer, Answers};
 use crate::python::{MapReply, RunMap, keep_printed};
 use crate::registry::RunningJob;
-use crate::subtask::Output;
+use crate::subtask::{Output, OutputWriter};
 
 /// A worker's values stand for all its subtasks that succeeded, so no subtask has an answer until the values are here.
 /// Then the first that succeeded has them, as one row.
@@ -19,7 +19,7 @@ pub(super) fn receive_values(
     subtasks: usize,
     replies: Replies<RunMap>,
 ) -> Answers<Output> {
-    let outputs = (0..subtasks).map(|_| Ok(Output::new(&job.threads))).collect();
+    let outputs = (0..subtasks).map(|_| Ok(Output::default())).collect();
     let answer = |output: Result<Output>| Ok(output.map_or_else(Answer::Failed, Answer::Done));
     let received = Receiver { job, mapped: 0 }.receive(replies, outputs);
     received.map_ok(move |outputs| stream::iter(outputs).map(answer)).try_flatten_stream().boxed()
@@ -55,10 +55,11 @@ impl Receiver {
         let values =
             values.ok_or_else(|| FailureKind::Unavailable.because("a worker's answer ended early"))?;
         if let Some(first) = outputs.iter_mut().flatten().next().filter(|_| !values.is_empty()) {
-            first.push(RecordBatch::try_from_iter([(
+            let row = RecordBatch::try_from_iter([(
                 "values",
                 Arc::new(LargeBinaryArray::from_vec(vec![&values])) as _,
-            )])?)?;
+            )])?;
+            *first = OutputWriter::new(&self.job.threads).with(row).await?.finish();
         }
         Ok(outputs)
     }

@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::dispatch::{Answer, Answers};
 use crate::registry::RunningJob;
-use crate::subtask::{Output, RunSubtasks, SubtaskReply};
+use crate::subtask::{Output, OutputWriter, RunSubtasks, SubtaskReply};
 
 pub(super) fn receive_rows(
     job: Arc<RunningJob>,
@@ -32,9 +32,10 @@ struct Receiver {
 
 impl Receiver {
     async fn next_answer(&mut self) -> Result<Option<Answer<Output>>> {
-        let mut output = Output::new(&self.job.threads);
+        let mut output = OutputWriter::new(&self.job.threads);
         while let Some(reply) = self.replies.try_next().await? {
             if let SubtaskReply::End { failure, usage, work } = reply.body {
+                let mut output = output.finish();
                 output.work = work;
                 self.job.threads.meter.add(usage);
                 return Ok(Some(failure.map_or(Answer::Done(output), Answer::Failed)));
@@ -43,7 +44,9 @@ impl Receiver {
                 // This checks that the rows have the columns that the merge expects.
                 let (_, columns, rows) = batch.into_parts();
                 let options = RecordBatchOptions::new().with_row_count(Some(rows));
-                output.push(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)?;
+                output = output
+                    .with(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
+                    .await?;
             }
         }
         Ok(None)

@@ -9,7 +9,7 @@ use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_protocol::Batches;
 use dorsal_sql::{Piece, Stage};
 use dorsal_storage::FileId;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt};
 
 use super::map_calls::receive_values;
 use super::routing::Candidate;
@@ -43,7 +43,7 @@ impl StageRunner {
     pub fn run(&self, job: Arc<RunningJob>, stage: Stage, options: StageOptions) -> Batches {
         job.progress().has_seen_rows = true;
         let subtasks = StageSubtasks { runner: self.clone(), job: job.clone(), stage, options };
-        self.dispatcher.run(job, subtasks).map_ok(|output| stream::iter(output).map(Ok)).try_flatten().boxed()
+        self.dispatcher.run(job, subtasks).map_ok(Output::into_batches).try_flatten().boxed()
     }
 }
 
@@ -101,12 +101,17 @@ impl SubtaskSet for StageSubtasks {
         let request = Subtasks {
             job: job.id().clone(),
             share,
+            owner: job.threads.owner.clone(),
             interactive,
             is_notable: !interactive && !job.progress().is_following,
             columns: stage.scans.iter().map(|scan| scan.columns.clone()).collect(),
             inputs: subtasks.iter().map(|subtask| self.inputs(subtask, pool, peer)).collect(),
         };
-        let fragment = Fragment { step: stage.fragment.clone(), broadcasts: stage.broadcasts.clone() };
+        let fragment = Fragment {
+            step: stage.fragment.clone(),
+            broadcasts: stage.broadcasts.clone(),
+            received_bytes: 0,
+        };
         Ok(match options.program.clone() {
             Some(program) => {
                 let call = RunMap {

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use dorsal_error::Failure;
+use dorsal_exec::spill::SpillSpace;
 use dorsal_runtime::{Disk, Executor, MemoryBudget, MemoryLimits};
-use dorsal_sql::Engine;
 use dorsal_storage::Space;
 use dorsal_telemetry::Scrape;
 use dorsal_telemetry::jobs::PRIORITIES;
@@ -22,17 +23,27 @@ pub(crate) struct ResourceGauges {
     pub threads: usize,
     pub budget: Arc<MemoryBudget>,
     pub limits: MemoryLimits,
-    pub engine: Arc<Engine>,
+    pub spill: Arc<SpillSpace>,
     pub disk: Disk,
     pub certificates: Certificates,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct DiskUse {
+    space: Space,
+    spill_limit_bytes: u64,
+}
+
 impl ResourceGauges {
-    pub async fn free_space(&self) -> Option<Space> {
-        tokio::time::timeout(DISK_PATIENCE, self.disk.run(|volume| volume.space())).await.ok()?.ok()
+    pub async fn free_space(&self) -> Option<DiskUse> {
+        let spill = self.spill.clone();
+        let read = self.disk.run(move |volume| {
+            Ok::<_, Failure>(DiskUse { space: volume.space()?, spill_limit_bytes: spill.limit_bytes()? })
+        });
+        tokio::time::timeout(DISK_PATIENCE, read).await.ok()?.ok()
     }
 
-    pub fn add_metrics(&self, space: Option<Space>, scrape: &Scrape) -> Result<()> {
+    pub fn add_metrics(&self, space: Option<DiskUse>, scrape: &Scrape) -> Result<()> {
         self.threads(scrape)?;
         self.memory(scrape)?;
         self.disk_and_certificate(space, scrape)
@@ -40,6 +51,12 @@ impl ResourceGauges {
 
     fn threads(&self, scrape: &Scrape) -> Result<()> {
         scrape.gauge("dorsal_scheduler_threads", "The threads that run jobs.", self.threads as f64)?;
+        let overruns = self.executor.counts.overruns.load(Relaxed);
+        scrape.counter(
+            "dorsal_scheduler_overruns_total",
+            "Slices that ran so long that another thread took their place.",
+            overruns,
+        )?;
         let length =
             scrape.gauges("dorsal_scheduler_queued_jobs", "Jobs with work, by their level.", &["level"])?;
         let turns = scrape.counters("dorsal_scheduler_turns_total", "Turns taken at a level.", &["level"])?;
@@ -86,14 +103,30 @@ impl ResourceGauges {
         ] {
             scrape.counter(name, help, count.load(Relaxed))?;
         }
-        let spilled = self.engine.spilled_bytes();
+        let stopped = self.executor.counts.jobs_stopped_for_memory.load(Relaxed);
+        scrape.counter(
+            "dorsal_memory_stopped_jobs_total",
+            "Jobs that were stopped to stay within the limit.",
+            stopped,
+        )?;
+        scrape.gauge(
+            "dorsal_spill_bytes",
+            "The size of all spill files now.",
+            self.spill.held_bytes() as f64,
+        )?;
+        let spilled = self.spill.written_bytes();
         scrape.counter("dorsal_spilled_bytes_total", "What jobs wrote to disk for lack of memory.", spilled)
     }
 
-    fn disk_and_certificate(&self, space: Option<Space>, scrape: &Scrape) -> Result<()> {
+    fn disk_and_certificate(&self, space: Option<DiskUse>, scrape: &Scrape) -> Result<()> {
         let damaged = self.disk.volume().damaged().into_keys().next_back().unwrap_or_default();
         scrape.counter("dorsal_checksum_failures_total", "Damaged files that were set aside.", damaged)?;
-        if let Some(Space { total_bytes, free_bytes }) = space {
+        if let Some(DiskUse { space: Space { total_bytes, free_bytes }, spill_limit_bytes }) = space {
+            scrape.gauge(
+                "dorsal_spill_limit_bytes",
+                "The most that spill files may take now.",
+                spill_limit_bytes as f64,
+            )?;
             scrape.gauge(
                 "dorsal_volume_size_bytes",
                 "The size of the volume's file system.",

@@ -14,6 +14,8 @@ const MAX_BYTES: usize = MAX_FRAME_BYTES / 4 * 3;
 pub(crate) struct Fragment {
     pub step: Bytes,
     pub broadcasts: Vec<Vec<RecordBatch>>,
+    /// The size of the message that it came in, or 0 if it shares the coordinator's memory.
+    pub received_bytes: usize,
 }
 
 #[derive(Message)]
@@ -45,11 +47,16 @@ impl Fragment {
     pub fn decode(bytes: Bytes) -> Result<Self> {
         let unreadable =
             |cause| FailureKind::Unavailable.because(format!("cannot read a peer's plan: {cause}"));
+        let received_bytes = bytes.len();
         let Encoded { step, broadcasts } = Encoded::decode(bytes).map_err(unreadable)?;
         let decode = |rows: Bytes| {
             if rows.is_empty() { Ok(Vec::new()) } else { ipc::decode(rows).map(|(_, rows)| rows) }
         };
-        Ok(Self { step, broadcasts: broadcasts.into_iter().map(decode).collect::<Result<_, _>>()? })
+        Ok(Self {
+            step,
+            broadcasts: broadcasts.into_iter().map(decode).collect::<Result<_, _>>()?,
+            received_bytes,
+        })
     }
 
     pub fn compile(&self) -> Result<Pipeline> {

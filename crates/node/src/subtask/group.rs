@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use datafusion::execution::memory_pool::MemoryReservation;
 use dorsal_error::Result;
 use dorsal_exec::Pipeline;
-use dorsal_model::{JobId, Share};
+use dorsal_model::{JobId, Owner, Share};
 use dorsal_runtime::JobThreads;
 use dorsal_sql::Work;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -16,7 +17,7 @@ use tokio::sync::OnceCell;
 use tracing::{Instrument, Span};
 
 use super::fragment::Fragment;
-use super::output::Output;
+use super::output::{Output, OutputWriter};
 use super::scan::{Input, SegmentReader};
 
 /// How soon a raised parallelism starts more subtasks, if none ends meanwhile.
@@ -27,6 +28,7 @@ pub(crate) const SHARE_RECHECK: Duration = Duration::from_millis(250);
 pub(crate) struct Subtasks {
     pub job: JobId,
     pub share: Share,
+    pub owner: Owner,
     pub interactive: bool,
     /// Whether to log the call. Those of queries and streams are too many.
     pub is_notable: bool,
@@ -41,8 +43,10 @@ pub(crate) struct SubtaskGroup {
     pub job: Arc<JobThreads>,
     pub span: Span,
     pub(super) segments: SegmentReader,
-    pub(super) columns: Vec<Vec<usize>>,
+    pub(super) columns: Arc<[Vec<usize>]>,
     pub(super) fragment: Fragment,
+    /// Covers the fragment, if it came from a peer.
+    pub(super) _received: MemoryReservation,
     /// The first subtask compiles it, on the job's threads.
     pub(super) pipeline: OnceCell<Pipeline>,
     pub(super) completed: IntCounter,
@@ -81,7 +85,7 @@ impl SubtaskGroup {
         let scan =
             self.segments.scan(self.job.clone(), self.columns.clone(), std::mem::take(&mut subtask.inputs));
         let (mut rows, mut output) =
-            (pipeline.run(Arc::new(scan.clone()), self.job.memory.clone()), Output::new(&self.job));
+            (pipeline.run(Arc::new(scan.clone()), self.job.resources.clone()), OutputWriter::new(&self.job));
         let mut time = Duration::ZERO;
         let mut timed = stream::poll_fn(|context| {
             let start = Instant::now();
@@ -90,8 +94,9 @@ impl SubtaskGroup {
             poll
         });
         while let Some(batch) = timed.try_next().await? {
-            output.push(batch)?;
+            output = output.with(batch).await?;
         }
+        let mut output = output.finish();
         let rows_given = output.rows();
         output.work =
             Work { subtasks: 1, rows_given, bytes_given: output.bytes() as u64, time, ..scan.work() };

@@ -12,6 +12,6 @@ mod scan;
 
 pub(crate) use fragment::Fragment;
 pub(crate) use group::{QueuedSubtask, SHARE_RECHECK, SubtaskGroup, Subtasks};
-pub(crate) use output::Output;
+pub(crate) use output::{Output, OutputWriter};
 pub(crate) use runner::{RunSubtasks, SubtaskReply, SubtaskRunner};
 pub(crate) use scan::{Input, SegmentReader};

@@ -81,17 +81,22 @@ impl SubtaskRunner {
         subtasks: Subtasks,
         fragment: Fragment,
     ) -> (Arc<SubtaskGroup>, VecDeque<QueuedSubtask>) {
-        let Subtasks { job, share, interactive, is_notable, columns, inputs } = subtasks;
+        let Subtasks { job, share, owner, interactive, is_notable, columns, inputs } = subtasks;
         info_or_debug!(is_notable, %job, count = inputs.len(), "running subtasks");
+        let threads = self.executor.join(
+            &job,
+            share,
+            if interactive { Kind::Interactive } else { Kind::Background },
+            &owner,
+        );
+        let _received = threads.reserve("the small side of a join");
+        _received.grow(fragment.received_bytes);
         let group = SubtaskGroup {
             span: tracing::info_span!(parent: None, "job", id = %job),
-            job: self.executor.join(
-                &job,
-                share,
-                if interactive { Kind::Interactive } else { Kind::Background },
-            ),
+            job: threads,
+            _received,
             segments: self.segments.clone(),
-            columns,
+            columns: columns.into(),
             fragment,
             pipeline: OnceCell::new(),
             completed: self.completed.clone(),
@@ -112,14 +117,14 @@ impl SubtaskRunner {
         let run = self.start(subtasks, fragment);
         let job = run.group.job.clone();
         let replies = run.outputs().flat_map(move |output| {
-            let (batches, failure) =
-                output.map_or_else(|failure| (None, Some(failure)), |rows| (Some(rows), None));
-            let work = batches.as_ref().map(|rows| rows.work).unwrap_or_default();
-            let end = SubtaskReply::End { failure, usage: job.take_usage(), work };
-            let reply = |batch: RecordBatch| {
+            let (output, failure) =
+                output.map_or_else(|failure| (Output::default(), Some(failure)), |rows| (rows, None));
+            let end = SubtaskReply::End { failure, usage: job.take_usage(), work: output.work };
+            let reply = |batch: Result<RecordBatch>| {
+                let batch = batch?;
                 Ok(Message::new(SubtaskReply::Batch, ipc::encode(&batch.schema(), &[batch])?))
             };
-            stream::iter(batches.into_iter().flatten().map(reply).chain([Ok(end.into())]))
+            output.into_batches().map(reply).chain(stream::iter([Ok(end.into())]))
         });
         replies.boxed()
     }

@@ -1,19 +1,22 @@
 //! Reads segments' columns, from the cache if they are there.
+//!
+//! A column that is not there is decoded whole, and cached. If the job has no room for that, the segment is decoded a few
+//! rows at a time instead, and not cached.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, UInt64Array, new_null_array};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::MemoryReservation;
 use dorsal_cluster::ReplicaStore;
-use dorsal_error::{Failure, Result};
+use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_exec::{Chunks, Source, pace};
-use dorsal_runtime::{JobThreads, MemoryBudget};
+use dorsal_runtime::{JobThreads, MemoryBudget, MemoryLimits};
 use dorsal_sql::{Piece, ROW_NUMBER, Work};
-use dorsal_storage::{DecodedColumn, StoredFile, column_bytes, decode_column};
-use dorsal_vector::{CHUNK_ROWS, Chunk, Vector};
+use dorsal_storage::{DecodedColumn, StorageError, StoredFile, column_bytes, decode_column, decode_rows};
+use dorsal_vector::{CHUNK_ROWS, Chunk, Vector, fixed_size};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -27,6 +30,9 @@ pub(crate) struct Input {
     file: StoredFile,
     rows: Range<usize>,
     columns: usize,
+    /// The rows of the whole segment, and their size in memory.
+    segment_rows: usize,
+    plain_bytes: usize,
     /// The segment's place among its table's, for a scan that numbers the rows.
     number: u32,
     /// Whether a worker that has no good copy should read another's.
@@ -36,7 +42,15 @@ pub(crate) struct Input {
 impl Input {
     pub fn of(Piece { scan, segment, rows, time_group }: &Piece, number: u32, may_borrow: bool) -> Self {
         let (file, columns) = (segment.file.clone(), segment.columns.len());
-        Self { scan: *scan, time_group: *time_group, file, rows: rows.clone(), columns, number, may_borrow }
+        let (segment_rows, plain_bytes) =
+            (segment.rows as usize, segment.plain_bytes.max(file.bytes) as usize);
+        let (scan, time_group, rows) = (*scan, *time_group, rows.clone());
+        Self { scan, time_group, file, rows, columns, segment_rows, plain_bytes, number, may_borrow }
+    }
+
+    /// The most that one decoded column of this type can take.
+    fn column_bytes(&self, data_type: &DataType) -> usize {
+        fixed_size(data_type).map_or(self.plain_bytes, |bytes| bytes * self.segment_rows)
     }
 }
 
@@ -44,11 +58,12 @@ impl Input {
 pub(crate) struct SegmentReader {
     pub replicas: Arc<ReplicaStore>,
     pub budget: Arc<MemoryBudget>,
+    pub limits: MemoryLimits,
 }
 
 impl SegmentReader {
     /// `columns` has, for each scan, the positions in its table of the columns to read.
-    pub fn scan(&self, job: Arc<JobThreads>, columns: Vec<Vec<usize>>, inputs: Vec<Input>) -> Scan {
+    pub fn scan(&self, job: Arc<JobThreads>, columns: Arc<[Vec<usize>]>, inputs: Vec<Input>) -> Scan {
         Scan(Arc::new(Reader { segments: self.clone(), job, columns, inputs, work: Mutex::default() }))
     }
 }
@@ -60,8 +75,7 @@ pub(crate) struct Scan(Arc<Reader>);
 struct Reader {
     segments: SegmentReader,
     job: Arc<JobThreads>,
-
-    columns: Vec<Vec<usize>>,
+    columns: Arc<[Vec<usize>]>,
     inputs: Vec<Input>,
     work: Mutex<Work>,
 }
@@ -70,6 +84,8 @@ enum Column {
     Stored(DecodedColumn),
     /// The column was added to the table after this segment was written.
     Null(ArrayRef),
+    /// It comes from [`Opened::streamed`].
+    Streamed,
     /// With the number of the segment's first row.
     RowNumbers(u64),
 }
@@ -78,8 +94,10 @@ enum Column {
 struct Opened {
     rows: Range<usize>,
     columns: Vec<Column>,
-    /// The columns that this scan decoded. The cache may have had no room for them.
-    _decoded: MemoryReservation,
+    /// The columns that are not decoded whole, a few rows at a time.
+    streamed: Option<Box<dyn Iterator<Item = Result<Vec<Vector>, StorageError>> + Send>>,
+    /// The columns that this scan decoded, since the cache may have had no room for them, and the file that it streams.
+    _held: MemoryReservation,
 }
 
 impl Scan {
@@ -97,14 +115,16 @@ impl Source for Scan {
         let (reader, meter, schema) = (self.0.clone(), self.0.clone(), schema.clone());
         let segments = stream::iter(wanted.cloned().collect::<Vec<_>>())
             .then(move |input| reader.clone().open(input, schema.clone()));
-        let chunks = segments.map_ok(|segment| {
-            stream::iter(segment.rows.clone().step_by(CHUNK_ROWS)).map(move |start| Ok(segment.chunk(start)))
-        });
+        let chunks = segments.map_ok(|segment| stream::iter(segment).err_into());
         let count = move |chunk: &Chunk| {
             let (rows_scanned, bytes_scanned) = (chunk.rows as u64, chunk.bytes() as u64);
             *meter.work.lock() += Work { rows_scanned, bytes_scanned, ..Work::default() };
         };
         chunks.err_into::<DataFusionError>().try_flatten().inspect_ok(count).boxed()
+    }
+
+    fn may_have_rows(&self, scan: usize) -> bool {
+        self.0.inputs.iter().any(|input| input.scan == scan)
     }
 
     fn time_groups(&self) -> u32 {
@@ -115,7 +135,8 @@ impl Source for Scan {
 impl Reader {
     /// The file is read once at most.
     async fn open(self: Arc<Self>, input: Input, schema: SchemaRef) -> Result<Opened> {
-        let (SegmentReader { replicas, budget }, wanted) = (&self.segments, &self.columns[input.scan]);
+        let (SegmentReader { replicas, budget, limits }, wanted) =
+            (&self.segments, &self.columns[input.scan]);
         let read = || match input.may_borrow {
             true => replicas.read_anywhere(&input.file).left_future(),
             false => replicas.read_local(&input.file).right_future(),
@@ -124,35 +145,81 @@ impl Reader {
             // A bare count needs no file, but it too must come from a worker that holds the rows.
             read().await?;
         }
-        let (content, decoded, mut columns) =
-            (OnceCell::new(), self.job.reserve("decoded columns"), Vec::new());
+        let (content, held) = (OnceCell::new(), self.job.reserve("decoded columns"));
+        let content = async || content.get_or_try_init(read).await.cloned();
+        let (mut columns, mut streamed) = (Vec::new(), Vec::new());
         for (&column, field) in wanted.iter().zip(schema.fields()) {
+            // The error is `None` if there is no room to decode the column.
             let decode = async {
-                let content = content.get_or_try_init(read).await?;
-                let values = decode_column(content.clone(), column, pace::checkpoint).await?;
-                decoded.try_grow(column_bytes(&values))?;
-                Ok::<_, Failure>(values)
+                let (before, bytes) = (held.size(), input.column_bytes(field.data_type()));
+                if bytes > limits.whole_column_bytes() || held.try_grow(bytes).is_err() {
+                    return Err(None);
+                }
+                let values =
+                    decode_column(content().await?, column, pace::checkpoint).await.map_err(Failure::from)?;
+                held.resize(before + column_bytes(&values));
+                Ok(values)
             };
             columns.push(match column {
                 ROW_NUMBER => Column::RowNumbers(u64::from(input.number) << 32),
                 _ if column >= input.columns => Column::Null(new_null_array(field.data_type(), 1)),
-                _ => Column::Stored(budget.cache.column(input.file.id, column, decode).await?),
+                _ => match budget.cache.column(input.file.id, column, decode).await {
+                    Ok(values) => Column::Stored(values),
+                    Err(Some(failure)) => return Err(failure),
+                    Err(None) => {
+                        streamed.push(column);
+                        Column::Streamed
+                    }
+                },
             });
         }
-        Ok(Opened { rows: input.rows, columns, _decoded: decoded })
+        let mut opened = Opened { rows: input.rows.clone(), columns, streamed: None, _held: held };
+        if !streamed.is_empty() {
+            opened._held.grow(input.file.bytes as usize);
+            let row_bytes = input.plain_bytes / input.segment_rows;
+            opened.streamed =
+                Some(Box::new(decode_rows(content().await?, &streamed, input.rows.clone(), row_bytes)?));
+        }
+        Ok(opened)
+    }
+}
+
+impl Iterator for Opened {
+    type Item = Result<Chunk>;
+
+    fn next(&mut self) -> Option<Result<Chunk>> {
+        (!self.rows.is_empty()).then(|| self.next_chunk())
     }
 }
 
 impl Opened {
-    fn chunk(&self, start: usize) -> Chunk {
-        let rows = CHUNK_ROWS.min(self.rows.end - start);
+    fn next_chunk(&mut self) -> Result<Chunk> {
+        let streamed = self.streamed.as_mut().and_then(Iterator::next).transpose()?.unwrap_or_default();
+        let start = self.rows.start;
+        let rows = streamed.first().map_or(CHUNK_ROWS.min(self.rows.len()), Vector::rows);
+        self.rows.start += rows;
+        let mut streamed = streamed.into_iter();
         let columns = self.columns.iter().map(|column| match column {
-            Column::Stored(pieces) => pieces[start / CHUNK_ROWS].clone(),
-            Column::Null(null) => Vector::constant(null.clone(), rows),
-            Column::RowNumbers(first) => Vector::from(Arc::new(UInt64Array::from_iter_values(
+            Column::Stored(pieces) => rows_of(pieces, start..start + rows),
+            Column::Streamed => {
+                streamed.next().ok_or_else(|| FailureKind::Internal.because("a segment has too few rows"))
+            }
+            Column::Null(null) => Ok(Vector::constant(null.clone(), rows)),
+            Column::RowNumbers(first) => Ok(Vector::from(Arc::new(UInt64Array::from_iter_values(
                 (first + start as u64..).take(rows),
-            )) as ArrayRef),
+            )) as ArrayRef)),
         });
-        Chunk { columns: columns.collect(), rows }
+        Ok(Chunk { columns: columns.collect::<Result<_>>()?, rows })
     }
+}
+
+/// The rows are exactly one of the pieces, unless another column of the segment is streamed.
+fn rows_of(pieces: &DecodedColumn, rows: Range<usize>) -> Result<Vector> {
+    let parts = (rows.start / CHUNK_ROWS..rows.end.div_ceil(CHUNK_ROWS)).map(|at| {
+        let (piece, first) = (&pieces[at], at * CHUNK_ROWS);
+        let within = rows.start.saturating_sub(first)..piece.rows().min(rows.end - first);
+        if within.len() == piece.rows() { piece.clone() } else { piece.slice(within) }
+    });
+    let parts: Vec<_> = parts.collect();
+    Ok(Vector::concat(&parts.iter().collect::<Vec<_>>(), parts[0].data_type())?)
 }

@@ -7,6 +7,7 @@ use dorsal_error::Result;
 use dorsal_model::JobId;
 use dorsal_protocol::Caller;
 use dorsal_runtime::JobLevel;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::registry::{JobSummary, ListJobs};
@@ -31,6 +32,8 @@ fn row(coordinator: &str, job: &JobSummary, levels: &[(&String, &JobLevel)], ask
     let elsewhere = levels.iter().filter(|(worker, _)| *worker != coordinator);
     let usage = elsewhere.fold(job.usage, |usage, (_, level)| usage.and(level.usage));
     let progress = &job.progress;
+    let still_queued = progress.is_queued.then(|| progress.end.map_or_else(Timestamp::now, |(_, time)| time));
+    let queued_until = progress.admit_time.or(still_queued);
     json!({
         "id": job.id,
         "name": job.origin.job_name(),
@@ -40,7 +43,7 @@ fn row(coordinator: &str, job: &JobSummary, levels: &[(&String, &JobLevel)], ask
         "priority": progress.share.priority,
         "parallelism": progress.share.parallelism,
         "level": levels.iter().map(|(_, level)| level.level).min(),
-        "state": progress.end.map_or(json!("Running"), |(state, _)| json!(state)),
+        "state": progress.end.map_or(json!(progress.phase()), |(state, _)| json!(state)),
         "start_time": job.start_time,
         "end_time": progress.end.map(|(_, time)| time),
         "cpu_seconds": usage.cpu.as_secs_f64(),
@@ -50,5 +53,9 @@ fn row(coordinator: &str, job: &JobSummary, levels: &[(&String, &JobLevel)], ask
         "subtasks_completed": progress.subtasks.completed,
         "subtasks_retried": progress.subtasks.retried,
         "is_self": job.id == *asker,
+        "queued_seconds": queued_until.map_or(0.0, |until| until.duration_since(job.start_time).as_secs_f64()),
+        "memory_bytes": levels.iter().map(|(_, level)| level.memory_bytes).sum::<u64>(),
+        "peak_memory_bytes": usage.peak_memory_bytes,
+        "spilled_bytes": usage.spilled_bytes,
     })
 }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
 use dorsal_error::Result;
-use dorsal_exec::{Source, pace};
+use dorsal_exec::{Source, paced};
 use dorsal_sql::Piece;
-use dorsal_storage::{Draft, Room, Segment};
+use dorsal_storage::{Draft, Encoder, Room, Segment};
 use dorsal_vector::ipc;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 
 use super::state::Transaction;
 use crate::subtask::Input;
@@ -30,23 +30,36 @@ impl Transaction {
         };
         let (schema, inputs) =
             (table.layout.schema(), old.iter().map(|segment| Input::of(&whole(segment), 0, true)).collect());
-        let columns = vec![(0..schema.fields().len()).collect()];
-        let mut rows =
-            self.shared.segments.scan(self.job.threads.clone(), columns, inputs).read(0, schema, None);
-        let (mut batches, mut read, memory) =
-            (Vec::new(), 0, self.job.threads.reserve("a rewritten segment"));
-        while let Some(chunk) = rows.try_next().await? {
-            let batch = match kept {
-                Some(kept) => chunk.filter(&kept.slice(read, chunk.rows))?.to_batch(schema)?,
-                None => chunk.to_batch(schema)?,
-            };
+        let columns = [(0..schema.fields().len()).collect()].into();
+        let rows = self.shared.segments.scan(self.job.threads.clone(), columns, inputs).read(0, schema, None);
+        let (kept, mut read) = (kept.cloned(), 0);
+        let mut rows = paced(rows).map(move |chunk| -> Result<_> {
+            let chunk = chunk?;
             read += chunk.rows;
-            memory.try_grow(ipc::size(&batch)?)?;
-            batches.push(batch);
-            pace::checkpoint().await;
-        }
-        let draft = Draft::of_all(table.layout.clone(), old[0].partition.clone(), batches);
-        let new = Arc::unwrap_or_clone(self.writer.store(table, vec![draft], Room::Reserve).await?.remove(0));
-        Ok(Arc::new(Segment { rewritten_from: Segment::origins_of(old), ..new }))
+            let mask = kept.as_ref().map(|kept| kept.slice(read - chunk.rows, chunk.rows));
+            Ok(mask.map_or(Ok(chunk.clone()), |mask| chunk.filter(&mask))?.to_batch(schema)?)
+        });
+        let (memory, partition) = (self.job.threads.reserve("a rewritten segment"), old[0].partition.clone());
+        let new = match old {
+            // Its rows are in order already, so they need not be held.
+            [only] => {
+                let mut encoder = Encoder::new(schema, (only.plain_bytes / only.rows) as usize)?;
+                while let Some(batch) = rows.try_next().await? {
+                    encoder.write(&batch)?;
+                    memory.try_resize(encoder.held_bytes())?;
+                }
+                self.writer.store_encoded(table, encoder, partition, Room::Reserve).await?
+            }
+            _ => {
+                let mut batches = Vec::new();
+                while let Some(batch) = rows.try_next().await? {
+                    memory.try_grow(ipc::size(&batch)?)?;
+                    batches.push(batch);
+                }
+                let draft = Draft::of_all(table.layout.clone(), partition, batches);
+                self.writer.store(table, vec![draft], Room::Reserve).await?.remove(0)
+            }
+        };
+        Ok(Arc::new(Segment { rewritten_from: Segment::origins_of(old), ..Arc::unwrap_or_clone(new) }))
     }
 }

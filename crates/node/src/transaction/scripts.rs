@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use datafusion::error::Result as SqlResult;
 use datafusion::execution::SendableRecordBatchStream;
 use dorsal_error::{FailureKind, Result};
+use dorsal_exec::spill::Resources;
 use dorsal_protocol::Batches;
 use dorsal_sql::{Capacity, Host, MapSource, MayMatch, ROW_NUMBER, Schemas, Script, Stage, SystemTable};
 use dorsal_storage::{Layout, StoredTable, TableChange};
@@ -28,13 +29,12 @@ impl Transaction {
             named_table(&script, name, &self.tables)?.check_usable(&self.view())?;
         }
         script.removes_from().iter().for_each(|name| self.pause_compaction(name));
-        Ok(self.shared.engine.run_script(script, self.clone(), self.job.threads.memory.clone()).await?)
+        Ok(self.shared.engine.run_script(script, self.clone()).await?)
     }
 
     /// Plans a mapReduce's source. It must be polled on the job's threads.
     pub async fn map_source(self: &Arc<Self>, script: Script, keep_together: &[String]) -> Result<MapSource> {
-        let (engine, memory) = (&self.shared.engine, self.job.threads.memory.clone());
-        Ok(engine.run_map_source(script, keep_together, self.clone(), memory).await?)
+        Ok(self.shared.engine.run_map_source(script, keep_together, self.clone()).await?)
     }
 
     /// The first batch of a script's result that has rows, if any has.
@@ -91,11 +91,21 @@ impl Host for Transaction {
 
     fn capacity(&self) -> SqlResult<Capacity> {
         let (pool, width) = (self.shared.membership.pool()?, self.job.threads.width());
+        // A user's own limit scales both sizes down.
+        let budget_bytes = self.shared.limits.budget_bytes() as f64;
+        let allowed =
+            self.job.threads.owner.max_memory_bytes.map_or(1.0, |most| (most as f64 / budget_bytes).min(1.0));
+        let scaled = |bytes: usize| (bytes as f64 * allowed) as usize;
         Ok(Capacity {
             slots: pool.placement.slots.len(),
             threads: width * pool.members.len().max(1),
-            subtask_bytes: self.shared.limits.subtask_bytes(width),
+            subtask_bytes: scaled(self.shared.limits.subtask_bytes(width)),
+            operator_bytes: scaled(self.shared.limits.operator_bytes()),
         })
+    }
+
+    fn resources(&self) -> &Resources {
+        &self.job.threads.resources
     }
 
     async fn system_table(&self, table: SystemTable) -> SqlResult<RecordBatch> {

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use bytes::Bytes;
-use datafusion::execution::memory_pool::MemoryConsumer;
 use dorsal_cluster::{Membership, ReplicaStore, StagedFiles, Upload};
 use dorsal_error::Result;
 use dorsal_exec::pace;
+use dorsal_model::PartitionKey;
 use dorsal_runtime::{JobThreads, MemoryLimits, Platform};
-use dorsal_storage::{BATCH_ROWS, Draft, FileId, FileKind, Room, Segment, StoredFile};
+use dorsal_storage::{BATCH_ROWS, Draft, Encoder, FileId, FileKind, Room, Segment, StoredFile};
+use dorsal_vector::{CHUNK_BYTES, ipc};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::buffer::WriteBuffer;
@@ -59,16 +60,23 @@ impl SegmentWriter {
         mut rows: impl Stream<Item = Result<RecordBatch>> + Unpin,
     ) -> Result<Vec<Arc<Segment>>> {
         let (mut buffer, mut segments) = (WriteBuffer::new(&table.name, table.layout.clone()), Vec::new());
-        let memory = MemoryConsumer::new("write buffer").with_can_spill(true).register(&self.threads.memory);
+        let memory = self.threads.resources.reserve_spillable("write buffer");
         while let Some(batch) = rows.try_next().await? {
             for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
-                buffer.push(&batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start)))?;
-                pace::checkpoint().await;
-            }
-            // As much again is needed to sort and encode it.
-            let is_short = memory.try_resize(buffer.bytes * 2).is_err() && buffer.bytes >= LEAST_BUFFER_BYTES;
-            if is_short || buffer.bytes >= self.shared.limits.write_buffer_bytes() {
-                segments.extend(self.flush(table, &mut buffer).await?);
+                for piece in
+                    ipc::cut(batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start)), CHUNK_BYTES)?
+                {
+                    buffer.push(&piece)?;
+                    // As much again is needed to sort and encode it.
+                    let is_short =
+                        memory.try_resize(buffer.bytes * 2).is_err() && buffer.bytes >= LEAST_BUFFER_BYTES;
+                    if is_short || buffer.bytes >= self.shared.limits.write_buffer_bytes() {
+                        memory.resize(buffer.bytes * 2);
+                        segments.extend(self.flush(table, &mut buffer).await?);
+                        memory.free();
+                    }
+                    pace::checkpoint().await;
+                }
             }
         }
         segments.extend(self.flush(table, &mut buffer).await?);
@@ -108,7 +116,26 @@ impl SegmentWriter {
         let named: Vec<_> =
             drafts.into_iter().map(|draft| (draft, self.new_file(FileKind::Segment))).collect();
         let encode = stream::iter(named).then(|(draft, id)| draft.encode(id, pace::checkpoint));
-        let mut encoded: Vec<_> = self.threads.run(encode.err_into().try_collect()).await?;
+        self.upload(table, self.threads.run(encode.err_into().try_collect()).await?, room).await
+    }
+
+    pub async fn store_encoded(
+        &self,
+        table: &KnownTable,
+        rows: Encoder,
+        partition: PartitionKey,
+        room: Room,
+    ) -> Result<Arc<Segment>> {
+        let encoded = rows.finish(self.new_file(FileKind::Segment), partition)?;
+        Ok(self.upload(table, vec![encoded], room).await?.remove(0))
+    }
+
+    async fn upload(
+        &self,
+        table: &KnownTable,
+        mut encoded: Vec<(Segment, Bytes)>,
+        room: Room,
+    ) -> Result<Vec<Arc<Segment>>> {
         let slots = self.shared.membership.pool()?.placement.slots.len();
         let uploads = encoded.iter_mut().map(|(segment, content)| Upload {
             slot: table.layout.partitioner().slot(&segment.partition, slots),

@@ -1,6 +1,7 @@
 //! Several real workers in one process, talking mutual TLS over loopback.
 
 mod access;
+mod careless;
 mod commits;
 mod compaction;
 mod deletes;
@@ -19,7 +20,9 @@ mod repeats;
 mod retention;
 mod scripts;
 mod slt;
+mod spilling;
 mod stopping;
 mod streams;
 mod support;
 mod upgrades;
+mod user_limits;

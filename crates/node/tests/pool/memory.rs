@@ -29,9 +29,8 @@ async fn what_cannot_spill_fails_alone_and_says_what_to_change() {
     let pool = pool_with_notes().await;
     let (mut large, mut small) = (pool.client(0).await, pool.client(0).await);
     for sql in [
-        format!("SELECT count(*) FROM {NOTES} a JOIN {NOTES} b ON a.note = b.note"),
-        format!("CREATE TEMPORARY TABLE copy AS SELECT * FROM {NOTES}"),
-        format!("SELECT max(note), max(total) FROM (SELECT note, sum(n) OVER () AS total FROM {NOTES})"),
+        format!("SELECT length(string_agg(note, ',')) FROM {NOTES}"),
+        format!("SELECT count(*) FROM {NOTES} GROUP BY n % 2 HAVING cardinality(array_agg(note)) > 1"),
     ] {
         let beside = async {
             loop {

@@ -33,7 +33,7 @@ async fn the_largest_correct_fragment_runs_beside_the_data() {
     for (sql, expected) in [
         (
             "SELECT flag, sum(size * 2) FROM trades WHERE price > 1 GROUP BY 1",
-            "AggregateExec < Subtasks: 18 < Partial aggregate < Filter < Scan",
+            "Merge < Subtasks: 18 < Partial aggregate < Filter < Scan",
         ),
         (
             "SELECT symbol, count(DISTINCT day), median(price) FROM trades GROUP BY 1",
@@ -47,7 +47,7 @@ async fn the_largest_correct_fragment_runs_beside_the_data() {
             "SELECT symbol, day, wavg(price, size), arg_max(id, price), last(id ORDER BY ts) FROM trades GROUP BY 1, 2",
             "Subtasks: 18 < Aggregate < Scan",
         ),
-        ("SELECT id FROM trades ORDER BY price LIMIT 3", "SortExec < Subtasks: 18 < Top 3 < Scan"),
+        ("SELECT id FROM trades ORDER BY price LIMIT 3", "Top 3 < Subtasks: 18 < Top 3 < Scan"),
         (
             "SELECT ema(price, 9) OVER w, lag(size) IGNORE NULLS OVER w, rank() OVER w,
                     avg(price) FILTER (WHERE size > 1) OVER (w RANGE INTERVAL '1 hour' PRECEDING)

@@ -55,6 +55,15 @@ const QUERIES: &[&str] = &[
 ];
 
 #[tokio::test]
+async fn a_percentile_of_values_that_seldom_repeat() {
+    let pool = Pool::start(1, Vec::new()).await;
+    let sql = "SELECT median(x), percentile_cont(0.25) WITHIN GROUP (ORDER BY x) FROM t";
+    let rows =
+        "CREATE TEMPORARY TABLE t AS SELECT CAST(value * 7919 % 10000 AS DOUBLE) AS x FROM range(10000)";
+    assert_eq!(pool.client(0).await.rows(&format!("{rows}; {sql}")).await, ["4999.5|2499.75"]);
+}
+
+#[tokio::test]
 async fn three_workers_agree_with_plain_datafusion_on_one_table() {
     let pool = Pool::start(3, vec![crate::support::trades()]).await;
     // Two writes, so that each partition has two segments.

@@ -12,18 +12,51 @@ use std::time::Instant;
 
 use async_task::FallibleTask;
 use datafusion::common::runtime::{JoinSetTracer, set_join_set_tracer};
+use datafusion::error::Result as SqlResult;
+use datafusion::execution::memory_pool::MemoryPool;
 use dorsal_error::{FailureKind, Result};
+use dorsal_exec::pace::{self, RunningJob};
 use futures::future::BoxFuture;
 use futures::{FutureExt, future};
 use parking_lot::Mutex;
 use tracing::{Instrument, Span};
 
 use super::usage::Usage;
-use super::{Executor, JobThreads};
+use super::{Executor, JobThreads, threads};
 
 thread_local! {
-    /// The job whose slice this thread is running.
-    static RUNNING: RefCell<Option<Arc<JobThreads>>> = const { RefCell::new(None) };
+    /// The job whose slice this thread is running, and when the slice began.
+    static RUNNING: RefCell<Option<(Arc<JobThreads>, Instant)>> = const { RefCell::new(None) };
+}
+
+fn meter_slice() {
+    if let Some((job, start)) = RUNNING.take() {
+        let cpu = start.elapsed();
+        job.meter.add(Usage { cpu, longest_slice: cpu, ..Usage::default() });
+    }
+}
+
+/// One future of a job, as the code that it runs sees it.
+struct Subtask {
+    job: Arc<JobThreads>,
+    is_dropped: Arc<AtomicBool>,
+}
+
+impl RunningJob for Subtask {
+    fn wait_for_next_slice(&self) -> SqlResult<Instant> {
+        meter_slice();
+        let deadline = self.job.executor.pause(self.job.key, &self.is_dropped);
+        RUNNING.set(Some((self.job.clone(), Instant::now())));
+        deadline.ok_or_else(|| FailureKind::Cancelled.because("the job has been stopped").into())
+    }
+
+    fn memory(&self) -> &Arc<dyn MemoryPool> {
+        &self.job.resources.memory
+    }
+
+    fn allocated_bytes(&self) -> isize {
+        threads::allocated_bytes()
+    }
 }
 
 impl JobThreads {
@@ -34,24 +67,29 @@ impl JobThreads {
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        self.spawn(work).map(|ended| match ended {
-            Some(Ok(result)) => result,
-            Some(Err(panic)) => Err(FailureKind::Internal.because(format!("panic: {}", describe(&*panic)))),
-            None => Err(FailureKind::Unavailable.because("the worker is stopping")),
-        })
+        let (task, account) = (self.spawn(work), self.account.clone());
+        async move {
+            tokio::select! {
+                biased;
+                verdict = account.until_stopped() => Err(verdict),
+                ended = task => match ended {
+                    Some(Ok(result)) => result,
+                    Some(Err(panic)) => Err(FailureKind::Internal.because(format!("panic: {}", describe(&*panic)))),
+                    None => Err(FailureKind::Unavailable.because("the worker is stopping")),
+                },
+            }
+        }
     }
 
     fn spawn<T: Send + 'static>(self: &Arc<Self>, work: impl Future<Output = T> + Send + 'static) -> Task<T> {
-        let (job, span) = (self.clone(), Span::current());
+        let (is_dropped, span) = (Arc::<AtomicBool>::default(), Span::current());
+        let subtask = Arc::new(Subtask { job: self.clone(), is_dropped: is_dropped.clone() });
         let metered = async move {
             let mut work = pin!(AssertUnwindSafe(work.instrument(span)).catch_unwind());
             let slices = future::poll_fn(|context| {
-                let start = Instant::now();
-                RUNNING.set(Some(job.clone()));
-                let poll = work.as_mut().poll(context);
-                RUNNING.set(None);
-                let cpu = start.elapsed();
-                job.meter.add(Usage { cpu, longest_slice: cpu, ..Usage::default() });
+                RUNNING.set(Some((subtask.job.clone(), Instant::now())));
+                let poll = pace::on_behalf_of(subtask.clone(), || work.as_mut().poll(context));
+                meter_slice();
                 poll
             });
             slices.await
@@ -68,7 +106,7 @@ impl JobThreads {
         let enqueue = move |subtask| executor.enqueue(key, subtask, started.swap(true, Ordering::Relaxed));
         let (subtask, task) = async_task::spawn(future::poll_fn(slice), enqueue);
         subtask.schedule();
-        Task { output: Some(task.fallible()), work, executor: self.executor.clone() }
+        Task { output: Some(task.fallible()), work, is_dropped, executor: self.executor.clone() }
     }
 }
 
@@ -77,6 +115,7 @@ struct Task<T: 'static> {
     output: Option<FallibleTask<thread::Result<T>>>,
     /// Kept apart from the queued subtask, so that stopping it need not wait for the job's turn.
     work: Arc<Mutex<Option<BoxFuture<'static, thread::Result<T>>>>>,
+    is_dropped: Arc<AtomicBool>,
     executor: Arc<Executor>,
 }
 
@@ -92,8 +131,11 @@ impl<T> Drop for Task<T> {
     fn drop(&mut self) {
         // First, so that if a slice holds the lock, its own thread drops the work when it ends.
         self.output = None;
-        let work = self.work.try_lock().and_then(|mut work| work.take());
-        work.into_iter().for_each(|work| self.executor.abandon(Box::new(work.map(drop))));
+        self.is_dropped.store(true, Ordering::Relaxed);
+        match self.work.try_lock().map(|mut work| work.take()) {
+            Some(work) => work.into_iter().for_each(|work| self.executor.abandon(Box::new(work.map(drop)))),
+            None => self.executor.state.lock().polls.wake_paused(),
+        }
     }
 }
 
@@ -115,7 +157,7 @@ type Output = Box<dyn Any + Send>;
 
 impl JoinSetTracer for Tracer {
     fn trace_future(&self, child: BoxFuture<'static, Output>) -> BoxFuture<'static, Output> {
-        let Some(job) = RUNNING.with_borrow(Clone::clone) else { return child };
+        let Some((job, _)) = RUNNING.with_borrow(Clone::clone) else { return child };
         let child = job.spawn(child);
         Box::pin(async move {
             match child.await {

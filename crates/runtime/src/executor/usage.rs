@@ -1,4 +1,4 @@
-//! What a job has had of the threads.
+//! What a job has had of the threads, the memory and the spill space.
 
 use std::time::Duration;
 
@@ -13,6 +13,9 @@ pub struct Usage {
     /// Time with a subtask ready and no thread.
     pub waited: Duration,
     pub longest_slice: Duration,
+    /// The most that it has reserved on one worker.
+    pub peak_memory_bytes: u64,
+    pub spilled_bytes: u64,
 }
 
 impl Usage {
@@ -21,6 +24,8 @@ impl Usage {
             cpu: self.cpu + other.cpu,
             waited: self.waited + other.waited,
             longest_slice: self.longest_slice.max(other.longest_slice),
+            peak_memory_bytes: self.peak_memory_bytes.max(other.peak_memory_bytes),
+            spilled_bytes: self.spilled_bytes + other.spilled_bytes,
         }
     }
 }
@@ -50,4 +55,6 @@ pub struct JobLevel {
     pub level: u8,
     /// What this worker has not passed on to the coordinator.
     pub usage: Usage,
+    /// What the job has reserved on this worker now.
+    pub memory_bytes: u64,
 }

@@ -5,6 +5,7 @@ mod outcomes;
 mod properties;
 mod rules;
 mod simulation;
+mod users;
 mod waiting;
 
 use std::time::Duration;

@@ -15,6 +15,7 @@ use datafusion::sql::sqlparser::ast::{self, CreateTable, Insert, Query, SetExpr,
 use datafusion::sql::sqlparser::tokenizer::Location;
 use dorsal_error::place;
 use dorsal_exec::functions::assignment::{Fit, assign, convert};
+use dorsal_exec::pace;
 use itertools::Itertools;
 
 use super::provider::Provider;
@@ -120,6 +121,7 @@ fn check_width(start: Location, given: usize, columns: &[FieldRef]) -> Result<()
 }
 
 fn cell(planner: &SqlToRel<Provider>, written: ast::Expr, column: &FieldRef) -> Result<Expr> {
+    pace::pause()?;
     let start = written.span().start;
     Ok(match planner.sql_to_expr(written, &DFSchema::empty(), &mut PlannerContext::new())? {
         Expr::Literal(value, _) if value.data_type() == *column.data_type() => lit(value),

@@ -33,17 +33,24 @@ use datafusion::sql::sqlparser::ast::Statement as Sql;
 use self::operations::Operations;
 use self::provider::Provider;
 use self::resolve::Resolver;
+use crate::planning::planning;
+use crate::rules::check_size;
 
-pub(crate) async fn bind(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
+pub(crate) async fn bind(state: &SessionState, statement: Statement) -> Result<LogicalPlan> {
     let provider = Provider::new(state, &statement, Arc::new(Operations)).await?;
-    let planner = SqlToRel::new(&provider);
+    let plan = planning(|| plan(&provider, statement))?;
+    check_size(&plan).map(|()| plan)
+}
+
+fn plan(provider: &Provider<'_>, mut statement: Statement) -> Result<LogicalPlan> {
+    let planner = SqlToRel::new(provider);
     let Some(sql) = sql_of(&mut statement) else { return planner.statement_to_plan(statement) };
-    let renamed = Resolver::new(&provider).statement(sql)?;
-    let places = operations::mark(sql, &provider)?;
+    let renamed = Resolver::new(provider).statement(sql)?;
+    let places = operations::mark(sql, provider)?;
     let plan = match statement {
         Statement::Statement(sql) => match *sql {
-            Sql::Insert(statement) => insert::plan(&provider, statement),
-            Sql::CreateTable(statement) => insert::plan_new_table(&provider, statement),
+            Sql::Insert(statement) => insert::plan(provider, statement),
+            Sql::CreateTable(statement) => insert::plan_new_table(provider, statement),
             other => planner.sql_statement_to_plan(other).and_then(|plan| renamed.restore(plan)),
         },
         explain => planner.statement_to_plan(explain),

@@ -21,12 +21,13 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Spanned};
 use datafusion::sql::sqlparser::tokenizer::Location;
 use dorsal_error::place;
 use dorsal_exec::functions::intervals::{MULTIPLY, is_elapsed};
+use dorsal_exec::pace;
 use dorsal_vector::type_name;
 use itertools::Itertools;
 
 use super::provider::Provider;
 use crate::markers::{NEGATED, OPERATION, ZONED};
-use crate::rules::coerce;
+use crate::rules::{coerce, note_types};
 use crate::syntax::{call, edit_expressions, error_at, name_of, start_of, taken};
 
 /// The position in the SQL text where each column name last appears.
@@ -203,6 +204,7 @@ fn power(base: Expr, exponent: Expr, input: &DFSchema) -> Result<Expr> {
 }
 
 fn settle(expr: Expr, input: &DFSchema, start: Location) -> Result<Expr> {
+    pace::pause()?;
     let expr = coerce(expr, input)?.data;
     let mut operation = &expr;
     while let Expr::Alias(alias) = operation {
@@ -210,8 +212,15 @@ fn settle(expr: Expr, input: &DFSchema, start: Location) -> Result<Expr> {
     }
     match mismatch(operation, input) {
         Some(cause) => Err(located(&cause, operation, start)),
-        None => Ok(expr),
+        None => note_types(without_long_alias(expr), input),
     }
+}
+
+/// DataFusion names a call by a function's other name, such as `ifnull`, with an alias that spells out the operands with
+/// their own aliases. Nested, that doubles in length at each level.
+fn without_long_alias(expr: Expr) -> Expr {
+    const LONG: usize = 2000;
+    if matches!(&expr, Expr::Alias(alias) if alias.name.len() > LONG) { expr.unalias() } else { expr }
 }
 
 /// Says why the operands do not suit the operation. `None` if they do, or if their types are not known yet.

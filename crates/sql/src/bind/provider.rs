@@ -22,6 +22,7 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, ExactNumberInfo, FunctionArg, FunctionArgExpr, TableFactor};
+use dorsal_exec::pace;
 use itertools::Itertools;
 
 use crate::markers::marker;
@@ -74,6 +75,7 @@ impl<'a> Provider<'a> {
 
 impl ContextProvider for Provider<'_> {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
+        pace::pause()?;
         self.tables.get(&name).cloned().ok_or_else(|| plan_datafusion_err!("table {name} does not exist"))
     }
 
@@ -160,6 +162,7 @@ impl RelationPlanner for TableFunctions {
         table: TableFactor,
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
+        pace::pause()?;
         let (name, written, alias) = match table {
             TableFactor::Table { name, args: Some(call), alias, .. } => (name, call.args, alias),
             TableFactor::Function { name, args, alias, .. } => (name, args, alias),

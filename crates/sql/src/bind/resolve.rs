@@ -1,5 +1,6 @@
 //! Name resolution: walks a statement's queries, tracking the tables and columns that each query can see.
 
+use std::collections::HashMap;
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
@@ -8,13 +9,14 @@ use datafusion::logical_expr::Volatility;
 use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::*;
+use dorsal_exec::pace;
 
 use super::outputs::{Outputs, Renamed, Side};
 use super::provider::Provider;
 use super::scope::{Relation, Scope, shared_value};
 use super::{grouping, insert, sorting, spelling};
 use crate::syntax::{
-    Part, count_references, last_name, name_of, quoted, search_expressions, select_all, walk,
+    Part, all_references, count_references, last_name, name_of, quoted, search_expressions, select_all, walk,
 };
 
 /// The names of a query's columns. `None` if only DataFusion can determine them.
@@ -36,7 +38,13 @@ struct Common {
     columns: Names,
     /// Whether evaluating it twice could give different rows.
     is_volatile: bool,
+    /// How many tables one reference to it reads, once the expressions that it names are written out.
+    tables: usize,
 }
+
+/// A common table expression that reads more tables than this runs once, however often it is named. Otherwise a chain
+/// of them that each name the last twice would double the plan at each step.
+const MOST_COPIED_TABLES: usize = 8;
 
 impl<'a> Resolver<'a> {
     pub fn new(provider: &'a Provider<'a>) -> Self {
@@ -90,7 +98,9 @@ impl<'a> Resolver<'a> {
 
     fn with(&mut self, query: &mut Query) -> Result<()> {
         let count = query.with.as_ref().map_or(0, |with| with.cte_tables.len());
+        let references = if count > 0 { all_references(query) } else { HashMap::new() };
         for at in 0..count {
+            pace::pause()?;
             let With { recursive, cte_tables, .. } = query.with.as_mut().expect("it has been counted");
             let Cte { alias, query: definition, .. } = &mut cte_tables[at];
             let name = name_of(&alias.name);
@@ -106,6 +116,7 @@ impl<'a> Resolver<'a> {
                         name: name.clone(),
                         columns: columns.clone(),
                         is_volatile: false,
+                        tables: 1,
                     });
                     self.body(right, Side::Later)?;
                     self.common.pop();
@@ -113,19 +124,26 @@ impl<'a> Resolver<'a> {
                 }
                 _ => listed.or(self.query(definition, Side::Only)?),
             };
-            let mut is_volatile = self.is_volatile(definition);
-            // Materialise a volatile CTE, because DataFusion would run it once for each reference.
-            if is_volatile && count_references(query, &name) > 1 {
+            let (mut is_volatile, mut tables) = (self.calls_volatile(definition), 0);
+            for (read, times) in all_references(definition) {
+                let common = self.common.iter().rfind(|common| common.name == read);
+                is_volatile |= common.is_some_and(|common| common.is_volatile);
+                tables += times * common.map_or(1, |common| common.tables);
+            }
+            // DataFusion would run the CTE once for each reference.
+            if (is_volatile || tables > MOST_COPIED_TABLES)
+                && references.get(&name).is_some_and(|&times| times > 1)
+            {
                 query.with.as_mut().expect("it has been counted").cte_tables[at].materialized =
                     Some(CteAsMaterialized::Materialized);
-                is_volatile = false;
+                (is_volatile, tables) = (false, 1);
             }
-            self.common.push(Common { name, columns, is_volatile });
+            self.common.push(Common { name, columns, is_volatile, tables: tables.max(1) });
         }
         Ok(())
     }
 
-    fn is_volatile(&self, query: &Query) -> bool {
+    fn calls_volatile(&self, query: &Query) -> bool {
         let stop_at_volatile = |expr: &Expr| match expr {
             Expr::Function(call)
                 if self
@@ -138,10 +156,6 @@ impl<'a> Resolver<'a> {
             _ => ControlFlow::Continue(()),
         };
         search_expressions(query, stop_at_volatile).is_break()
-            || self
-                .common
-                .iter()
-                .any(|common| common.is_volatile && count_references(query, &common.name) > 0)
     }
 
     fn body(&mut self, body: &mut SetExpr, side: Side) -> Result<Names> {

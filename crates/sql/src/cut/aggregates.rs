@@ -9,18 +9,28 @@ use datafusion::common::{Column, DFSchema, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan};
-use dorsal_exec::Operation;
+use datafusion::logical_expr::{Aggregate, Expr, FetchType, LogicalPlan};
 use dorsal_exec::functions::Function;
+use dorsal_exec::{Operation, Step, Term};
 use itertools::Itertools;
 
 use super::fragment::Fragment;
-use super::{Cut, Placed, Rows, bind, keys};
+use super::local::has_subquery;
+use super::{Cut, Placed, Rows, bind, holistic, keys};
 
 impl Cut {
-    pub(super) fn aggregate(&self, aggregate: &Aggregate, input: &Placed) -> Result<Placed> {
+    pub(super) fn aggregate(
+        &self,
+        plan: &LogicalPlan,
+        aggregate: &Aggregate,
+        parent: Option<&LogicalPlan>,
+        input: &Placed,
+    ) -> Result<Placed> {
         let is_grouped = !aggregate.group_expr.is_empty();
         let rows = if is_grouped { input.rows.thinned() } else { Rows::exactly(1) };
+        // For a DISTINCT with a small LIMIT, DataFusion's operator stops as soon as it has enough groups.
+        let stops_early = aggregate.aggr_expr.is_empty() && parent.is_some_and(is_small_limit);
+        let is_own = is_grouped && !has_sets(aggregate) && !stops_early && !has_subquery(plan)?;
         let calls = aggregate.aggr_expr.iter().map(|expr| match expr.clone().unalias_nested().data {
             Expr::AggregateFunction(call) => {
                 Ok((Function::new(&call, is_grouped, aggregate.input.schema())?, call))
@@ -28,13 +38,44 @@ impl Cut {
             other => internal_err!("{other} is not an aggregate"),
         });
         let (functions, calls): (Vec<_>, Vec<_>) = calls.try_collect::<_, Vec<_>, _>()?.into_iter().unzip();
-        if let Some(fragment) = input.fragment().filter(|_| !functions.iter().any(Function::needs_order)) {
-            if let Some(whole) = self.whole(aggregate, fragment)? {
-                return Ok(Placed::spread(whole, rows));
-            }
-            if let Some(merge) = self.in_two_stages(aggregate, fragment, &functions)? {
-                return Ok(Placed::gathered(merge, rows));
-            }
+        let takes_any_order = !functions.iter().any(Function::needs_order);
+        let fragment = input.fragment().filter(|_| takes_any_order);
+        let grouped = fragment.and_then(|fragment| self.grouped(aggregate, fragment));
+        // The most rows that one group can have, and the memory for that group's values.
+        let (group_rows, bytes) = match &grouped {
+            Some((_, rows)) => (*rows as f64, self.capacity.subtask_bytes),
+            None => (input.rows.most, self.capacity.operator_bytes / 2),
+        };
+        if !has_sets(aggregate)
+            && !has_subquery(plan)?
+            && let Some(rewritten) = holistic::rewrite(aggregate, &calls, group_rows, bytes)?
+        {
+            return Ok(Placed { rows, ..self.place_above(&rewritten, &aggregate.input, input)? });
+        }
+        let whole = || -> Result<_> {
+            let (keys, calls) = (
+                bind(&aggregate.group_expr, &aggregate.input)?,
+                bind(&aggregate.aggr_expr, &aggregate.input)?,
+            );
+            Ok(Operation::Aggregate { keys, calls, partial: false })
+        };
+        if let Some((grouped, _)) = grouped
+            && let Some(whole) = grouped.then(whole()?, &aggregate.schema)
+        {
+            return Ok(Placed::spread(whole, rows));
+        }
+        if let Some(fragment) = fragment
+            && let Some(merge) = self.in_two_stages(aggregate, fragment, &functions, is_own)?
+        {
+            return Ok(Placed::gathered(merge, rows));
+        }
+        if is_own && takes_any_order {
+            return self.locally(
+                whole()?,
+                [(input.clone(), aggregate.input.schema().clone())],
+                &aggregate.schema,
+                rows,
+            );
         }
         let calls =
             functions.into_iter().zip(calls).map(|(function, call)| match function.needs_preparing() {
@@ -55,27 +96,36 @@ impl Cut {
         self.keep(&local, vec![input.clone()], rows)
     }
 
-    fn whole(&self, aggregate: &Aggregate, fragment: &Fragment) -> Result<Option<Fragment>> {
-        let Aggregate { group_expr, aggr_expr, input, schema, .. } = aggregate;
+    /// Places a plan that has been built on top of `base`, which has been placed already.
+    fn place_above(&self, plan: &LogicalPlan, base: &LogicalPlan, placed: &Placed) -> Result<Placed> {
+        if std::ptr::eq(plan, base) {
+            return Ok(placed.clone());
+        }
+        let inputs = plan.inputs().into_iter().map(|input| self.place_above(input, base, placed));
+        self.place_node(plan, None, inputs.try_collect()?)
+    }
+
+    /// The fragment with each group within one subtask, and the rows of its largest subtask. `None` if that is not
+    /// possible, or would leave most of the work to one subtask.
+    fn grouped(&self, aggregate: &Aggregate, fragment: &Fragment) -> Option<(Fragment, usize)> {
+        let Aggregate { group_expr, input, .. } = aggregate;
         if group_expr.is_empty() || has_sets(aggregate) {
-            return Ok(None);
+            return None;
         }
         let grouped = fragment
             .grouped_by(&group_expr.iter().filter_map(|key| keys::column(key, input.schema())).collect());
-        if !grouped.load(&self.capacity).is_some_and(|load| load.fits && load.is_balanced) {
-            return Ok(None);
-        }
-        let (keys, calls) = (bind(group_expr, input)?, bind(aggr_expr, input)?);
-        Ok(grouped.then(Operation::Aggregate { keys, calls, partial: false }, schema))
+        let load = grouped.load(&self.capacity).filter(|load| load.is_balanced)?;
+        Some((grouped, load.rows))
     }
 
     /// Plans partial and final aggregation. Subtasks group by the keys of all grouping sets together, and the
-    /// coordinator builds each set from their states.
+    /// coordinator builds each set from their states. With `is_own`, Dorsal's operator merges, and not DataFusion's.
     fn in_two_stages(
         &self,
         aggregate: &Aggregate,
         fragment: &Fragment,
         functions: &[Function],
+        is_own: bool,
     ) -> Result<Option<LogicalPlan>> {
         let keys = match has_sets(aggregate) {
             true => grouping_set_to_exprlist(&aggregate.group_expr)?,
@@ -106,8 +156,17 @@ impl Cut {
         let states = Arc::new(DFSchema::new_with_metadata(fields, aggregate.schema.metadata().clone())?);
         let (terms, partials) =
             (bind(keys.iter().copied(), &aggregate.input)?, bind(&aggregate.aggr_expr, &aggregate.input)?);
-        let operation = Operation::Aggregate { keys: terms, calls: partials, partial: true };
+        let operation = Operation::Aggregate { keys: terms, calls: partials.clone(), partial: true };
         let Some(partial) = fragment.then(operation, &states) else { return Ok(None) };
+        if is_own {
+            let keys = (0..keys.len()).map(|at| Term::column(states.field(at).name(), at)).collect();
+            let merge =
+                Operation::Merge { keys, calls: partials, rows: aggregate.input.schema().inner().clone() };
+            let read = Step::new(Operation::Read(0), [], states.inner());
+            return partial
+                .close(self, Some((Step::new(merge, [read], aggregate.schema.inner()), &aggregate.schema)))
+                .map(Some);
+        }
 
         let column = |key: Expr| {
             let at = keys.iter().position(|known| **known == key).expect("all keys are listed");
@@ -123,6 +182,10 @@ impl Cut {
         (merge.group_expr, merge.input) = (group_expr, Arc::new(input));
         Ok(Some(LogicalPlan::Aggregate(merge)))
     }
+}
+
+fn is_small_limit(plan: &LogicalPlan) -> bool {
+    matches!(plan, LogicalPlan::Limit(limit) if matches!(limit.get_fetch_type(), Ok(FetchType::Literal(Some(..=100_000)))))
 }
 
 fn has_sets(aggregate: &Aggregate) -> bool {

@@ -18,6 +18,7 @@ pub(super) struct Load {
     pub fits: bool,
     /// Whether the subtask is small enough that other threads would not wait long for it.
     pub is_balanced: bool,
+    pub rows: usize,
 }
 
 impl Fragment {
@@ -30,9 +31,11 @@ impl Fragment {
             .map(|subtask| subtask.pieces.iter().map(|piece| piece.rows.len() * widths[piece.scan]).sum());
         let rows = || subtasks.iter().map(|subtask| subtask.rows());
         let fair_share = rows().sum::<usize>() / capacity.threads;
+        let largest = rows().max().unwrap_or(0);
         Some(Load {
+            rows: largest,
             fits: bytes.max().unwrap_or(0_usize) <= capacity.subtask_bytes,
-            is_balanced: rows().max().unwrap_or(0) <= subtasks::MOST_ROWS.max(fair_share * 3 / 2),
+            is_balanced: largest <= subtasks::MOST_ROWS.max(fair_share * 3 / 2),
         })
     }
 
@@ -56,6 +59,7 @@ impl Fragment {
         let (step, schema) =
             finish.unwrap_or((Step::new(Operation::Read(0), [], &stage.output), &self.schema));
         let remote = Remote { host: cut.host.clone(), stage, fragment: self.step };
-        Ok(Handover::remote(remote, step).into_plan(self.broadcasts, schema))
+        Ok(Handover { remote: Some(remote), step, resources: cut.host.resources().clone() }
+            .into_plan(self.broadcasts, schema))
     }
 }

@@ -1,6 +1,7 @@
-//! Makes Dorsal evaluate `AND` and `OR` on the coordinator wherever one operand may guard another.
+//! Makes Dorsal evaluate `AND`, `OR` and `coalesce` on the coordinator wherever one operand may guard another.
 //!
-//! DataFusion short-circuits only when that is faster, so `seq <> 0 AND 10 / seq > 1` could fail.
+//! DataFusion short-circuits only when that is faster, so `seq <> 0 AND 10 / seq > 1` could fail. Dorsal
+//! also takes over an expression that may build large values, since it can evaluate that a few rows at a time.
 
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -8,6 +9,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
+use dorsal_exec::functions::{coalesce, growth};
 use dorsal_exec::guarded;
 
 pub(super) fn honour(mut node: LogicalPlan) -> Result<LogicalPlan> {
@@ -26,9 +28,7 @@ pub(super) fn honour(mut node: LogicalPlan) -> Result<LogicalPlan> {
         return Ok(node);
     }
     let replace = |expr: Expr| match &expr {
-        Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. })
-            if can_fail_alone(&expr, &input)? =>
-        {
+        _ if (has_guards(&expr) || builds_large_values(&expr)?) && can_fail_alone(&expr, &input)? => {
             Ok(Transformed::new(guarded(&expr, &input, false)?, true, TreeNodeRecursion::Jump))
         }
         _ => Ok(Transformed::no(expr)),
@@ -43,6 +43,23 @@ pub(super) fn honour(mut node: LogicalPlan) -> Result<LogicalPlan> {
         _ => keeping_name(expr),
     });
     Ok(node?.data)
+}
+
+fn has_guards(expr: &Expr) -> bool {
+    match expr {
+        Expr::BinaryExpr(BinaryExpr { op, .. }) => matches!(op, Operator::And | Operator::Or),
+        Expr::ScalarFunction(call) => coalesce::NAMES.contains(&call.name()),
+        _ => false,
+    }
+}
+
+/// Whether `expr` is a scalar expression with a function such as `repeat` in it.
+fn builds_large_values(expr: &Expr) -> Result<bool> {
+    let is_scalar = !matches!(expr, Expr::Alias(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_));
+    Ok(is_scalar
+        && expr.exists(|part| {
+            Ok(matches!(part, Expr::ScalarFunction(call) if growth::is_guarded(call.name())))
+        })?)
 }
 
 /// Whether `expr` computes something that could fail, and depends only on columns of `input`.

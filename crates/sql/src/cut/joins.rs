@@ -1,7 +1,6 @@
 //! Places joins. A join runs in subtasks if both sides are partitioned alike (a co-located join), or if one side is
 //! small (a broadcast join).
 
-use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchemaRef, JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::logical_expr::{self, AsOfJoin, Expr, ExprSchemable, LogicalPlan, Operator};
@@ -9,11 +8,12 @@ use dorsal_exec::{AsOf, Join, Operation, Step, Term};
 use dorsal_vector::has_ordinals;
 
 use super::fragment::Fragment;
+use super::local::has_subquery;
 use super::pairing::{Pairing, is_preserved, shown};
 use super::size::{Rows, row_bytes};
 use super::time_groups::TimeGroups;
 use super::{Cut, Placed};
-use crate::handover::Handover;
+use crate::handover::can_broadcast;
 
 /// The largest side that may be broadcast to every worker, with its size estimated from its column types.
 const MOST_BROADCAST_BYTES: f64 = (192 << 20) as f64;
@@ -33,29 +33,32 @@ impl Cut {
             _ => sides[0].rows.with(sides[1].rows, f64::max),
         };
         let on = bind_pairs(plan, &join.on, inputs)?;
-        let Some(on) = on.filter(|_| !join.null_aware) else {
+        let is_plain = matches!(kind, JoinType::LeftAnti | JoinType::LeftMark)
+            && join.on.len() == 1
+            && join.filter.is_none();
+        let Some(on) = on.filter(|_| !join.null_aware || is_plain) else {
             drop_repeats(&mut sides, kind, join.filter.is_some());
             return self.keep(&with_named_keys(join.clone()), sides, rows);
         };
         let filter =
             join.filter.as_ref().map(|filter| Term::bind(filter, &inputs[0].join(inputs[1])?)).transpose()?;
-        let operator =
-            Join { kind, on, filter, nulls_equal: join.null_equality == NullEquality::NullEqualsNull };
+        let nulls_equal = join.null_equality == NullEquality::NullEqualsNull;
+        let operator = Join { kind, on, filter, nulls_equal, null_aware: join.null_aware };
         let operation = Operation::Join(operator.clone());
         let mut pairing = Pairing { operation, kind, on: &join.on, inputs, output: &join.schema, sides };
-        if let Some(fragment) = self.in_subtasks(&pairing, None)? {
+        if !join.null_aware
+            && let Some(fragment) = self.in_subtasks(&pairing, None)?
+        {
             return Ok(Placed::spread(fragment, rows));
         }
-        if !plan.expressions().iter().any(Expr::is_volatile)
+        if !join.null_aware
+            && !plan.expressions().iter().any(Expr::is_volatile)
             && let Some(plan) = self.reduced(&pairing, operator)?
         {
             return Ok(Placed::gathered(plan, rows));
         }
         drop_repeats(&mut pairing.sides, kind, join.filter.is_some());
-        match join.on.is_empty() {
-            true => self.keep(plan, pairing.sides, rows),
-            false => self.on_coordinator(pairing, rows),
-        }
+        self.on_coordinator(pairing, rows)
     }
 
     pub(super) fn as_of(&self, plan: &LogicalPlan, join: &AsOfJoin, sides: Vec<Placed>) -> Result<Placed> {
@@ -111,7 +114,7 @@ impl Cut {
         let small = usize::from(sides[1].rows.likely <= sides[0].rows.likely);
         let (Rows { likely, most }, width) = (sides[small].rows, row_bytes(inputs[small].fields()) as f64);
         let is_small =
-            likely * width <= self.capacity.subtask_bytes as f64 && most * width <= MOST_BROADCAST_BYTES;
+            can_broadcast(likely, likely * width, &self.capacity) && most * width <= MOST_BROADCAST_BYTES;
         (is_small && sides[1 - small].fragment().is_some()).then_some(small)
     }
 
@@ -154,10 +157,12 @@ impl Cut {
     }
 
     fn on_coordinator(&self, pairing: Pairing<'_>, rows: Rows) -> Result<Placed> {
-        let steps = [0, 1].map(|side| Step::new(Operation::Read(side), [], pairing.inputs[side].inner()));
-        let inputs = pairing.sides.into_iter().map(|side| self.gather(side)).collect::<Result<_>>()?;
-        let step = Step::new(pairing.operation, steps, pairing.output.inner());
-        Ok(Placed::gathered(Handover::local(step, Vec::new()).into_plan(inputs, pairing.output), rows))
+        self.locally(
+            pairing.operation,
+            pairing.sides.into_iter().zip(pairing.inputs.map(Clone::clone)),
+            pairing.output,
+            rows,
+        )
     }
 }
 
@@ -167,10 +172,8 @@ fn bind_pairs(
     pairs: &[(Expr, Expr)],
     [left, right]: [&DFSchemaRef; 2],
 ) -> Result<Option<Vec<[Term; 2]>>> {
-    for expr in plan.expressions() {
-        if expr.exists(|expr| Ok(matches!(expr, Expr::ScalarSubquery(_))))? {
-            return Ok(None);
-        }
+    if has_subquery(plan)? {
+        return Ok(None);
     }
     let bind = |(a, b): &(Expr, Expr)| {
         let terms = [Term::bind(a, left)?, Term::bind(b, right)?];

@@ -7,8 +7,10 @@ mod aggregates;
 mod closing;
 mod fragment;
 mod guards;
+mod holistic;
 mod joins;
 mod keys;
+mod local;
 mod pairing;
 mod size;
 mod subtasks;
@@ -19,19 +21,22 @@ mod windows;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion, TreeNodeVisitor};
+use datafusion::catalog::TableProvider;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion, TreeNodeVisitor};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::datasource::{MemTable, source_as_provider};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
     Expr, ExprSchemable, FetchType, Limit, LogicalPlan, SkipType, Sort, SortExpr, TableScan, Union, lit,
 };
-use dorsal_exec::{Operation, Order, Term};
+use dorsal_exec::{Operation, Order, Term, pace};
 
 use self::fragment::Fragment;
+use self::local::{has_subquery, may_be_wide, plain_unnest};
 use self::size::Rows;
 use crate::rules::before_cut;
 use crate::tables::PoolTable;
+use crate::temporary::TemporaryTable;
 use crate::{Capacity, Host};
 
 pub(crate) struct Cut {
@@ -81,36 +86,45 @@ impl Cut {
     fn place(&self, plan: &LogicalPlan) -> Result<Placed> {
         // DataFusion's visitor grows the stack as needed, which plain recursion would not.
         let mut done = Vec::new();
-        plan.visit(&mut Upwards(|node: &LogicalPlan| {
+        plan.visit(&mut Upwards(Vec::new(), |node: &LogicalPlan, parent: Option<&LogicalPlan>| {
+            pace::pause()?;
             let inputs = done.split_off(done.len() - node.inputs().len());
-            done.push(self.place_node(node, inputs)?);
+            done.push(self.place_node(node, parent, inputs)?);
             Ok(())
         }))?;
         Ok(done.remove(0))
     }
 
-    fn place_node(&self, plan: &LogicalPlan, inputs: Vec<Placed>) -> Result<Placed> {
+    fn place_node(
+        &self,
+        plan: &LogicalPlan,
+        parent: Option<&LogicalPlan>,
+        inputs: Vec<Placed>,
+    ) -> Result<Placed> {
         let rows = inputs.iter().map(|input| input.rows).reduce(|a, b| a.with(b, |a, b| a + b));
         let rows = rows.unwrap_or(Rows::UNKNOWN);
         let fragment = inputs.first().and_then(Placed::fragment);
         let (grown, rows) = match plan {
             LogicalPlan::TableScan(scan) => return self.scan(scan),
-            LogicalPlan::Aggregate(aggregate) => return self.aggregate(aggregate, &inputs[0]),
+            LogicalPlan::Aggregate(aggregate) => return self.aggregate(plan, aggregate, parent, &inputs[0]),
             LogicalPlan::Window(window) => return self.window(window, inputs[0].clone()),
             LogicalPlan::Join(join) => return self.join(plan, join, inputs),
             LogicalPlan::AsOfJoin(join) => return self.as_of(plan, join, inputs),
-            LogicalPlan::Sort(sort) => return self.sort(sort, inputs),
+            LogicalPlan::Sort(sort) => return self.sort(plan, sort, inputs),
             LogicalPlan::Limit(limit) => return self.limit(plan, limit, inputs),
             LogicalPlan::Union(union) => (self.union(union, &inputs), rows),
             LogicalPlan::SubqueryAlias(_) => (fragment.map(|fragment| fragment.renamed(plan.schema())), rows),
-            LogicalPlan::Filter(filter) if let Some(fragment) = fragment => {
+            LogicalPlan::Filter(filter) if !has_subquery(plan)? => {
                 let condition = Term::bind(&filter.predicate, filter.input.schema())?;
-                (fragment.then(Operation::Filter(condition), plan.schema()), rows.thinned())
+                return self.row_by_row(plan, Operation::Filter(condition), inputs, rows.thinned());
             }
-            LogicalPlan::Projection(projection) if let Some(fragment) = fragment => (
-                fragment.then(Operation::Project(bind(&projection.expr, &projection.input)?), plan.schema()),
-                rows,
-            ),
+            LogicalPlan::Projection(projection) if !has_subquery(plan)? => {
+                let terms = bind(&projection.expr, &projection.input)?;
+                return self.row_by_row(plan, Operation::Project(terms), inputs, rows);
+            }
+            LogicalPlan::Unnest(unnest) if let Some(plain) = plain_unnest(unnest) => {
+                return self.row_by_row(plan, Operation::Unnest(plain), inputs, Rows::UNKNOWN);
+            }
             LogicalPlan::Values(values) => (None, Rows::exactly(values.values.len())),
             LogicalPlan::EmptyRelation(_) => (None, Rows::exactly(1)),
             LogicalPlan::Unnest(_) | LogicalPlan::RecursiveQuery(_) => (None, Rows::UNKNOWN),
@@ -122,13 +136,28 @@ impl Cut {
         }
     }
 
-    /// Leaves the operator to DataFusion on the coordinator.
-    fn keep(&self, plan: &LogicalPlan, inputs: Vec<Placed>, rows: Rows) -> Result<Placed> {
-        let mut inputs = inputs.into_iter();
-        let mut next = || self.gather(inputs.next().expect("each input has been placed"));
-        let plan = guards::honour(plan.clone())?.map_children(|_| next().map(Transformed::yes))?.data;
-        let plan = plan.map_subqueries(|subquery| self.apply(&subquery).map(Transformed::yes))?.data;
-        Ok(Placed::gathered(plan, rows))
+    /// Places an operator that handles each row by itself, and so can join any fragment.
+    fn row_by_row(
+        &self,
+        plan: &LogicalPlan,
+        operation: Operation,
+        mut inputs: Vec<Placed>,
+        rows: Rows,
+    ) -> Result<Placed> {
+        if let Some(grown) =
+            inputs[0].fragment().and_then(|fragment| fragment.then(operation.clone(), plan.schema()))
+        {
+            return Ok(Placed::spread(grown, rows));
+        }
+        match may_be_wide(plan)? {
+            true => self.locally(
+                operation,
+                [(inputs.remove(0), plan.inputs()[0].schema().clone())],
+                plan.schema(),
+                rows,
+            ),
+            false => self.keep(plan, inputs, rows),
+        }
     }
 
     fn gather(&self, placed: Placed) -> Result<LogicalPlan> {
@@ -141,8 +170,7 @@ impl Cut {
     fn scan(&self, scan: &TableScan) -> Result<Placed> {
         let provider = source_as_provider(&scan.source)?;
         let Some(table) = provider.downcast_ref::<PoolTable>() else {
-            let rows = provider.downcast_ref().map_or(Rows::UNKNOWN, temporary_rows);
-            return Ok(Placed::gathered(LogicalPlan::TableScan(scan.clone()), rows));
+            return Ok(Placed::gathered(LogicalPlan::TableScan(scan.clone()), local_rows(&*provider)));
         };
         let view = table.view(scan.projection.as_deref(), &scan.filters);
         let rows = view.partitions.iter().flatten().map(|segment| segment.rows as usize).sum();
@@ -159,14 +187,22 @@ impl Cut {
     }
 
     /// With a limit of n, each subtask keeps its top n rows, and the coordinator takes the top n of their outputs.
-    fn sort(&self, sort: &Sort, mut inputs: Vec<Placed>) -> Result<Placed> {
+    fn sort(&self, plan: &LogicalPlan, sort: &Sort, mut inputs: Vec<Placed>) -> Result<Placed> {
         let rows = inputs[0].rows.limited(sort.fetch);
-        if let Some(fetch) = sort.fetch.filter(|_| !sort.expr.iter().any(|sort| sort.expr.is_volatile())) {
-            let orders = sort.expr.iter().map(|order| Order::bind(order, sort.input.schema()));
-            inputs[0].thin(Operation::Top(orders.collect::<Result<_>>()?, fetch));
+        if has_subquery(plan)? || sort.expr.iter().any(|sort| sort.expr.is_volatile()) {
+            let expr = with_zeros_tied(&sort.expr, sort.input.schema())?;
+            return self.keep(&LogicalPlan::Sort(Sort { expr, ..sort.clone() }), inputs, rows);
         }
-        let expr = with_zeros_tied(&sort.expr, sort.input.schema())?;
-        self.keep(&LogicalPlan::Sort(Sort { expr, ..sort.clone() }), inputs, rows)
+        let orders =
+            sort.expr.iter().map(|order| Order::bind(order, sort.input.schema())).collect::<Result<_>>()?;
+        let operation = match sort.fetch {
+            Some(fetch) => Operation::Top(orders, fetch),
+            None => Operation::Sort(orders),
+        };
+        if sort.fetch.is_some() {
+            inputs[0].thin(operation.clone());
+        }
+        self.locally(operation, [(inputs.remove(0), sort.input.schema().clone())], plan.schema(), rows)
     }
 
     fn limit(&self, plan: &LogicalPlan, limit: &Limit, mut inputs: Vec<Placed>) -> Result<Placed> {
@@ -196,7 +232,12 @@ fn bind<'a>(exprs: impl IntoIterator<Item = &'a Expr>, input: &LogicalPlan) -> R
     exprs.into_iter().map(|expr| Term::bind(expr, input.schema())).collect()
 }
 
-fn temporary_rows(table: &MemTable) -> Rows {
+/// The rows of a table that lives on the coordinator.
+fn local_rows(table: &dyn TableProvider) -> Rows {
+    if let Some(temporary) = table.downcast_ref::<TemporaryTable>() {
+        return Rows::exactly(temporary.rows());
+    }
+    let Some(table) = table.downcast_ref::<MemTable>() else { return Rows::UNKNOWN };
     let parts = table.batches.iter().filter_map(|part| part.try_read().ok());
     Rows::exactly(parts.map(|part| part.iter().map(RecordBatch::num_rows).sum::<usize>()).sum())
 }
@@ -212,13 +253,19 @@ fn with_zeros_tied(order: &[SortExpr], input: &DFSchema) -> Result<Vec<SortExpr>
     order.iter().map(tied).collect()
 }
 
-/// Visits each node after its inputs.
-struct Upwards<F>(F);
+/// Visits each node after its inputs, together with its parent.
+struct Upwards<'a, F>(Vec<&'a LogicalPlan>, F);
 
-impl<F: FnMut(&LogicalPlan) -> Result<()>> TreeNodeVisitor<'_> for Upwards<F> {
+impl<'a, F: FnMut(&LogicalPlan, Option<&LogicalPlan>) -> Result<()>> TreeNodeVisitor<'a> for Upwards<'a, F> {
     type Node = LogicalPlan;
 
+    fn f_down(&mut self, node: &'a LogicalPlan) -> Result<TreeNodeRecursion> {
+        self.0.push(node);
+        Ok(TreeNodeRecursion::Continue)
+    }
+
     fn f_up(&mut self, node: &LogicalPlan) -> Result<TreeNodeRecursion> {
-        self.0(node).map(|()| TreeNodeRecursion::Continue)
+        self.0.pop();
+        self.1(node, self.0.last().copied()).map(|()| TreeNodeRecursion::Continue)
     }
 }

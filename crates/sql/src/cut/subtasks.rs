@@ -101,7 +101,11 @@ fn divide(fragment: &Fragment, slots: usize, split_by: Option<Measure>) -> Optio
         // Largest first, so that the last subtask to finish is small.
         subtasks.sort_by_cached_key(|subtask| Reverse(subtask.rows()));
     }
+    // Only a join can lack the rows of one side, or have time groups, and a join of two scans is keyed.
     subtasks.retain_mut(|subtask| {
+        if !fragment.is_keyed {
+            return true;
+        }
         let mut has_rows = vec![false; fragment.scans.len()];
         subtask.pieces.iter().for_each(|piece| has_rows[piece.scan] = true);
         fragment.time_groups.iter().for_each(|time_groups| time_groups.assign(&mut subtask.pieces));

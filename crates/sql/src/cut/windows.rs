@@ -1,17 +1,15 @@
-//! Places window functions. They run in subtasks if each window partition lies within one subtask, and the subtask's
-//! rows fit in memory.
+//! Places window functions. They run in subtasks if each window partition lies within one subtask, unless one large
+//! subtask would have most of the rows.
 
 use std::sync::Arc;
 
 use datafusion::common::{DFSchema, DFSchemaRef, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, SortExpr, Window};
-use dorsal_exec::{Operation, Order, Step, Term};
+use dorsal_exec::{Operation, Order, Term};
 use itertools::Itertools;
 
-use super::size::row_bytes;
-use super::{Cut, Placed, keys, with_zeros_tied};
-use crate::handover::Handover;
+use super::{Cut, Placed, keys};
 
 impl Cut {
     pub(super) fn window(&self, window: &Window, mut placed: Placed) -> Result<Placed> {
@@ -48,25 +46,15 @@ impl Cut {
         let sort = Operation::Sort(order.iter().map(|sort| Order::bind(sort, input)).try_collect()?);
         let columns = partition_by.iter().filter_map(|key| keys::column(key, input)).collect();
         let grouped = placed.fragment().map(|fragment| fragment.grouped_by(&columns));
-        let fitting = grouped.filter(|grouped| grouped.load(&self.capacity).is_some_and(|load| load.fits));
+        let fitting = grouped
+            .filter(|grouped| grouped.load(&self.capacity).is_some_and(|load| load.fits || load.is_balanced));
         let rows = placed.rows;
         if let Some(grown) =
             fitting.and_then(|fragment| fragment.then(sort.clone(), input)?.then(operation.clone(), output))
         {
             return Ok(Placed::spread(grown, rows));
         }
-        // Use Dorsal's sort only if the rows are sure to fit in memory. DataFusion's sort is slower, but can spill.
-        let is_bounded = placed
-            .fragment()
-            .is_some_and(|fragment| fragment.scans.len() == 1 && fragment.broadcasts.is_empty());
-        let fits =
-            is_bounded && rows.most * row_bytes(input.fields()) as f64 <= self.capacity.subtask_bytes as f64;
-        let read = Step::new(Operation::Read(0), [], input.inner());
-        let (sorted, order) = match fits {
-            true => (Step::new(sort, [read], input.inner()), Vec::new()),
-            false => (read, with_zeros_tied(&order, input)?),
-        };
-        let handover = Handover::local(Step::new(operation, [sorted], output.inner()), order);
-        Ok(Placed::gathered(handover.into_plan(vec![self.gather(placed)?], output), rows))
+        let sorted = self.locally(sort, [(placed, input.clone())], input, rows)?;
+        self.locally(operation, [(sorted, input.clone())], output, rows)
     }
 }

@@ -13,7 +13,6 @@ use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext
 use datafusion::logical_expr::{
     Expr, Extension, LogicalPlan, UserDefinedLogicalNode, UserDefinedLogicalNodeCore,
 };
-use datafusion::physical_expr::{LexOrdering, create_physical_sort_exprs};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
 
@@ -87,21 +86,12 @@ impl ExtensionPlanner for HandoverPlanner {
         &self,
         _: &dyn PhysicalPlanner,
         node: &dyn UserDefinedLogicalNode,
-        logical: &[&LogicalPlan],
+        _: &[&LogicalPlan],
         inputs: &[Arc<dyn ExecutionPlan>],
-        session: &dyn Session,
-        context: &PhysicalPlanningContext,
+        _: &dyn Session,
+        _: &PhysicalPlanningContext,
     ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
         let Some(Node { handover, .. }) = node.as_any().downcast_ref() else { return Ok(None) };
-        let order = match logical.first() {
-            Some(input) => create_physical_sort_exprs(
-                &handover.order,
-                input.schema(),
-                session.execution_props(),
-                context,
-            )?,
-            None => Vec::new(),
-        };
-        Ok(Some(Arc::new(HandoverExec::new(handover.clone(), inputs.to_vec(), LexOrdering::new(order)))))
+        Ok(Some(Arc::new(HandoverExec::new(handover.clone(), inputs.to_vec()))))
     }
 }

@@ -2,6 +2,7 @@
 
 mod logical;
 mod physical;
+mod remote;
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,19 +10,17 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool};
 use datafusion::execution::{SendableRecordBatchStream, async_try_stream};
-use datafusion::logical_expr::SortExpr;
+use dorsal_exec::spill::Resources;
 use dorsal_exec::{Chunks, Pipeline, Source, Step};
 use dorsal_vector::Chunk;
-use futures::future::try_join_all;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
 pub(crate) use self::logical::HandoverPlanner;
 pub(crate) use self::physical::HandoverExec;
-use crate::{Host, Stage};
+pub(crate) use self::remote::{Remote, can_broadcast};
 
 pub(crate) struct Handover {
     /// If set, the node's inputs are broadcast to the subtasks, and `step` reads the subtasks' rows. Otherwise `step`
@@ -29,45 +28,21 @@ pub(crate) struct Handover {
     pub remote: Option<Remote>,
     /// Runs on the coordinator.
     pub step: Step,
-    /// The order that the first input must come in.
-    order: Vec<SortExpr>,
-}
-
-pub(crate) struct Remote {
-    pub host: Arc<dyn Host>,
-    pub stage: Stage,
-    pub fragment: Step,
+    pub resources: Resources,
 }
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 impl Handover {
-    pub fn remote(remote: Remote, step: Step) -> Self {
-        Self { remote: Some(remote), step, order: Vec::new() }
-    }
-
-    pub fn local(step: Step, order: Vec<SortExpr>) -> Self {
-        Self { remote: None, step, order }
-    }
-
-    fn run(self: Arc<Self>, inputs: Vec<SendableRecordBatchStream>, memory: Arc<dyn MemoryPool>) -> Batches {
+    fn run(self: Arc<Self>, inputs: Vec<SendableRecordBatchStream>) -> Batches {
         let rows = async_try_stream(|mut output| async move {
-            let held = MemoryConsumer::new("the small side of a join").register(&memory);
-            let (mut inputs, mut shared): (Vec<_>, _) =
-                (inputs.into_iter().map(StreamExt::boxed).collect(), Vec::new());
-            if let Some(Remote { host, stage, .. }) = &self.remote {
-                let count =
-                    |batch: RecordBatch| held.try_grow(Chunk::from(batch.clone()).bytes()).map(|()| batch);
-                let collect =
-                    |input: Batches| input.map(move |batch| batch.and_then(count)).try_collect::<Vec<_>>();
-                let broadcasts = try_join_all(inputs.drain(..).map(collect)).await?;
-                shared.extend(
-                    broadcasts.iter().map(|batches| batches.iter().cloned().map(Chunk::from).collect()),
-                );
-                inputs.push(host.clone().run(Stage { broadcasts, ..stage.clone() }));
-            }
-            let source = Inputs(inputs.into_iter().map(Some).map(Mutex::new).collect());
-            let mut batches = Pipeline::new(&self.step, &shared)?.run(Arc::new(source), memory);
+            let (pipeline, source) = match &self.remote {
+                Some(remote) => remote.start(&self.step, inputs, &self.resources).await?,
+                None => {
+                    (Pipeline::new(&self.step, &[])?, Inputs::of(inputs.into_iter().map(StreamExt::boxed)))
+                }
+            };
+            let mut batches = pipeline.run(source, self.resources.clone());
             while let Some(batch) = batches.try_next().await? {
                 output.emit(batch).await;
             }
@@ -78,6 +53,12 @@ impl Handover {
 }
 
 struct Inputs(Vec<Mutex<Option<Batches>>>);
+
+impl Inputs {
+    fn of(inputs: impl IntoIterator<Item = Batches>) -> Arc<dyn Source> {
+        Arc::new(Self(inputs.into_iter().map(Some).map(Mutex::new).collect()))
+    }
+}
 
 impl Source for Inputs {
     fn read(&self, input: usize, _: &SchemaRef, _: Option<u32>) -> Chunks {

@@ -8,7 +8,7 @@ use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, LexOrdering, OrderingRequirements};
+use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::statistics::StatisticsArgs;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -26,17 +26,16 @@ type Plan = Arc<dyn ExecutionPlan>;
 pub(crate) struct HandoverExec {
     pub handover: Arc<Handover>,
     inputs: Vec<Plan>,
-    order: Option<LexOrdering>,
     properties: Arc<PlanProperties>,
 }
 
 impl HandoverExec {
-    pub(super) fn new(handover: Arc<Handover>, inputs: Vec<Plan>, order: Option<LexOrdering>) -> Self {
+    pub(super) fn new(handover: Arc<Handover>, inputs: Vec<Plan>) -> Self {
         let (known, one) =
             (EquivalenceProperties::new(handover.step.schema.clone()), Partitioning::UnknownPartitioning(1));
         let properties =
             Arc::new(PlanProperties::new(known, one, EmissionType::Incremental, Boundedness::Bounded));
-        Self { handover, inputs, order, properties }
+        Self { handover, inputs, properties }
     }
 }
 
@@ -63,10 +62,6 @@ impl ExecutionPlan for HandoverExec {
         InputDistributionRequirements::new(vec![Distribution::SinglePartition; self.inputs.len()])
     }
 
-    fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
-        (0..self.inputs.len()).map(|at| self.order.clone().filter(|_| at == 0).map(Into::into)).collect()
-    }
-
     fn apply_expressions(
         &self,
         _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
@@ -91,7 +86,7 @@ impl ExecutionPlan for HandoverExec {
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let inputs =
             self.inputs.iter().map(|input| input.execute(0, context.clone())).collect::<Result<_>>()?;
-        let rows = self.handover.clone().run(inputs, context.memory_pool().clone());
+        let rows = self.handover.clone().run(inputs);
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))
     }
 }

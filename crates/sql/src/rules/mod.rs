@@ -6,6 +6,7 @@
 mod as_of;
 mod calls;
 mod casts;
+mod chains;
 mod coercion;
 mod comparisons;
 mod dates;
@@ -16,6 +17,7 @@ mod guards;
 mod hoist;
 mod intervals;
 mod joins;
+mod known_types;
 mod nans;
 mod numbers;
 mod operand;
@@ -24,6 +26,7 @@ mod overflow;
 mod quotients;
 mod scalars;
 mod sets;
+mod size;
 mod sorts;
 mod subqueries;
 mod times;
@@ -43,10 +46,13 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::{AnalyzerRule, Optimizer};
+use dorsal_exec::pace;
 
 pub(crate) use self::coercion::coerce;
 pub(crate) use self::dates::DatePlusTime;
 pub(crate) use self::intervals::IntervalOperators;
+pub(crate) use self::known_types::note_types;
+pub(crate) use self::size::check_size;
 pub(crate) use self::sorts::KeepSorts;
 pub(crate) use self::subqueries::check_none_left;
 use self::wrapped::{Stock, wrap};
@@ -67,7 +73,12 @@ pub(crate) fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
 
 pub(crate) fn optimizer_rules() -> Vec<Stock> {
     let corrected = |rule: Stock| match rule.name() {
-        "push_down_filter" => wrap(wrap(rule, guards::push_down), filters::stop_at_totals),
+        "push_down_filter" => {
+            wrap(wrap(wrap(rule, guards::push_down), size::push_down_unless_growing), filters::stop_at_totals)
+        }
+        "simplify_expressions" => wrap(wrap(rule, size::refuse_blowup), |rule, plan, config| {
+            chains::balance_conditions(plan)?.transform_data(|plan| rule.rewrite(plan, config))
+        }),
         "common_sub_expression_eliminate" => wrap(rule, guards::share_subexpressions),
         "extract_equijoin_predicate" => wrap(rule, joins::only_equal_keys),
         _ => rule,
@@ -75,6 +86,7 @@ pub(crate) fn optimizer_rules() -> Vec<Stock> {
     [Arc::new(volatile::EvaluateOnce) as Stock]
         .into_iter()
         .chain(Optimizer::new().rules.into_iter().map(corrected))
+        .map(|rule| wrap(rule, |rule, plan, config| pace::pause().and_then(|()| rule.rewrite(plan, config))))
         .collect()
 }
 
@@ -82,6 +94,7 @@ pub(crate) fn optimizer_rules() -> Vec<Stock> {
 pub(crate) fn before_cut(plan: LogicalPlan) -> Result<LogicalPlan> {
     let rewrite = |node| {
         joins::null_matching_keys(node)?
+            .transform_data(chains::balance_conditions)?
             .transform_data(guards::guard_keys)?
             .transform_data(orderings::by_value)
     };
@@ -100,6 +113,7 @@ fn operands(plan: LogicalPlan) -> Result<LogicalPlan> {
     let rewrite = |expr: Expr, input: &DFSchema| {
         dates::refuse_numbers(&expr, input)?;
         unmarked(expr)
+            .transform_data(|expr| Ok(known_types::refresh(expr, input)))?
             .transform_data(|expr| coerce(expr, input))?
             .transform_data(|expr| expr.map_children(numbers::fold))?
             .transform_data(numbers::fold)?
@@ -127,6 +141,7 @@ fn shapes(plan: LogicalPlan) -> Result<LogicalPlan> {
 
 fn after_coercion(plan: LogicalPlan) -> Result<LogicalPlan> {
     let rewrite = |expr, input: &DFSchema| {
+        known_types::check(&expr, input)?;
         overflow::check(expr, input)?.transform_data(|expr| scalars::correct(expr, input))
     };
     plan.transform_up_with_subqueries(|node| {
@@ -161,7 +176,7 @@ pub(crate) fn rewrite_expressions(
     node: LogicalPlan,
     rewrite: impl Fn(Expr) -> Result<Transformed<Expr>>,
 ) -> Result<Transformed<LogicalPlan>> {
-    keeping_names(node, |expr| expr.transform_up(&rewrite))
+    keeping_names(node, |expr| expr.transform_up(|part| pace::pause().and_then(|()| rewrite(part))))
 }
 
 /// Rewrites each of the node's top-level expressions, and preserves the node's column names.

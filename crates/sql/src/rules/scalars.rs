@@ -8,6 +8,7 @@ use datafusion::common::{DFSchema, ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Operator, cast, lit};
+use dorsal_exec::functions::edit_distance::EDIT_DISTANCE;
 use dorsal_exec::functions::matching::MATCH_GROUPS;
 use dorsal_exec::functions::rounding::{ROUND, TRUNCATE};
 use regex::Regex;
@@ -46,6 +47,11 @@ pub(super) fn correct(mut expr: Expr, input: &DFSchema) -> Result<Transformed<Ex
             ("regexp_match", [text, pattern, flags @ ..]) if text.get_type(input)?.is_string() => {
                 let flags = flags.first().cloned().unwrap_or_else(|| lit(""));
                 return Ok(Transformed::yes(MATCH_GROUPS.call([text.clone(), pattern.clone(), flags])));
+            }
+            ("levenshtein", [a, b])
+                if ![a.get_type(input)?, b.get_type(input)?].contains(&DataType::LargeUtf8) =>
+            {
+                return Ok(Transformed::yes(EDIT_DISTANCE.call([a.clone(), b.clone()])));
             }
             ("to_date", [days]) => casts::check_days(days)?,
             ("regexp_replace", [_, _, replacement, ..]) => keep_dollar_signs(replacement),

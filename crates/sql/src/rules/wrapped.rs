@@ -1,4 +1,4 @@
-//! Wraps one of DataFusion's optimiser rules in a function that prevents its incorrect rewrites.
+//! Wraps one of DataFusion's optimiser rules in a function, such as one that prevents its incorrect rewrites.
 
 use std::sync::Arc;
 

@@ -1,5 +1,6 @@
 //! Parses SQL text within the size and depth limits, and accepts only the clauses that take effect.
 
+mod chains;
 mod clauses;
 mod dialect;
 mod rewrite;
@@ -15,6 +16,7 @@ use datafusion::sql::sqlparser::ast::Statement;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
+pub(crate) use self::chains::{LONG_CHAIN, balance_chains, balanced};
 use self::dialect::Dorsal;
 pub(crate) use self::tree::*;
 pub(crate) use self::visit::{NodeMut, edit, edit_expressions, search_expressions, search_relations};

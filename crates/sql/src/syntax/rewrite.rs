@@ -23,6 +23,9 @@ pub(super) fn apply(sql: &mut Statement) -> Result<()> {
     rewritten.break_value().map_or(Ok(()), Err)
 }
 
+/// A cube has a grouping set for every subset of its keys.
+const MAX_CUBE_KEYS: usize = 12;
+
 type Flow = ControlFlow<DataFusionError>;
 
 fn rewrite_query(query: &mut Query) -> Flow {
@@ -52,6 +55,14 @@ fn rewrite_select(select: &mut Select) -> Flow {
             });
         }
         *keys = take(keys).into_iter().flat_map(without_brackets).collect();
+        if let Some(cube) =
+            keys.iter().find(|key| matches!(key, Expr::Cube(keys) if keys.len() > MAX_CUBE_KEYS))
+        {
+            return ControlFlow::Break(error_at(
+                cube,
+                format_args!("CUBE takes {MAX_CUBE_KEYS} keys at most"),
+            ));
+        }
     }
     ControlFlow::Continue(())
 }

@@ -1,5 +1,6 @@
 //! Small helpers to read and build the parser's syntax tree.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::ops::ControlFlow;
 
@@ -92,12 +93,19 @@ pub(super) fn template(sql: &str) -> Select {
 
 /// The number of references to `table` by its unqualified name.
 pub(crate) fn count_references(syntax: &impl Visit, table: &str) -> usize {
-    let mut count = 0;
+    all_references(syntax).get(table).copied().unwrap_or(0)
+}
+
+/// How often each table is named without a schema.
+pub(crate) fn all_references(syntax: &impl Visit) -> HashMap<String, usize> {
+    let mut counts = HashMap::new();
     let _ = search_relations(syntax, |name| {
-        count += usize::from(name.0.len() == 1 && last_name(name) == table);
+        if name.0.len() == 1 {
+            *counts.entry(last_name(name)).or_default() += 1;
+        }
         ControlFlow::<()>::Continue(())
     });
-    count
+    counts
 }
 
 pub(crate) fn has_query(syntax: &impl Visit) -> bool {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use dorsal_error::{Failure, FailureKind};
 use dorsal_frontend::Directory;
-use dorsal_model::{JobId, Member, Placement, Share, Table, Work};
+use dorsal_model::{JobId, Member, Placement, Share, Table, UserLimits, Work};
 use dorsal_node::{Config, JobAttempt, JobOrder, Node};
 use dorsal_protocol::{Caller, Right};
 use dorsal_storage::Volume;
@@ -282,13 +282,22 @@ impl Directory for Users {
     async fn identify(&self, token: &str) -> Result<Caller, Failure> {
         let (rights, cap): (&[Right], _) = match token {
             "owner" => (&Right::ALL, Share::MOST),
-            "writer" => (&[Right::Read, Right::Write], Share::MOST),
+            "writer" | "student" | "hurried" => (&[Right::Read, Right::Write], Share::MOST),
             "reader" => (&[Right::Read], Share::MOST),
             "intern" => (&[Right::Read], Share { priority: 2, parallelism: 1 }),
             "visitor" => (&[], Share::MOST),
             _ => return Err(FailureKind::Unauthenticated.because("unknown token")),
         };
-        Ok(Caller { name: token.into(), rights: rights.iter().copied().collect(), cap })
+        let limits = match token {
+            "student" => UserLimits {
+                max_running_queries: Some(2),
+                max_memory_bytes: Some(16 << 20),
+                query_timeout: None,
+            },
+            "hurried" => UserLimits { query_timeout: Some(Duration::from_secs(1)), ..UserLimits::default() },
+            _ => UserLimits::default(),
+        };
+        Ok(Caller { name: token.into(), rights: rights.iter().copied().collect(), cap, limits })
     }
 
     async fn job_id(&self, name: &str) -> Result<Option<JobId>, Failure> {

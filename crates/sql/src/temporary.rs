@@ -1,0 +1,98 @@
+//! A script's temporary table. Its rows are in the job's memory while they fit, and otherwise in its spill space.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::exec_err;
+use datafusion::datasource::TableType;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::Expr;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use dorsal_exec::spill::{Resources, Spool, Spooled};
+use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+
+#[derive(Debug)]
+pub(crate) struct TemporaryTable {
+    schema: SchemaRef,
+    defaults: HashMap<String, Expr>,
+    rows: Mutex<Spooled>,
+}
+
+impl TemporaryTable {
+    pub fn new(schema: SchemaRef, defaults: impl IntoIterator<Item = (String, Expr)>) -> Self {
+        Self { schema, defaults: defaults.into_iter().collect(), rows: Mutex::default() }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows.lock().rows()
+    }
+
+    /// Adds all the rows or none, and returns their count. A scan that has been planned does not see them.
+    pub async fn append(&self, mut rows: SendableRecordBatchStream, resources: &Resources) -> Result<u64> {
+        let mut spool = Spool::new(resources, "temporary tables");
+        while let Some(batch) = rows.try_next().await? {
+            let mut columns = self.schema.fields().iter().zip(batch.columns());
+            if let Some((field, _)) =
+                columns.find(|(field, values)| !field.is_nullable() && values.null_count() > 0)
+            {
+                return exec_err!("the column {} is NOT NULL, and a row has NULL in it", field.name());
+            }
+            spool.push(batch.into())?;
+        }
+        let added = spool.take();
+        let count = added.rows() as u64;
+        self.rows.lock().0.extend(added.0);
+        Ok(count)
+    }
+}
+
+#[async_trait]
+impl TableProvider for TemporaryTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn get_column_default(&self, column: &str) -> Option<&Expr> {
+        self.defaults.get(column)
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&[usize]>,
+        _: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let rows = Arc::new(Snapshot { schema: self.schema(), rows: self.rows.lock().clone() });
+        Ok(Arc::new(StreamingTableExec::try_new(self.schema(), vec![rows], projection, [], false, limit)?))
+    }
+}
+
+#[derive(Debug)]
+struct Snapshot {
+    schema: SchemaRef,
+    rows: Spooled,
+}
+
+impl PartitionStream for Snapshot {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let schema = self.schema.clone();
+        let batches = self.rows.clone().read().map(move |chunk| Ok(chunk?.to_batch(&schema)?));
+        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches))
+    }
+}
