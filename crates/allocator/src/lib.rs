@@ -15,7 +15,7 @@ use std::alloc::{GlobalAlloc, Layout};
 
 use mimalloc::MiMalloc;
 
-pub use process::{Resident, return_freed_memory};
+pub use process::{Resident, is_trim_due, return_freed_memory, trim};
 pub use watch::{Alarm, Watch, catch_aborts};
 
 pub struct Allocator;

@@ -1,5 +1,9 @@
 //! The memory of the whole process, as the kernel sees it.
 
+use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Resident {
     /// The heap and the stacks.
@@ -20,8 +24,31 @@ impl Resident {
     }
 }
 
+/// How often [`return_freed_memory`] has been called.
+static REQUESTS: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    static ANSWERED: Cell<u64> = const { Cell::new(0) };
+}
+
 /// Returns freed memory to the kernel now. Otherwise the allocator keeps it for a second, in case it is needed again.
+///
+/// Memory that another thread allocated stays with that thread, even if it has been freed, until that thread [`trim`]s.
 pub fn return_freed_memory() {
-    // SAFETY: any thread may call `mi_collect` at any time.
-    unsafe { libmimalloc_sys::mi_collect(true) }
+    REQUESTS.fetch_add(1, Relaxed);
+    trim();
+}
+
+/// Whether freed memory has been asked for since this thread last trimmed.
+pub fn is_trim_due() -> bool {
+    ANSWERED.get() != REQUESTS.load(Relaxed)
+}
+
+/// Returns this thread's freed memory to the kernel, if that is due.
+pub fn trim() {
+    if is_trim_due() {
+        ANSWERED.set(REQUESTS.load(Relaxed));
+        // SAFETY: any thread may call `mi_collect` at any time.
+        unsafe { libmimalloc_sys::mi_collect(true) }
+    }
 }

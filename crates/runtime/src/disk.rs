@@ -31,7 +31,12 @@ impl Disk {
         E: Into<Failure> + Send + 'static,
     {
         let (volume, (done, outcome)) = (self.volume.clone(), oneshot::channel());
-        self.platform.block(Box::new(move || drop(done.send(io(&volume))))).await;
+        self.platform
+            .block(Box::new(move || {
+                dorsal_allocator::trim();
+                drop(done.send(io(&volume)));
+            }))
+            .await;
         outcome
             .await
             .map_err(|_| FailureKind::Unavailable.because("a disk operation broke off"))?

@@ -33,7 +33,8 @@ struct Held {
     bytes: usize,
     /// The same for each user who has a limit.
     by_user: HashMap<String, usize>,
-    /// Whether the process is near its memory limit, so that the cache must keep only its least size.
+    /// Whether the process is near its memory limit, so that the cache must keep only its least size, and operators must
+    /// spill sooner.
     is_tight: bool,
 }
 
@@ -153,7 +154,8 @@ impl MemoryPool for JobMemory {
                 )));
             }
         }
-        if !self.fits(reservation, bytes, for_jobs.saturating_sub(others) / 5 * 4) {
+        let fifths = if held.is_tight && reservation.consumer().can_spill() { 2 } else { 4 };
+        if !self.fits(reservation, bytes, for_jobs.saturating_sub(others) / 5 * fifths) {
             let [for_jobs, others] = [for_jobs, others].map(mebibytes);
             return Err(DataFusionError::ResourcesExhausted(format!(
                 "{}, which is more than its part of the {for_jobs} MiB there for all jobs; others hold {others} MiB",

@@ -11,7 +11,9 @@ use datafusion::datasource::{MemTable, TableType};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::ExecutionPlan;
+use dorsal_model::Scalar;
 use dorsal_storage::Layout;
+use itertools::Itertools;
 use parking_lot::Mutex;
 
 use crate::prune::Condition;
@@ -113,6 +115,16 @@ impl PoolTable {
 
     pub fn sort_by(&self) -> &[String] {
         &self.layout.definition().sort_by
+    }
+
+    /// How many values lie from the column's least to its greatest, if they are stored as integers.
+    pub fn range_width(&self, column: &str) -> Option<f64> {
+        let (at, stored) = (self.layout.definition().column_index(column)?, self.host.stored(&self.name)?);
+        let ranges = stored.segments().filter_map(|segment| segment.columns.get(at)?.range.as_ref());
+        match ranges.flat_map(|(least, greatest)| [least, greatest]).minmax().into_option()? {
+            (Scalar::Int(least), Scalar::Int(greatest)) => Some(greatest.abs_diff(*least) as f64 + 1.0),
+            _ => None,
+        }
     }
 
     /// Adds the column of row numbers.

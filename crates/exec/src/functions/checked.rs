@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr_common::datum::apply;
 
-const OPERATORS: [Operator; 3] = [Operator::Plus, Operator::Minus, Operator::Multiply];
+pub(super) const OPERATORS: [Operator; 3] = [Operator::Plus, Operator::Minus, Operator::Multiply];
 
 /// The checked form of `operator`, for one or two integers of the same type. `None` unless it is `+`, `-` or `*`.
 pub fn checked(operator: Operator) -> Option<ScalarUDF> {
@@ -69,17 +69,21 @@ impl ScalarUDFImpl for Checked {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let result = match (&call.args[..], self.operator) {
-            ([left, right], Operator::Plus) => apply(left, right, add),
-            ([left, right], Operator::Minus) => apply(left, right, sub),
-            ([left, right], _) => apply(left, right, mul),
-            (arguments, _) => apply(&arguments[0], &arguments[0], |only, _| neg(only.get().0)),
-        };
-        result.map_err(|error| match error.find_root() {
-            DataFusionError::ArrowError(cause, _) if let ArrowError::ArithmeticOverflow(what) = &**cause => {
-                exec_datafusion_err!("{what}; cast to a wider type first")
-            }
-            _ => error,
-        })
+        compute(self.operator, &call.args)
     }
+}
+
+pub(super) fn compute(operator: Operator, operands: &[ColumnarValue]) -> Result<ColumnarValue> {
+    let result = match (operands, operator) {
+        ([left, right], Operator::Plus) => apply(left, right, add),
+        ([left, right], Operator::Minus) => apply(left, right, sub),
+        ([left, right], _) => apply(left, right, mul),
+        (arguments, _) => apply(&arguments[0], &arguments[0], |only, _| neg(only.get().0)),
+    };
+    result.map_err(|error| match error.find_root() {
+        DataFusionError::ArrowError(cause, _) if let ArrowError::ArithmeticOverflow(what) = &**cause => {
+            exec_datafusion_err!("{what}; cast to a wider type first")
+        }
+        _ => error,
+    })
 }

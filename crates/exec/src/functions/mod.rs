@@ -7,6 +7,7 @@ mod added;
 pub mod assignment;
 mod bag;
 mod buffered;
+pub mod chain;
 mod checked;
 pub mod coalesce;
 pub mod comparing;
@@ -75,7 +76,10 @@ pub fn planner_scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
         &rounding::ALL,
         &[decimals::QUOTIENT, edit_distance::EDIT_DISTANCE, matching::MATCH_GROUPS, single::ONLY_VALUE],
     ];
-    checked::all().chain(internal.concat().into_iter().map(Internal::udf)).chain([assignment::function()])
+    checked::all()
+        .chain([chain::function()])
+        .chain(internal.concat().into_iter().map(Internal::udf))
+        .chain([assignment::function()])
 }
 
 /// The function registry. Every worker has the same functions, so a plan refers to them by name alone.

@@ -24,7 +24,7 @@ use crate::{Chunks, pace};
 const MOST_RUN_ROWS: usize = 1 << 20;
 /// A merge holds one block of each of its runs.
 const BLOCK_BYTES: usize = 96 << 10;
-const MOST_MERGED: usize = 128;
+const MOST_MERGED: usize = 1024;
 /// A block takes this many times its size during a merge, as rows and as encoded keys.
 const MERGE_OVERHEAD: usize = 3;
 

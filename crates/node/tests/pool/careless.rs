@@ -66,7 +66,7 @@ async fn nesting_and_chains_do_not_multiply_the_plan() {
         (format!("{cases} SELECT count(*) FROM last WHERE v = 3"), "1142"),
         (format!("{joins} SELECT sum(k) FROM last"), "36"),
         (format!("{scalars} SELECT sum(k) FROM last"), "28"),
-        (format!("SELECT sum({} - 0.5 + v) FROM t", vec!["k"; 100].join(" + ")), "171376638.0"),
+        (format!("SELECT sum({} - 0.5 + v) FROM t", vec!["k + k * 2 - k"; 50].join(" + ")), "171376638.0"),
         (format!("SELECT sum(k) FROM ({})", branches.join(" UNION ALL ")), "44850"),
         (
             format!(
@@ -88,6 +88,7 @@ async fn what_would_still_multiply_is_refused() {
     let views =
         (1..30).map(|at| format!("CREATE TEMPORARY VIEW v{at} AS FROM v{0} UNION ALL FROM v{0};", at - 1));
     for (sql, cause) in [
+        (format!("SELECT 9223372036854775000{} FROM t", " + k".repeat(64)), "Overflow"),
         (format!("SELECT {between} FROM t"), "nests BETWEEN"),
         (
             format!("CREATE TEMPORARY VIEW v0 AS SELECT 1; {} FROM v29", views.collect::<String>()),

@@ -20,19 +20,21 @@ const IDLE_INTERVAL: Duration = Duration::from_millis(25);
 const OVERRUN_QUANTA: u32 = 3;
 /// How long a stopped job has to free its memory before another job is stopped, and how long the cache stays small.
 const SETTLING: Duration = Duration::from_millis(500);
+/// How long the other threads have to return their freed memory before a job is stopped.
+const TRIM_WAIT: Duration = Duration::from_millis(2);
 
 pub(super) fn start(executor: Arc<Executor>) -> io::Result<()> {
     if executor.options.guards_process {
         catch_aborts();
     }
-    let mut monitor = Monitor { executor, last_stop: None, last_high: None };
+    let mut monitor = Monitor { executor, last_stop: None, last_raised: None };
     thread::Builder::new().name("monitor".into()).spawn(move || monitor.run()).map(drop)
 }
 
 struct Monitor {
     executor: Arc<Executor>,
     last_stop: Option<Instant>,
-    last_high: Option<Instant>,
+    last_raised: Option<Instant>,
 }
 
 fn is_recent(time: Option<Instant>) -> bool {
@@ -80,19 +82,29 @@ impl Monitor {
         let is_at_least =
             |level| Resident::read().is_some_and(|resident| Pressure::of(resident, limits) >= level);
         if is_at_least(Pressure::Raised) {
-            return_freed_memory();
-            if is_at_least(Pressure::High) {
-                self.last_high = Some(Instant::now());
+            self.return_freed_memory();
+            if is_at_least(Pressure::Raised) {
+                self.last_raised = Some(Instant::now());
                 budget.set_tight(true);
-                return_freed_memory();
-                if is_at_least(Pressure::Critical) && !is_recent(self.last_stop) {
+            }
+            if is_at_least(Pressure::Critical) && !is_recent(self.last_stop) {
+                self.return_freed_memory();
+                thread::sleep(TRIM_WAIT);
+                if is_at_least(Pressure::Critical) {
                     self.stop_largest_job();
                 }
             }
         }
-        if self.last_high.take_if(|time| !is_recent(Some(*time))).is_some() {
+        if self.last_raised.take_if(|time| !is_recent(Some(*time))).is_some() {
             budget.set_tight(false);
         }
+    }
+
+    /// Wakes the threads that are idle or paused, since each must return its own.
+    fn return_freed_memory(&self) {
+        return_freed_memory();
+        self.executor.state.lock().polls.wake_paused();
+        self.executor.work.notify_all();
     }
 
     /// A job's size is what it has reserved, or what its open polls have allocated if that is more.

@@ -12,10 +12,8 @@ const MOST_PROGRAM_BYTES: u64 = 64 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Pressure {
     Low,
-    /// Freed memory must go back to the kernel at once.
+    /// Freed memory must go back to the kernel at once. If that is not enough, the cache shrinks and operators spill.
     Raised,
-    /// The cache must shrink too.
-    High,
     /// A job must be stopped.
     Critical,
 }
@@ -28,8 +26,7 @@ impl Pressure {
     pub fn of(resident: Resident, limits: MemoryLimits) -> Self {
         match used_bytes(resident) * 100 / limits.total_bytes.max(1) {
             ..80 => Self::Low,
-            80..86 => Self::Raised,
-            86..92 => Self::High,
+            80..92 => Self::Raised,
             _ => Self::Critical,
         }
     }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use async_task::Runnable;
-use dorsal_allocator::Watch;
+use dorsal_allocator::{Watch, is_trim_due, trim};
 use dorsal_exec::pace;
 use dorsal_scheduler::JobKey;
 use parking_lot::MutexGuard;
@@ -111,6 +111,9 @@ impl Executor {
     fn run_slices(&self) {
         let mut state = self.state.lock();
         while !state.stopped {
+            if is_trim_due() {
+                MutexGuard::unlocked(&mut state, trim);
+            }
             if let Some(work) = state.abandoned.pop() {
                 MutexGuard::unlocked(&mut state, || drop(work));
             } else if let Some((job, work)) = state.scheduler.start_slice(self.now()) {
@@ -126,6 +129,8 @@ impl Executor {
                         }
                     }
                 }
+            } else if state.stopped {
+                break;
             } else if state.polls.available_threads() <= self.options.threads {
                 self.work.wait(&mut state);
             } else if self.work.wait_for(&mut state, SPARE_PATIENCE).timed_out()
@@ -185,7 +190,10 @@ impl Executor {
                     self.end_slice(&mut state, id, Phase::Stopped);
                     return None;
                 }
-                MutexGuard::unlocked(&mut state, thread::park);
+                MutexGuard::unlocked(&mut state, || {
+                    trim();
+                    thread::park();
+                });
             }
         }
         Some(Instant::now() + self.options.quantum)

@@ -24,6 +24,8 @@ use dorsal_exec::functions::comparing::{CANONICAL_NAN, has_interval};
 use dorsal_exec::functions::percentile_of_floats;
 use itertools::Itertools;
 
+use super::size::most_values;
+
 /// About what a call's state takes for each value.
 const DISTINCT_BYTES: f64 = 24.0;
 const PERCENTILE_BYTES: f64 = 16.0;
@@ -54,11 +56,15 @@ impl Pass {
         })
     }
 
-    fn bytes_per_row(&self) -> f64 {
+    /// The most that one call's state can take for a group of `rows`.
+    fn most_bytes(&self, rows: f64, input: &LogicalPlan) -> f64 {
         match self {
             Self::Plain => 0.0,
-            Self::Distinct { .. } => DISTINCT_BYTES,
-            Self::Percentile { .. } => PERCENTILE_BYTES,
+            Self::Distinct { values, .. } => {
+                let combinations = values.iter().map(|value| most_values(value, input).unwrap_or(rows));
+                DISTINCT_BYTES * rows.min(combinations.product())
+            }
+            Self::Percentile { .. } => PERCENTILE_BYTES * rows,
         }
     }
 }
@@ -71,20 +77,17 @@ pub(super) fn rewrite(
     group_rows: f64,
     bytes: usize,
 ) -> Result<Option<LogicalPlan>> {
-    let (mut passes, mut row_bytes) = (Vec::<(Pass, Vec<usize>)>::new(), 0.0);
+    let (mut passes, mut group_bytes) = (Vec::<(Pass, Vec<usize>)>::new(), 0.0);
     for (at, call) in calls.iter().enumerate() {
         let pass = Pass::of(call, &aggregate.input)?;
-        row_bytes += pass.bytes_per_row();
+        group_bytes += pass.most_bytes(group_rows, &aggregate.input);
         match passes.iter_mut().find(|(known, _)| *known == pass) {
             Some((_, members)) => members.push(at),
             None => passes.push((pass, vec![at])),
         }
     }
     let reads_again = passes.len() > 1;
-    if row_bytes == 0.0
-        || group_rows * row_bytes <= bytes as f64
-        || (reads_again && !is_repeatable(aggregate)?)
-    {
+    if group_bytes <= bytes as f64 || (reads_again && !is_repeatable(aggregate)?) {
         return Ok(None);
     }
     let mut results = vec![Expr::default(); calls.len()];

@@ -1,9 +1,10 @@
 //! Bounds the time to find the type of a deeply nested expression.
 //!
 //! DataFusion stores no types in expressions. For a `CASE` it finds each operand's type and then its nullability, and
-//! each of those searches repeats both for the next `CASE` within. In a long sum, each search walks and names all the
-//! terms before. The searches stop at a `TRY_CAST`, so a deeply nested operand is wrapped in a cast to the type that it
-//! has anyway.
+//! each of those searches repeats both for the next `CASE` within. The searches stop at a `TRY_CAST`, so a deeply nested
+//! operand is wrapped in a cast to the type that it has anyway.
+//!
+//! In a long sum, a search names all the earlier terms again at each level. So runs of terms also become one [`chain`].
 
 use std::sync::Arc;
 
@@ -12,13 +13,14 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable, TryCast};
+use dorsal_exec::functions::chain::{chain, is_link};
 
 /// The name of the target field, which tells these casts from the user's.
 const NOTE: &str = "the type that it has";
 /// An operand with less nesting stays as it is, so that the optimiser can see into it.
 const DEEP: usize = 3;
-/// The number of arithmetic operators in a chain between two noted types.
-const LONG: usize = 16;
+/// The number of operators that become one call.
+const LONG: usize = 32;
 
 fn is_note(cast: &TryCast) -> bool {
     cast.field.name() == NOTE
@@ -54,17 +56,33 @@ fn is_else_case(parent: &Expr, operand: &Expr) -> bool {
 /// The length of the chain of arithmetic that ends in `expr`, back to the first noted type.
 fn chain_length(expr: &Expr) -> usize {
     match expr {
-        Expr::BinaryExpr(binary) if binary.op.is_numerical_operators() => 1 + chain_length(&binary.left),
+        Expr::BinaryExpr(binary) if is_link(binary.op) => 1 + chain_length(&binary.left),
         _ => 0,
     }
 }
 
-/// Notes the types of a `CASE`'s deeply nested operands, and of the first part of a long chain.
-pub(crate) fn note_types(mut expr: Expr, input: &DFSchema) -> Result<Expr> {
-    if chain_length(&expr) > LONG
-        && let Expr::BinaryExpr(binary) = &mut expr
+/// Joins the last links of a chain of integers or floats, back to where the chain had another type.
+fn joined(mut expr: Expr, input: &DFSchema) -> Result<Expr> {
+    let of = expr.get_type(input).ok().filter(|of| of.is_integer() || of.is_floating());
+    let (Some(of), false) = (of, expr.exists(|part| Ok(matches!(part, Expr::Placeholder(_))))?) else {
+        return Ok(expr);
+    };
+    let mut links = Vec::new();
+    while chain_length(&expr) > 0
+        && expr.get_type(input)? == of
+        && let Expr::BinaryExpr(last) = &mut expr
     {
-        *binary.left = noted(std::mem::take(&mut binary.left), input);
+        links.push((last.op, std::mem::take(&mut *last.right).cast_to(&of, input)?));
+        expr = std::mem::take(&mut *last.left);
+    }
+    links.reverse();
+    Ok(noted(chain(expr.cast_to(&of, input)?, links), input))
+}
+
+/// Notes the types of a `CASE`'s deeply nested operands, and of a long chain.
+pub(crate) fn note_types(expr: Expr, input: &DFSchema) -> Result<Expr> {
+    if chain_length(&expr) >= LONG {
+        return joined(expr, input);
     }
     if !matches!(expr, Expr::Case(_)) || depth(&expr) <= DEEP {
         return Ok(expr);
