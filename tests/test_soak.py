@@ -1,4 +1,4 @@
-"""Numbered writes and checking readers, for half an hour of random faults.
+"""Numbered writes, corrections and checking readers, for half an hour of random faults.
 
 SOAK_SEED repeats a run's order of faults, and SOAK_MINUTES sets its length.
 """
@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from support import WORKERS, lab, ledger
+from support import WORKERS, corrections, lab, ledger
 from support.flight import Application
 from support.rollout import is_up
 from support.traffic import Traffic, running
@@ -50,9 +50,10 @@ def test_no_acknowledged_write_is_lost_or_doubled(pool):
     dice, faults = random.Random(SEED), Counter()
     # Short enough that the longer faults also start a repair, and then take it back.
     pool.edit_pool(repairAfterSeconds=20)
-    pool.create_tables(ledger.TABLE)
+    pool.create_tables(ledger.TABLE, corrections.TABLE)
+    corrected = corrections.Corrections(Application(pool, timeout_seconds=8))
     flow, start = Traffic(Application(pool, timeout_seconds=8)), time.monotonic()
-    with running(flow, WRITERS, pause_seconds=WRITERS / WRITES_PER_SECOND):
+    with running(flow, WRITERS, pause_seconds=WRITERS / WRITES_PER_SECOND), running(corrected, 2, 1):
         while time.monotonic() < start + SECONDS:
             time.sleep(dice.uniform(5, 25))
             fault, worker = dice.choice(list(FAULTS)), dice.choice(WORKERS)
@@ -69,9 +70,11 @@ def test_no_acknowledged_write_is_lost_or_doubled(pool):
     seconds = time.monotonic() - start
     pool.until_healed()
     flow.check(pool.dorsal)
+    reads = corrected.counts["reads"]
+    until("the corrections to be checked", corrected.read, lambda _: corrected.counts["reads"] > reads)
 
     print(f"{seconds:.0f} s, {flow.counts['writes'] / seconds:.1f} acknowledged writes a second")
-    print(dict(faults), dict(flow.counts), sep="\n")
+    print(dict(faults), dict(flow.counts), dict(corrected.counts), sep="\n")
     for calls, errors in [("writes or deletes", flow.failures), ("reads", flow.failed_reads)]:
         print(f"{len(errors)} {calls} got an error")
         for error, count in Counter(re.sub(r"\d+", "N", error) for error in errors).most_common():

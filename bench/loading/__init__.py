@@ -1,1 +1,1 @@
-"""The speed of bulk loads and of small appends, and what compaction makes of those."""
+"""The speed of bulk loads, and what compaction makes of many small appends."""

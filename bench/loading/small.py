@@ -55,11 +55,3 @@ def compaction(setting: Setting) -> Iterator[Figure]:
         f"Queries after {COMMITS:,} small commits, of their time after one", measured, "1.2", ratio <= 1.2
     )
     yield Figure("A restart then, to its first answer", f"{restart:.2f} s", "2 s", restart < 2)
-
-
-def appends(setting: Setting) -> Iterator[Figure]:
-    found = setting.in_cluster("bench.loading.cluster")
-    measured = "{rate:.0f} commits a second; median {median:.0f} ms, p99 {p99:.0f} ms".format(**found)
-    yield Figure(
-        "Eight clients appending 100 rows at a time, on the cluster", measured, "100", found["rate"] >= 100
-    )

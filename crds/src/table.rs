@@ -1,6 +1,6 @@
 //! The PartitionTable resource.
 
-use dorsal_model::{Column, InvalidTable, Level, Retention, Table, TableDefinition, sql_name};
+use dorsal_model::{Column, InvalidTable, Key, Level, Retention, Table, TableDefinition, sql_name};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::pool;
 
 /// The table's columns and layout. Nullable columns, bounds and lists may be appended, and
-/// replicationFactor, deletionPolicy and retention may change. Everything else is fixed.
+/// key, replicationFactor, deletionPolicy and retention may change. Everything else is fixed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(
     group = "dorsal.dev",
@@ -66,6 +66,9 @@ pub struct PartitionTableSpec {
     #[serde(default)]
     #[schemars(length(max = 16), inner(length(min = 1, max = 64)))]
     pub sort_by: Vec<String>,
+    /// With a key, the table has one row for each value of the key's columns, however often that is written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<Key>,
     /// How many workers hold each partition, from 1 to 5. Defaults to 2.
     #[serde(default = "default_replication_factor")]
     #[schemars(range(min = 1, max = pool::MAX_REPLICATION_FACTOR))]
@@ -136,6 +139,9 @@ pub struct PartitionTableStatus {
     /// Partitions that no answering worker holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unavailable: Option<u64>,
+    /// While duplicates keep the table from taking its key: the rows beyond the first of each key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duplicate_rows: Option<u64>,
     /// What each worker held when it last answered.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub workers: Vec<TableWorker>,
@@ -167,7 +173,9 @@ impl PartitionTable {
         };
         definition.partitioner()?;
         self.spec.retention.iter().try_for_each(|retention| definition.check_retention(retention))?;
+        self.spec.key.iter().try_for_each(|key| definition.check_key(key))?;
         Ok(Table {
+            key: self.spec.key.clone(),
             name: sql_name(&self.name_any()),
             uid: self.uid().unwrap_or_default(),
             dropping: self.metadata.deletion_timestamp.is_some()

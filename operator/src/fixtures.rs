@@ -78,5 +78,12 @@ pub fn table(replication_factor: usize) -> PartitionTable {
 }
 
 pub fn table_report(conflict: Option<&str>, slots: Vec<SlotReport>) -> TableReport {
-    TableReport { revision: table(1).revision(), conflict: conflict.map(Into::into), dropped: false, slots }
+    TableReport {
+        revision: table(1).revision(),
+        conflict: conflict.map(Into::into),
+        dropped: false,
+        is_key_pending: false,
+        key_violations: None,
+        slots,
+    }
 }

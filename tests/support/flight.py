@@ -49,9 +49,12 @@ class Application:
         self._options = tls_options(pool) | {option.value: str(timeout_seconds) for option in timeouts}
         self._own = threading.local()
 
+    def connect(self) -> dbapi.Connection:
+        return connect(self._url, self._token, self._options)
+
     def sql(self, sql: str) -> list[tuple]:
         if not hasattr(self._own, "connection"):
-            self._own.connection = connect(self._url, self._token, self._options)
+            self._own.connection = self.connect()
         try:
             return execute(self._own.connection, sql)
         except (dbapi.Error, OSError):

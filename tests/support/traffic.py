@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Protocol, TypeVar
 
 from adbc_driver_flightsql import dbapi
 
@@ -75,8 +76,19 @@ class Traffic:
         return self.failures[-1:] + self.failed_reads[-1:]
 
 
+class Steps(Protocol):
+    client: Client | Application
+
+    def write(self) -> None: ...
+
+    def read(self) -> None: ...
+
+
+S = TypeVar("S", bound=Steps)
+
+
 @contextmanager
-def running(traffic: Traffic, writers: int = 1, pause_seconds: float = 0.3) -> Iterator[Traffic]:
+def running(traffic: S, writers: int = 1, pause_seconds: float = 0.3) -> Iterator[S]:
     """The exit raises the first wrong answer, if there was one."""
     stop = threading.Event()
 

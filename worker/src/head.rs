@@ -1,6 +1,7 @@
 //! The pool's head, in a ConfigMap. Its `resourceVersion` is the compare-and-swap.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use dorsal_cluster::{HeadStore, HeadVersion};
@@ -17,6 +18,11 @@ pub struct ConfigMapHead(pub Arc<ApiServer>);
 
 #[async_trait]
 impl HeadStore for ConfigMapHead {
+    /// Each swap is a write to etcd, which the whole cluster shares.
+    fn least_interval(&self) -> Duration {
+        Duration::from_millis(50)
+    }
+
     /// A read that names no `resourceVersion` is linearisable.
     async fn read(&self) -> Result<(Head, HeadVersion), Failure> {
         let map = call(self.0.of::<ConfigMap>().get(&pool::head_name(&self.0.pool))).await?;

@@ -97,14 +97,17 @@ pub async fn start(
 
     let tables = manifests.tables.iter().map(|table| table.table()).collect::<Result<Vec<_>, _>>()?;
     node.define_tables(&tables).await?;
-    let one_copy = |(name, definition)| {
-        let retention =
-            tables.iter().find(|table| table.name == name).and_then(|table| table.retention.clone());
-        Table { retention, ..Table::new(name, definition, 1) }
+    let as_asked = |stored: Table| match tables.iter().find(|table| table.name == stored.name) {
+        Some(asked) => Table { retention: asked.retention.clone(), key: asked.key.clone(), ..stored },
+        None => stored,
     };
-    node.set_tables(node.stored_tables().into_iter().map(one_copy));
+    node.set_tables(node.stored_tables().into_iter().map(as_asked));
     node.until_serving().await;
     node.expire_rows().await.context("cannot delete the rows that are past their retention")?;
+    for (name, found) in node.apply_keys().await.context("cannot give the tables their keys")? {
+        let key = tables.iter().find(|table| table.name == name).and_then(|table| table.key.as_ref());
+        key.iter().for_each(|key| output::note(format_args!("table {name}: {}", key.explain(&name, found))));
+    }
     Ok((Arc::new(node), runner))
 }
 

@@ -21,7 +21,7 @@ mod replicas;
 mod rpc;
 
 pub use log::{
-    CommitLog, CommitQueue, Committer, HeadStore, HeadVersion, LocalHead, Preconditions, ReadSet, Snapshot,
+    CommitLog, CommitQueue, Committer, HeadStore, HeadVersion, LocalHead, Preconditions, Snapshot, Writes,
 };
 pub use membership::{GetState, Membership, Peer, PeerState, Pool, send_heartbeats};
 pub use replicas::{DiscardQueue, HasFiles, PlacedFile, ReplicaStore, StagedFiles, Upload};

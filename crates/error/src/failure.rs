@@ -40,6 +40,8 @@ pub enum FailureKind {
     Cancelled,
     /// A later write got in the way of this one, which may run again.
     Conflict,
+    /// A transaction that a client began cannot go on. Its writes are gone.
+    TransactionLost,
     SnapshotExpired,
     /// A worker, its disk or the head did not answer. Nothing was committed; try elsewhere or later.
     Unavailable,
@@ -110,7 +112,7 @@ impl From<Failure> for Status {
             FailureKind::Forbidden => Code::PermissionDenied,
             FailureKind::OutOfMemory | FailureKind::OutOfSpillSpace => Code::ResourceExhausted,
             FailureKind::Cancelled => Code::Cancelled,
-            FailureKind::Conflict => Code::Aborted,
+            FailureKind::Conflict | FailureKind::TransactionLost => Code::Aborted,
             FailureKind::SnapshotExpired | FailureKind::TimedOut => Code::DeadlineExceeded,
             FailureKind::Unavailable | FailureKind::RunnerLost => Code::Unavailable,
             FailureKind::Damaged => Code::DataLoss,

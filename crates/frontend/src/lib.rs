@@ -7,6 +7,7 @@
 //! Invariant: no call reaches the backend without a token whose user may read the pool.
 
 mod auth;
+mod connection;
 mod flight;
 mod server;
 

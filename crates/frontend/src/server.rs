@@ -9,6 +9,7 @@ use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_protocol::flight::{MAX_MESSAGE_BYTES, TURNED_AWAY};
 use dorsal_protocol::{Backend, Caller};
 use dorsal_tls::Certificates;
+use futures::TryStreamExt;
 use http_body_util::BodyExt;
 use tokio::net::TcpListener;
 use tonic::body::Body;
@@ -17,6 +18,7 @@ use tonic::transport::Server;
 use tower::{ServiceExt, service_fn};
 
 use crate::auth::{Directory, authenticate};
+use crate::connection::Connection;
 use crate::flight::FlightSql;
 
 /// A client that vanishes is noticed within twice this, and its jobs stop.
@@ -51,7 +53,7 @@ pub async fn serve(
             };
             let server =
                 server.http2_keepalive_interval(Some(KEEP_ALIVE)).http2_keepalive_timeout(Some(KEEP_ALIVE));
-            server.serve_with_incoming(guarded, incoming).await
+            server.serve_with_incoming(guarded, incoming.map_ok(Connection::new)).await
         }
     });
     served.await.map_err(|error| FailureKind::Internal.because(format!("cannot serve clients: {error:?}")))

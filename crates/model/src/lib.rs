@@ -12,6 +12,7 @@
 
 mod column;
 mod ids;
+mod key;
 mod level;
 mod limits;
 mod load;
@@ -29,6 +30,7 @@ mod versions;
 
 pub use column::{Column, ColumnType, PLAIN_TYPES};
 pub use ids::{Checksum, Head, JobId, WorkerId};
+pub use key::{Keep, Key, KeyViolations};
 pub use level::{Level, LevelType, TimeUnit};
 pub use limits::{Owner, UserLimits};
 pub use load::{

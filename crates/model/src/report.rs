@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Checksum, Head, MAX_REPLICATION_FACTOR, Slot, Versions, WorkerId};
+use crate::{Checksum, Head, KeyViolations, MAX_REPLICATION_FACTOR, Slot, Versions, WorkerId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -86,6 +86,12 @@ pub struct TableReport {
     pub conflict: Option<String>,
     /// Whether a commit has deleted the table's rows, as its deletionPolicy asked.
     pub dropped: bool,
+    /// Whether the table does not have the resource's key yet.
+    #[serde(default)]
+    pub is_key_pending: bool,
+    /// Why, if this worker has checked the rows.
+    #[serde(default)]
+    pub key_violations: Option<KeyViolations>,
     /// Every slot in which the table has rows, whoever holds them.
     pub slots: Vec<SlotReport>,
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::partition::Divider;
-use crate::{Column, ColumnType, Level, LevelType, Partitioner, Retention};
+use crate::{Column, ColumnType, Key, Level, LevelType, Partitioner, Retention};
 
 /// The SQL name of the PartitionTable named `resource`.
 pub fn sql_name(resource: &str) -> String {
@@ -34,6 +34,8 @@ pub struct Table {
     pub definition: TableDefinition,
     pub replication_factor: usize,
     pub retention: Option<Retention>,
+    /// The key that the table should have. The commit log says which key it has.
+    pub key: Option<Key>,
     /// Whether the resource is being deleted, and its rows are to go with it.
     pub dropping: bool,
 }
@@ -41,8 +43,8 @@ pub struct Table {
 impl Table {
     /// A table that has no PartitionTable resource.
     pub fn new(name: String, definition: TableDefinition, replication_factor: usize) -> Self {
-        let (uid, revision, retention, dropping) = Default::default();
-        Self { name, uid, revision, definition, replication_factor, retention, dropping }
+        let (uid, revision, retention, key, dropping) = Default::default();
+        Self { name, uid, revision, definition, replication_factor, retention, key, dropping }
     }
 }
 
@@ -75,6 +77,24 @@ impl TableDefinition {
                 "spec.retention",
                 format!("the table has no DATE, TIMESTAMP or TIMESTAMPTZ column {column:?}"),
             )),
+        }
+    }
+
+    pub fn check_key(&self, Key { columns, .. }: &Key) -> Result<(), InvalidTable> {
+        let refuse = |cause| Err(invalid("spec.key.columns", cause));
+        for (at, name) in columns.iter().enumerate() {
+            if self.column_index(name).is_none() {
+                return refuse(format!("the table has no column {name:?}"));
+            } else if columns[..at].contains(name) {
+                return refuse(format!("{name:?} is listed twice"));
+            }
+        }
+        match self.partition_by.iter().find(|level| !columns.contains(&level.column)) {
+            Some(level) => refuse(format!(
+                "the key must include the partition column {:?}, so that all rows of one key are in one partition",
+                level.column
+            )),
+            None => Ok(()),
         }
     }
 

@@ -11,10 +11,11 @@
 //! |---|---|
 //! | `node`, `wiring` | The embedder's interface, and the construction of all parts |
 //! | `service`, `status` | What clients may ask, and what the operator and Prometheus read |
-//! | `jobs`, `query`, `maintenance` | Jobs; clients' queries; repair, garbage collection, compaction and retention |
+//! | `jobs`, `query`, `maintenance` | Jobs; clients' queries; repair, garbage collection, compaction, retention and new keys |
 //! | `load` | Turns uploads and files into one commit |
-//! | `transaction` | One job's snapshot, writes and commit |
-//! | `stage`, `system`, `write` | Sends a plan's subtasks to replicas; the `system` tables; turns rows into segments |
+//! | `transaction` | One job's snapshot and writes |
+//! | `commit` | Fits writes onto the commits since their snapshot, and lets small writes share a commit |
+//! | `stage`, `system`, `write`, `rows` | Sends a plan's subtasks to replicas; the `system` tables; turns rows into segments; finds rows by id or key |
 //! | `dispatch`, `python` | Sends subtasks and retries them; runs a mapReduce's code |
 //! | `subtask` | Runs subtasks on this worker's replicas |
 //! | `registry`, `tables`, `config` | The running jobs; the tables that SQL can see; the settings |
@@ -28,6 +29,7 @@ macro_rules! info_or_debug {
     };
 }
 
+mod commit;
 mod config;
 mod dispatch;
 mod jobs;
@@ -37,6 +39,7 @@ mod node;
 mod python;
 mod query;
 mod registry;
+mod rows;
 mod service;
 mod stage;
 mod status;

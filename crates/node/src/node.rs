@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use dorsal_cluster::{Frame, Frames, HeadStore};
 use dorsal_error::{Failure, FailureKind, Result};
-use dorsal_model::{JobId, Placement, Share, Table, TableDefinition, WorkerReport};
+use dorsal_model::{JobId, KeyViolations, Placement, Share, Table, TableDefinition, WorkerReport};
 use dorsal_protocol::{Backend, Caller, Client, Rows, Statement};
 use dorsal_scheduler::Kind;
 use dorsal_storage::{Commit, Ended, Outcome, TableChange, Volume};
@@ -89,13 +89,14 @@ impl Node {
         Ok(())
     }
 
-    /// The definitions in this worker's log, by SQL name.
-    pub fn stored_tables(&self) -> BTreeMap<String, TableDefinition> {
+    /// The tables in this worker's log, each with one replica.
+    pub fn stored_tables(&self) -> Vec<Table> {
         let snapshot = self.parts.base.log.catalog();
-        snapshot
-            .tables()
-            .map(|(name, table)| (name.clone(), TableDefinition::clone(&table.definition)))
-            .collect()
+        let tables = snapshot.tables().map(|(name, stored)| Table {
+            key: stored.key.as_deref().cloned(),
+            ..Table::new(name.clone(), TableDefinition::clone(&stored.definition), 1)
+        });
+        tables.collect()
     }
 
     /// The Jobs that have ended in this worker's log, oldest first.
@@ -143,6 +144,14 @@ impl Node {
         self.parts.maintenance.retention.expire_rows().await
     }
 
+    /// Gives the tables their keys now, for an embedder that cannot wait. Returns those whose rows stand in the way.
+    pub async fn apply_keys(&self) -> Result<Vec<(String, KeyViolations)>> {
+        let keys = &self.parts.maintenance.keys;
+        keys.apply_keys().await?;
+        let tables = self.parts.base.tables.current();
+        Ok(tables.keys().filter_map(|name| Some((name.clone(), keys.violations(name)?))).collect())
+    }
+
     /// Tells of each deletion that this worker makes for a table's retention.
     pub fn expiries(&self) -> broadcast::Receiver<Expired> {
         self.parts.maintenance.retention.expiries.subscribe()
@@ -170,8 +179,7 @@ impl Node {
 
     /// Runs a script for the embedder itself, who may do anything.
     pub async fn query(&self, sql: String) -> Result<Rows> {
-        let client =
-            Client { caller: Caller::owner(&self.parts.service.name), share: Share::DEFAULT, tag: None };
+        let client = Client::local(Caller::owner(&self.parts.service.name));
         self.parts.service.query(client, Statement { sql, arguments: None }).await
     }
 

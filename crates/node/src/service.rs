@@ -6,14 +6,14 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use dorsal_cluster::CommitLog;
 use dorsal_error::{Failure, FailureKind, Result};
-use dorsal_model::{JobId, LoadCounts, SubtaskCounts, TableDefinition};
+use dorsal_model::{JobId, Key, LoadCounts, SubtaskCounts, TableDefinition};
 use dorsal_protocol::{
     Backend, Batches, Caller, Client, JobLog, LoadOptions, Right, Rows, ScriptSchemas, Statement, TicketState,
 };
 use tokio_util::sync::CancellationToken;
 
 use crate::jobs::ResultReader;
-use crate::load::Uploads;
+use crate::load::{Uploads, load_within};
 use crate::query::{Canceller, QueryRunner};
 use crate::registry::{JobRegistry, Origin};
 use crate::tables::{TableRegistry, table_columns};
@@ -64,6 +64,10 @@ impl Backend for Service {
             .clone())
     }
 
+    fn table_key(&self, table: &str) -> Option<Key> {
+        self.tables.current().get(table)?.key_in(&self.log.catalog()).cloned()
+    }
+
     async fn describe(&self, client: Client, sql: String) -> Result<ScriptSchemas> {
         self.queries.describe(client, sql).await
     }
@@ -78,8 +82,29 @@ impl Backend for Service {
 
     async fn load(&self, client: Client, options: LoadOptions, rows: Batches) -> Result<LoadCounts> {
         client.caller.check(Right::Write)?;
-        let job = self.registry.start_for_client(Origin::Load, client);
-        job.end_with(self.uploads.load(&job, options, rows).await)
+        let job = self.registry.start_for_client(Origin::Load, client.clone());
+        let load = async {
+            let Some(step) = self.queries.within.step(&job, &client, true).await? else {
+                return self.uploads.load(&job, options, rows).await;
+            };
+            let counts = job.run(load_within(step.transaction.clone(), options, rows)).await?;
+            step.finish();
+            Ok(counts)
+        };
+        job.end_with(load.await)
+    }
+
+    fn begin_transaction(&self, client: &Client) -> Result<String> {
+        self.queries.within.sessions.begin(client)
+    }
+
+    async fn commit(&self, client: Client, transaction: &str) -> Result<()> {
+        let start_job = || self.registry.start_for_client(Origin::Query, client.clone());
+        self.queries.within.commit(transaction, &client, start_job).await
+    }
+
+    fn roll_back(&self, client: &Client, transaction: &str) {
+        self.queries.within.sessions.end(transaction, client);
     }
 
     fn progress(&self, caller: &Caller, job: &str) -> Option<SubtaskCounts> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use dorsal_error::{Failure, FailureKind, Result};
-use dorsal_model::{InvalidTable, JobId, PartitionKey, Placement, Retention, Slot, Table};
+use dorsal_model::{InvalidTable, JobId, Key, PartitionKey, Placement, Retention, Slot, Table};
 use dorsal_sql::Script;
 use dorsal_storage::{Catalog, Layout, Partition};
 use tokio::sync::watch;
@@ -41,13 +41,16 @@ impl TableRegistry {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct KnownTable {
     pub name: String,
     pub revision: String,
     pub replication_factor: usize,
+    /// It has a key only in a table that comes from [`Self::with_key`].
     pub layout: Arc<Layout>,
     pub retention: Option<Retention>,
+    /// The key that the resource asks for.
+    pub wanted_key: Option<Key>,
     /// The id of the commit that drops this resource's rows, if there ever is one.
     pub drop_id: JobId,
     pub dropping: bool,
@@ -55,9 +58,30 @@ pub(crate) struct KnownTable {
 
 impl KnownTable {
     pub fn new(table: Table) -> Result<Self, InvalidTable> {
-        let Table { name, uid, revision, replication_factor, definition, retention, dropping } = table;
+        let Table { name, uid, revision, replication_factor, definition, retention, key, dropping } = table;
         let (layout, drop_id) = (Arc::new(Layout::new(definition)?), JobId(format!("drop-{name}-{uid}")));
-        Ok(Self { name, revision, replication_factor, layout, retention, drop_id, dropping })
+        Ok(Self { name, revision, replication_factor, layout, retention, wanted_key: key, drop_id, dropping })
+    }
+
+    /// The key that a write must keep to. A table that has no rows takes its key with its first write.
+    pub fn key_in<'a>(&'a self, catalog: &'a Catalog) -> Option<&'a Key> {
+        match catalog.table(&self.name) {
+            Some(stored) if stored.key.is_some() || !stored.partitions.is_empty() => stored.key.as_deref(),
+            _ => self.wanted_key.as_ref(),
+        }
+    }
+
+    pub fn is_key_pending(&self, catalog: &Catalog) -> bool {
+        self.key_in(catalog) != self.wanted_key.as_ref()
+    }
+
+    pub fn with_key(&self, key: Option<&Key>) -> Result<Self> {
+        if key == self.layout.key() {
+            return Ok(self.clone());
+        }
+        let layout = Layout::with_key(self.layout.definition().clone(), key.cloned());
+        let layout = layout.map_err(|cause| Failure::table_conflict(&self.name, &cause))?;
+        Ok(Self { layout: Arc::new(layout), ..self.clone() })
     }
 
     /// Why the rows stored under its name are not its own.

@@ -15,15 +15,16 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::commit::{GroupCommitter, GroupQueue, Throttle};
 use crate::config::Config;
 use crate::dispatch::Dispatcher;
 use crate::jobs::{Adoption, JobDeletions, JobRunner, ResultReader, StreamMetrics, StreamRunner, WorkRunner};
 use crate::load::{FileLoader, SourceLoader, Uploads};
 use crate::maintenance::{
-    Compactor, GarbageCollector, InventoryUpdater, Repair, RetentionEnforcer, Scrubber,
+    Compactor, GarbageCollector, InventoryUpdater, KeyKeeper, Repair, RetentionEnforcer, Scrubber,
 };
 use crate::python::{MapRunner, PythonRunner};
-use crate::query::{Canceller, QueryQueues, QueryRunner};
+use crate::query::{Canceller, ClientTransactions, QueryQueues, QueryRunner, Sessions};
 use crate::registry::JobRegistry;
 use crate::service::Service;
 use crate::stage::StageRunner;
@@ -31,7 +32,7 @@ use crate::status::{Heartbeat, Reporter, ResourceGauges};
 use crate::subtask::{SegmentReader, SubtaskRunner};
 use crate::system::{ReplicaLister, SystemTables};
 use crate::tables::TableRegistry;
-use crate::transaction::{CompactionPauses, Transactions};
+use crate::transaction::Transactions;
 use crate::write::SegmentWriters;
 
 /// The parts that [`Node`](crate::Node) calls.
@@ -81,6 +82,7 @@ pub(crate) struct Maintenance {
     pub repair: Arc<Repair>,
     pub garbage: Arc<GarbageCollector>,
     pub retention: Arc<RetentionEnforcer>,
+    pub keys: Arc<KeyKeeper>,
 }
 
 fn internal(error: impl ToString) -> Failure {
@@ -96,17 +98,25 @@ impl Parts {
         tasks: &mut JoinSet<()>,
     ) -> Result<Self> {
         let (base, closing) = (Base::start(config, volume.clone(), head, tasks)?, CancellationToken::new());
-        let execution = Execution::new(config, &base, Arc::new(Engine::new()?)).map_err(internal)?;
+        let execution = Execution::new(config, &base, Arc::new(Engine::new()?), tasks).map_err(internal)?;
         let maintenance =
             Maintenance::start(config, &base, &execution, closing.clone(), tasks).map_err(internal)?;
         let Base { disk, budget, spill, executor, tls, router, membership, replicas, log, committer, tables } =
             &base;
         let Execution { engine, registry, subtasks, python, transactions, .. } = &execution;
-        let (name, Maintenance { inventory, repair, .. }) = (&config.name, &maintenance);
+        let (name, Maintenance { inventory, repair, keys, .. }) = (&config.name, &maintenance);
 
         let results =
             ResultReader { membership: membership.clone(), log: log.clone(), replicas: replicas.clone() };
         let jobs = job_runner(config, &base, &execution, results.clone()).map_err(internal)?;
+        let sessions = Sessions::new(
+            membership.clone(),
+            config.platform.clone(),
+            config.max_transaction_idle,
+            config.max_snapshot_age,
+            router,
+        );
+        tasks.spawn(sessions.clone().expire());
         let service = Service {
             name: name.clone(),
             log: log.clone(),
@@ -114,6 +124,7 @@ impl Parts {
             registry: registry.clone(),
             queries: Arc::new(QueryRunner {
                 queues: QueryQueues::new(membership.clone(), router),
+                within: ClientTransactions { sessions, transactions: transactions.clone(), log: log.clone() },
                 registry: registry.clone(),
                 transactions: transactions.clone(),
                 log: log.clone(),
@@ -161,6 +172,7 @@ impl Parts {
                 log: log.clone(),
                 inventory: inventory.clone(),
                 repair: repair.clone(),
+                keys: keys.clone(),
                 certificates: tls.subscribe(),
             },
             gauges: ResourceGauges {
@@ -186,6 +198,7 @@ impl Parts {
     pub fn add_metrics(&self, scrape: &Scrape) -> prometheus::Result<()> {
         self.base.membership.add_metrics(scrape)?;
         self.base.committer.add_metrics(scrape)?;
+        self.execution.transactions.throttle.add_metrics(scrape)?;
         self.execution.registry.add_metrics(scrape)?;
         self.execution.subtasks.add_metrics(scrape)?;
         self.execution.python.add_metrics(scrape)?;
@@ -237,7 +250,12 @@ impl Base {
 }
 
 impl Execution {
-    fn new(config: &Config, base: &Base, engine: Arc<Engine>) -> prometheus::Result<Self> {
+    fn new(
+        config: &Config,
+        base: &Base,
+        engine: Arc<Engine>,
+        tasks: &mut JoinSet<()>,
+    ) -> prometheus::Result<Self> {
         let Base { disk, budget, executor, router, membership, replicas, log, committer, tables, .. } = base;
         let (platform, limits) = (&config.platform, config.limits());
         let segments = SegmentReader { replicas: replicas.clone(), budget: budget.clone(), limits };
@@ -246,7 +264,19 @@ impl Execution {
             membership: membership.clone(),
             platform: platform.clone(),
             limits,
+            budget: budget.clone(),
         };
+        let ((groups, started), throttle) = (GroupQueue::new(), Throttle::new()?);
+        let group_committer = GroupCommitter {
+            log: log.clone(),
+            committer: committer.clone(),
+            executor: executor.clone(),
+            segments: segments.clone(),
+            writers: writers.clone(),
+            throttle: throttle.clone(),
+            queue: groups.clone(),
+        };
+        tasks.spawn(Arc::new(group_committer).run(started));
         let subtasks = SubtaskRunner::new(executor.clone(), segments.clone(), limits, router)?;
         let dispatcher = Dispatcher::new(membership.clone(), limits)?;
         let transactions = Transactions {
@@ -268,7 +298,9 @@ impl Execution {
                 tables: tables.clone(),
                 platform: platform.clone(),
             },
-            pauses: CompactionPauses::new(router),
+            log: log.clone(),
+            groups,
+            throttle,
             limits,
         };
         Ok(Self {
@@ -375,6 +407,14 @@ impl Maintenance {
             platform: platform.clone(),
             expiries: RetentionEnforcer::channel(),
         };
+        let keys = KeyKeeper {
+            registry: registry.clone(),
+            transactions: transactions.clone(),
+            membership: membership.clone(),
+            log: log.clone(),
+            tables: tables.clone(),
+            findings: Default::default(),
+        };
         let scrubber = Scrubber {
             inventory: inventory.clone(),
             replicas: replicas.clone(),
@@ -382,13 +422,14 @@ impl Maintenance {
             platform: platform.clone(),
         };
 
-        let (retention, repaired) = (retention.serve(router), repair.clone());
+        let (retention, keys, repaired) = (retention.serve(router), keys.serve(router), repair.clone());
         tasks.spawn(inventory.clone().run());
         tasks.spawn(repair.clone().run());
         tasks.spawn(garbage.clone().run());
         tasks.spawn(compactor.run(move || repaired.progress().has_caught_up && !closing.is_cancelled()));
         tasks.spawn(retention.clone().run(config.settle));
+        tasks.spawn(keys.clone().run());
         tasks.spawn(scrubber.run());
-        Ok(Self { inventory, repair, garbage, retention })
+        Ok(Self { inventory, repair, garbage, retention, keys })
     }
 }

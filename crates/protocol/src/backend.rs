@@ -1,10 +1,12 @@
 //! The interface between a front end and the worker behind it.
 
+use std::sync::Weak;
+
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use dorsal_error::Result;
-use dorsal_model::{JobId, LoadCounts, Share, SubtaskCounts, TableDefinition};
+use dorsal_model::{JobId, Key, LoadCounts, Share, SubtaskCounts, TableDefinition};
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 
@@ -26,18 +28,29 @@ pub trait Backend: Send + Sync + 'static {
 
     fn table_definition(&self, table: &str) -> Result<TableDefinition>;
 
+    /// The key that is in force.
+    fn table_key(&self, table: &str) -> Option<Key>;
+
     /// Plans a script without running it.
     async fn describe(&self, client: Client, sql: String) -> Result<ScriptSchemas>;
 
     /// Runs a script as one transaction, and gives the rows of its last statement.
     async fn query(&self, client: Client, statement: Statement) -> Result<Rows>;
 
-    /// Runs a script as one transaction, and gives the number of rows that its last statement added or deleted.
+    /// Runs a script as one transaction, and gives the number of rows that its last statement added, changed or deleted.
     /// The answer is `None` if that statement is a query.
     async fn update(&self, client: Client, statement: Statement) -> Result<Option<i64>>;
 
     /// Adds the rows to a table in one commit.
     async fn load(&self, client: Client, options: LoadOptions, rows: Batches) -> Result<LoadCounts>;
+
+    /// Gives the id of a new transaction, which later calls can be [`Within`].
+    fn begin_transaction(&self, client: &Client) -> Result<String>;
+
+    async fn commit(&self, client: Client, transaction: &str) -> Result<()>;
+
+    /// It also takes a transaction that has been lost, or is not known.
+    fn roll_back(&self, client: &Client, transaction: &str);
 
     /// The subtasks of a job that this worker coordinates. `job` is an id, a Job's name or a [tag](Client::tag).
     fn progress(&self, caller: &Caller, job: &str) -> Option<SubtaskCounts>;
@@ -61,6 +74,28 @@ pub struct Client {
     pub share: Share,
     /// The name by which the client knows the job. It is not the job's id, since a client can write any ticket it likes.
     pub tag: Option<String>,
+    /// It stands for the client's connection, and lives as long as that.
+    pub connection: Weak<()>,
+    pub within: Within,
+}
+
+impl Client {
+    /// A caller within the process.
+    pub fn local(caller: Caller) -> Self {
+        Self { caller, share: Share::DEFAULT, tag: None, connection: Weak::new(), within: Within::Nothing }
+    }
+}
+
+/// The transaction that a call belongs to.
+#[derive(Clone)]
+pub enum Within {
+    /// The call is a transaction of its own.
+    Nothing,
+    Transaction(String),
+    /// The call cannot name its transaction, and so joins any that its connection has open.
+    Connection {
+        prepared_in: Option<String>,
+    },
 }
 
 #[derive(Clone)]

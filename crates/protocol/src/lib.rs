@@ -12,6 +12,6 @@ mod caller;
 pub mod flight;
 
 pub use backend::{
-    Backend, Batches, Client, JobLog, LoadOptions, Rows, ScriptSchemas, Statement, TicketState,
+    Backend, Batches, Client, JobLog, LoadOptions, Rows, ScriptSchemas, Statement, TicketState, Within,
 };
 pub use caller::{Caller, JOBS_USER, Right};

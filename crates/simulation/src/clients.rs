@@ -67,7 +67,7 @@ impl Clients {
             ledger.0.into_iter().filter(|&(batch, state)| batch % 2 == 1 && state == State::Present);
         let Some((batch, _)) = self.world.choose(present) else { return };
         self.ledger.lock().0.insert(batch, State::Unknown);
-        // The second form rules out no segment, so it conflicts with every other write.
+        // The second form rules out no segment, so every other write may be in its way.
         let condition = if self.world.chance(0.7) { "batch" } else { "abs(batch)" };
         let Some(is_done) = self.write(format!("DELETE FROM numbers WHERE {condition} = {batch}")).await
         else {
@@ -109,7 +109,7 @@ impl Clients {
     }
 
     /// Returns whether the write committed, or `None` if the client never learns the outcome.
-    async fn write(&self, sql: String) -> Option<bool> {
+    pub async fn write(&self, sql: String) -> Option<bool> {
         if self.world.chance(0.5) {
             return Some(self.job(sql).await.1);
         }

@@ -48,6 +48,10 @@ impl Process {
 
 #[async_trait]
 impl HeadStore for Process {
+    fn least_interval(&self) -> Duration {
+        Duration::from_millis(50)
+    }
+
     async fn read(&self) -> Result<(Head, HeadVersion), Failure> {
         self.call(false, |register| (register.head, HeadVersion(register.swaps.to_string()))).await
     }

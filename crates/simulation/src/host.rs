@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::disk::{Disk, Mount};
-use crate::world::{World, copies};
+use crate::world::{World, all_tables};
 
 /// Short, so that a run sees checkpoints made, old records dropped and snapshots adopted.
 const HISTORY: History = History { checkpoint_interval: 4, records: 8 };
@@ -169,7 +169,7 @@ impl Process {
         let (platform, network) = (process.clone(), process);
         let config = Config { settle, platform, network, ..Config::new(self.host.name(), 2, 1 << 28) };
         let node = Node::start(config, Arc::new(volume), Arc::new(self.clone()))?;
-        node.set_tables([self.world.table.clone(), copies(&self.world.table)]);
+        node.set_tables(all_tables(&self.world.table));
         Ok(node)
     }
 

@@ -8,6 +8,7 @@
 //! seed that fails does so in the same way every time.
 
 mod clients;
+mod corrections;
 mod disk;
 mod faults;
 mod head;

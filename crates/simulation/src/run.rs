@@ -12,12 +12,14 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::clients::Clients;
+use crate::corrections::Correctors;
 use crate::host::Hosts;
 use crate::world::{Story, World};
 use crate::{faults, operator, stream};
 
 const STORM: Duration = Duration::from_secs(30);
 const CLIENTS: usize = 3;
+const CORRECTORS: usize = 3;
 /// In virtual time, for anything that must happen once faults have stopped.
 const PATIENCE: Duration = Duration::from_secs(300);
 const IDLE: Duration = Duration::from_secs(5);
@@ -62,13 +64,17 @@ async fn live_through(clients: &Clients, has_stream: bool) -> Result<()> {
         until("the stream to start", stream_is_idle).await?;
     }
     let end = Instant::now() + STORM;
-    let work = || async {
+    let correctors = &Correctors { clients: clients.clone(), known: Default::default() };
+    let work = |corrects: bool| async move {
         while Instant::now() < end {
             world.pause(0..2500).await;
-            clients.take_a_step().await;
+            if corrects { correctors.take_a_step().await } else { clients.take_a_step().await }
         }
     };
-    let storm = join(faults::storm(world, hosts, STORM), join_all((0..CLIENTS).map(|_| work())));
+    let storm = join(
+        faults::storm(world, hosts, STORM),
+        join_all((0..CLIENTS + CORRECTORS).map(|at| work(at >= CLIENTS))),
+    );
     timeout(STORM + PATIENCE, storm).await.context("a job did not end after the faults had stopped")?;
     world.tell("storms", "calm");
 
@@ -93,7 +99,12 @@ async fn live_through(clients: &Clients, has_stream: bool) -> Result<()> {
     world.dice.lock().shuffle(&mut hosts);
     hosts.iter().for_each(|host| host.kill());
     hosts[..world.table.replication_factor - 1].iter().for_each(|host| host.wipe());
-    let read = async { while !clients.read_afresh().await {} };
+    let read = async {
+        while !clients.read_afresh().await {}
+        while !correctors.read_and_check().await {
+            world.pause(100..500).await;
+        }
+    };
     timeout(PATIENCE, read).await.context("the rows could not be read after the last loss")?;
     match has_stream {
         true => timeout(PATIENCE, stream::check(clients)).await?.context("in the stream's copy"),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dorsal_model::{Head, Placement, Table};
+use dorsal_model::{Column, Head, Keep, Key, Placement, Table};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
@@ -102,7 +102,11 @@ pub struct Register {
     pub swaps: u64,
 }
 
-/// The table into which the stream copies `of`.
-pub fn copies(of: &Table) -> Table {
-    Table::new("copies".into(), of.definition.clone(), of.replication_factor)
+/// `numbers`, and the other tables: the one into which the stream copies it, and those of the corrections.
+pub fn all_tables(numbers: &Table) -> [Table; 4] {
+    let like = |name: &str| Table::new(name.into(), numbers.definition.clone(), numbers.replication_factor);
+    let key = Some(Key { columns: vec!["batch".into(), "part".into()], keep: Keep::Last });
+    let mut keyed = Table { key, ..like("keyed") };
+    keyed.definition.columns.push(Column { name: "value".into(), ..numbers.definition.columns[0].clone() });
+    [numbers.clone(), like("copies"), like("serial"), keyed]
 }

@@ -9,6 +9,7 @@ use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
     MemorySchemaProvider,
 };
+use datafusion::common::{TableReference, plan_err};
 use datafusion::datasource::empty::EmptyTable;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
@@ -17,8 +18,9 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::Statement as Sql;
 
 use crate::bind::bind;
+use crate::corrections::{self, Correction, NUMBERED};
 use crate::parameter_types::ParameterTypes;
-use crate::schemas::{CATALOG, SCHEMAS, describe_table};
+use crate::schemas::{CATALOG, SCHEMAS, describe_table, with_row_numbers};
 use crate::{Schemas, Script};
 
 pub struct Description {
@@ -37,7 +39,7 @@ pub(crate) async fn describe(
     let mut outline = Outline::new(state.clone(), schemas)?;
     let mut result = Arc::new(Schema::empty());
     for statement in script.statements.into_iter().filter(|_| gives_rows || !is_bound) {
-        let is_write = matches!(&statement, Statement::Statement(sql) if matches!(**sql, Sql::Insert(_) | Sql::Delete(_)));
+        let is_write = matches!(&statement, Statement::Statement(sql) if matches!(**sql, Sql::Insert(_) | Sql::Delete(_) | Sql::Update(_) | Sql::Merge(_)));
         result = match outline.follow(statement).await {
             Ok(columns) => columns,
             Err(error) if is_bound && !is_write => return Err(error),
@@ -58,7 +60,7 @@ struct Outline {
 impl Outline {
     fn new(mut state: SessionState, schemas: &Schemas) -> Result<Self> {
         let (catalogs, catalog) = (MemoryCatalogProviderList::new(), MemoryCatalogProvider::new());
-        for name in SCHEMAS {
+        for name in SCHEMAS.into_iter().chain([NUMBERED]) {
             catalog.register_schema(name, Arc::new(MemorySchemaProvider::new()))?;
         }
         for table in &schemas.tables {
@@ -78,6 +80,18 @@ impl Outline {
             return Ok(describe_table(&Schema::empty())?.schema());
         }
         self.types.take_out_constants(&mut statement);
+        match &mut statement {
+            Statement::Statement(sql) if let Some(table) = corrections::table_of(sql)? => {
+                return self.follow_correction(&table, sql).await.map(|_| Arc::new(Schema::empty()));
+            }
+            Statement::Explain(explain)
+                if let Statement::Statement(sql) = &*explain.statement
+                    && let Some(table) = corrections::table_of(sql)? =>
+            {
+                *explain.statement = self.follow_correction(&table, sql).await?;
+            }
+            _ => {}
+        }
         let plan = bind(&self.state, statement).await?;
         self.types.infer(&plan)?;
         let made = match &plan {
@@ -91,6 +105,25 @@ impl Outline {
             schema.register_table(name.table().into(), Arc::new(EmptyTable::new(self.columns(source))))?;
         }
         Ok(self.columns(&plan))
+    }
+
+    /// Records the parameters of a `DELETE`, `UPDATE` or `MERGE`, and returns its query.
+    async fn follow_correction(&mut self, table: &str, sql: &Sql) -> Result<Statement> {
+        let Some(stored) = self.state.schema_for_ref(TableReference::bare(table))?.table(table).await? else {
+            return plan_err!("table {table} does not exist");
+        };
+        let (numbered, columns) =
+            (self.state.schema_for_ref(TableReference::partial(NUMBERED, table))?, stored.schema());
+        numbered.deregister_table(table)?;
+        numbered.register_table(table.into(), Arc::new(EmptyTable::new(with_row_numbers(&columns))))?;
+        let correction = Correction::new(sql, &columns)?;
+        let plan = bind(&self.state, correction.query.clone()).await?;
+        if let LogicalPlan::Projection(projection) = &plan {
+            for (value, column) in correction.written() {
+                self.types.note_stored(&projection.expr[value], columns.field(column).data_type());
+            }
+        }
+        self.types.infer(&plan).map(|()| correction.query)
     }
 
     fn columns(&self, plan: &LogicalPlan) -> SchemaRef {

@@ -41,8 +41,14 @@ pub trait Host: Debug + Send + Sync + 'static {
     /// Like [`Self::insert`], but replaces all the table's rows.
     async fn overwrite(&self, table: &str, rows: SendableRecordBatchStream) -> Result<u64>;
 
-    /// Removes the rows with these [numbers](crate::ROW_NUMBER) from the job's view, and returns their count.
-    async fn delete(&self, table: &str, rows: SendableRecordBatchStream, may_match: MayMatch) -> Result<u64>;
+    /// Changes rows in the job's view, and returns their count.
+    ///
+    /// The first column of `changes` is the [number](crate::ROW_NUMBER) of a row to take out, or NULL. If there are more
+    /// columns, the second says whether a row goes in, and the others are that row. No number may come twice.
+    async fn correct(&self, table: &str, changes: SendableRecordBatchStream) -> Result<u64>;
+
+    /// Called for each scan of one of the pool's tables, when it is planned.
+    fn note_read(&self, read: TableRead);
 }
 
 /// The pool's resources for running subtasks.
@@ -63,3 +69,12 @@ pub const ROW_NUMBER: usize = usize::MAX;
 
 /// Whether a segment could have a row that the condition matches.
 pub type MayMatch = Arc<dyn Fn(&Segment) -> bool + Send + Sync>;
+
+#[derive(Clone)]
+pub struct TableRead {
+    pub table: String,
+    pub may_match: MayMatch,
+    /// Whether the scan only chooses the rows that a `DELETE` or an `UPDATE` changes. The statement then does not depend
+    /// on the rows that it leaves alone.
+    pub is_target: bool,
+}

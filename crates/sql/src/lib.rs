@@ -6,6 +6,7 @@
 //! - `script` and `syntax` parse the text into a [`Script`], and refuse unsupported statements and clauses. `prepared`
 //!   and `parameters` bind parameter values.
 //! - `engine` configures DataFusion as an [`Engine`], and `session` runs a script's statements in order.
+//! - `corrections` turns a `DELETE`, `UPDATE` or `MERGE` into a query.
 //! - `bind` resolves names and types, and builds the logical plan. `tables`, `temporary` and `schemas` supply the
 //!   tables.
 //! - `rules` rewrites the plan wherever DataFusion alone would answer wrongly.
@@ -19,8 +20,8 @@
 
 mod bind;
 mod bound_values;
+mod corrections;
 mod cut;
-mod delete;
 mod description;
 mod digits;
 mod engine;
@@ -55,7 +56,7 @@ mod windowed;
 
 pub use description::Description;
 pub use engine::Engine;
-pub use host::{Capacity, Host, MayMatch, ROW_NUMBER};
+pub use host::{Capacity, Host, MayMatch, ROW_NUMBER, TableRead};
 pub use map_source::MapSource;
 pub use parameters::Parameters;
 pub use predicate::Predicate;

@@ -110,6 +110,18 @@ impl ParameterTypes {
         Ok(())
     }
 
+    /// Records `value`, if it is a bare parameter, as one that goes into a column of this type.
+    pub fn note_stored(&mut self, value: &Expr, column: &DataType) {
+        match value {
+            Expr::Alias(alias) => self.note_stored(&alias.expr, column),
+            Expr::Case(case) => {
+                case.when_then_expr.iter().for_each(|(_, result)| self.note_stored(result, column))
+            }
+            Expr::Placeholder(parameter) => self.note(&parameter.id, Wanted::beside(column)),
+            _ => {}
+        }
+    }
+
     /// Records the parameters that `expr` uses. The caller visits an operation before its operands.
     fn note_use(&mut self, expr: &Expr) -> Result<()> {
         match expr {

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{TableReference, plan_datafusion_err};
 use datafusion::error::Result;
 use datafusion::sql::planner::object_name_to_table_reference;
@@ -123,6 +123,16 @@ pub(crate) fn public_name(table: TableReference) -> Option<String> {
 pub(crate) fn own_name(name: &ast::ObjectName) -> Result<String> {
     public_name(object_name_to_table_reference(name.clone(), true)?)
         .ok_or_else(|| plan_datafusion_err!("cannot change {name}: only the schema public can be written"))
+}
+
+/// Longer than any real column name can be, so it cannot clash.
+pub(crate) const ROW_NUMBER_NAME: &str =
+    "the number by which a statement knows each row of the table that it changes";
+
+/// A table's columns, and then that of its row numbers.
+pub(crate) fn with_row_numbers(columns: &Schema) -> SchemaRef {
+    let number = Arc::new(Field::new(ROW_NUMBER_NAME, DataType::UInt64, false));
+    Arc::new(Schema::new(columns.fields().iter().cloned().chain([number]).collect::<Vec<_>>()))
 }
 
 /// The temporary table of bound rows, which lets one `INSERT … VALUES` insert all of them at once.

@@ -16,7 +16,7 @@ use dorsal_exec::pace;
 use crate::parameters::{Parameters, Values, bind, limit_repeats, named};
 use crate::schemas::{ARGUMENTS, is_public, own_name, public_name};
 use crate::syntax::{balance_chains, normalise, read, search_relations};
-use crate::{Windowed, delete, show};
+use crate::{Windowed, corrections, show};
 
 const TABLE_FUNCTIONS: [&str; 2] = ["generate_series", "range"];
 
@@ -25,7 +25,6 @@ pub struct Script {
     pub(crate) statements: Vec<Statement>,
     temporary: BTreeSet<String>,
     tables: BTreeSet<String>,
-    removes_from: BTreeSet<String>,
     writes: bool,
     names_system_tables: bool,
     pub(crate) windowed: Option<Windowed>,
@@ -126,17 +125,24 @@ impl Script {
         self.writes
     }
 
-    /// The tables from which the script deletes or overwrites rows.
-    pub fn removes_from(&self) -> &BTreeSet<String> {
-        &self.removes_from
+    /// Whether the script is one `INSERT INTO` that reads no table.
+    pub fn only_appends(&self) -> bool {
+        let [Statement::Statement(sql)] = &self.statements[..] else { return false };
+        let Sql::Insert(ast::Insert { overwrite: false, source: Some(source), .. }) = &**sql else {
+            return false;
+        };
+        let stop_at_table = |name: &ast::ObjectName| match own_name(name) {
+            Ok(name) if name == ARGUMENTS || TABLE_FUNCTIONS.contains(&&*name) => ControlFlow::Continue(()),
+            _ => ControlFlow::Break(()),
+        };
+        search_relations(source, stop_at_table).is_continue()
     }
 
-    fn remove_from(&mut self, table: String) -> Result<()> {
-        if self.temporary.contains(&table) {
-            return plan_err!("cannot take rows out of the temporary {table}; make another without them");
+    fn remove_from(&mut self, table: &str) -> Result<()> {
+        if self.temporary.contains(table) {
+            return plan_err!("cannot change the rows of the temporary {table}; make another from a query");
         }
         self.writes = true;
-        self.removes_from.insert(table);
         Ok(())
     }
 
@@ -158,18 +164,10 @@ impl Script {
                 };
                 return match &mut *explain.statement {
                     Statement::Statement(sql) if matches!(**sql, Sql::Query(_)) => prepare(sql, values),
-                    Statement::Statement(sql) if matches!(**sql, Sql::Delete(_)) => {
-                        // EXPLAIN DELETE shows the query that finds the rows. With ANALYZE it runs that query, but
-                        // deletes nothing.
-                        prepare(sql, values)?;
-                        if let Sql::Delete(delete) = &**sql {
-                            let (table, query) = delete::as_query(delete)?;
-                            self.tables.insert(table);
-                            *explain.statement = query;
-                        }
-                        Ok(())
+                    Statement::Statement(sql) if corrections::table_of(sql)?.is_some() => {
+                        prepare(sql, values)
                     }
-                    _ => plan_err!("EXPLAIN takes a query or a DELETE"),
+                    _ => plan_err!("EXPLAIN takes a query, a DELETE, an UPDATE or a MERGE"),
                 };
             }
             other => return refuse(other),
@@ -180,10 +178,10 @@ impl Script {
                 let table = own_name(target)?;
                 self.writes |= !self.temporary.contains(&table);
                 if *overwrite {
-                    self.remove_from(table)?;
+                    self.remove_from(&table)?;
                 }
             }
-            Sql::Delete(delete) => self.remove_from(delete::as_query(delete)?.0)?,
+            _ if let Some(table) = corrections::table_of(sql)? => self.remove_from(&table)?,
             Sql::CreateTable(ast::CreateTable { temporary, name, .. })
             | Sql::CreateView(ast::CreateView { temporary, name, .. }) => {
                 // DataFusion refuses the keyword TEMPORARY, so strip it. Everything that DataFusion creates ends with
@@ -213,7 +211,7 @@ impl Script {
 fn refuse(statement: &impl ToString) -> Result<()> {
     let words: Vec<_> = statement.to_string().split_whitespace().take(2).map(str::to_owned).collect();
     plan_err!(
-        "`{}` is not supported; a script may have SELECT, EXPLAIN, INSERT INTO, INSERT OVERWRITE, DELETE, SHOW TABLES, DESCRIBE, and CREATE TEMPORARY TABLE or VIEW",
+        "`{}` is not supported; a script may have SELECT, EXPLAIN, INSERT INTO, INSERT OVERWRITE, UPDATE, DELETE, MERGE, SHOW TABLES, DESCRIBE, and CREATE TEMPORARY TABLE or VIEW",
         words.join(" ")
     )
 }
@@ -221,7 +219,8 @@ fn refuse(statement: &impl ToString) -> Result<()> {
 fn prepare(sql: &mut Sql, values: Values<'_>) -> Result<()> {
     balance_chains(sql)?;
     bind(sql, values)?;
-    normalise(sql)
+    // A correction is normalised once it has become a query.
+    if corrections::table_of(sql)?.is_some() { Ok(()) } else { normalise(sql) }
 }
 
 #[cfg(test)]

@@ -23,24 +23,24 @@ use datafusion::physical_plan::stream::EmptyRecordBatchStream;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::object_name_to_table_reference;
-use datafusion::sql::sqlparser::ast::{Delete, Statement as Sql};
+use datafusion::sql::sqlparser::ast::Statement as Sql;
 use futures::TryStreamExt;
 use itertools::Itertools;
 
 use crate::bind::bind;
-use crate::delete::{self, Numbered};
+use crate::corrections::{self, Correction, NUMBERED};
 use crate::explain::explain;
 use crate::planning::planning;
 use crate::query::{Planner, Query};
 use crate::schemas::{ARGUMENTS, CATALOG, INFORMATION, PUBLIC, SYSTEM, describe_table, is_public};
-use crate::tables::{InformationSchema, PublicSchema, SystemSchema, table_of};
+use crate::tables::{InformationSchema, NumberedSchema, PublicSchema, SystemSchema, table_of};
 use crate::temporary::TemporaryTable;
 use crate::{Host, MapSource, Script, map_source};
 
 pub(crate) struct Session {
     context: SessionContext,
     host: Arc<dyn Host>,
-    numbered: Arc<Numbered>,
+    catalog: Arc<MemoryCatalogProvider>,
     /// Holds the job's memory pool.
     task: Arc<TaskContext>,
 }
@@ -52,7 +52,7 @@ impl Session {
         task: Arc<TaskContext>,
         script: &Script,
     ) -> Result<Self> {
-        let (catalogs, catalog) = (MemoryCatalogProviderList::new(), MemoryCatalogProvider::new());
+        let (catalogs, catalog) = (MemoryCatalogProviderList::new(), Arc::new(MemoryCatalogProvider::new()));
         let (temporary, windowed) = (MemorySchemaProvider::new(), script.windowed.clone());
         if let Some(arguments) = &script.arguments {
             temporary.register_table(ARGUMENTS.into(), table_of(arguments.clone())?)?;
@@ -61,11 +61,9 @@ impl Session {
         catalog.register_schema(PUBLIC, Arc::new(public))?;
         catalog.register_schema(SYSTEM, Arc::new(SystemSchema(host.clone())))?;
         catalog.register_schema(INFORMATION, Arc::new(InformationSchema(host.clone())))?;
-        let numbered = Arc::new(Numbered::new(host.clone()));
-        catalog.register_schema(Numbered::SCHEMA, numbered.clone())?;
-        catalogs.register_catalog(CATALOG.into(), Arc::new(catalog));
+        catalogs.register_catalog(CATALOG.into(), catalog.clone());
         state.register_catalog_list(Arc::new(catalogs));
-        Ok(Self { context: SessionContext::new_with_state(state), host, numbered, task })
+        Ok(Self { context: SessionContext::new_with_state(state), host, catalog, task })
     }
 
     pub async fn run(self, script: Script) -> Result<SendableRecordBatchStream> {
@@ -96,7 +94,10 @@ impl Session {
 
     async fn execute(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
         match statement {
-            Statement::Statement(ref sql) if let Sql::Delete(delete) = &**sql => self.delete(delete).await,
+            Statement::Statement(ref sql) if let Some(table) = corrections::table_of(sql)? => {
+                let changes = execute_stream(self.changes(&table, sql).await?.physical, self.task.clone())?;
+                count(self.host.correct(&table, changes).await?)
+            }
             Statement::Statement(ref sql) if let Sql::ExplainTable { table_name, .. } = &**sql => {
                 let name = object_name_to_table_reference(table_name.clone(), true)?;
                 one_batch(describe_table(&self.context.table_provider(name).await?.schema())?)
@@ -107,9 +108,15 @@ impl Session {
         }
     }
 
+    /// For a correction it shows the query that finds the changes. With `analyze` it runs that query, but changes nothing.
     async fn explain(&self, query: Statement, analyze: bool) -> Result<SendableRecordBatchStream> {
         let start = Instant::now();
-        let query = self.read(query).await?;
+        let query = match query {
+            Statement::Statement(ref sql) if let Some(table) = corrections::table_of(sql)? => {
+                self.changes(&table, sql).await?
+            }
+            query => self.read(query).await?,
+        };
         one_batch(explain(query, analyze, start.elapsed(), self.task.clone()).await?)
     }
 
@@ -168,18 +175,17 @@ impl Session {
         Ok(no_rows())
     }
 
-    async fn delete(&self, delete: &Delete) -> Result<SendableRecordBatchStream> {
-        let (table, query) = delete::as_query(delete)?;
-        let Some(layout) = self.host.layout(&table)? else {
+    /// Plans the changes that a `DELETE`, `UPDATE` or `MERGE` makes to `table`.
+    async fn changes(&self, table: &str, sql: &Sql) -> Result<Query> {
+        let Some(layout) = self.host.layout(table)? else {
             return plan_err!("table {table} does not exist");
         };
-        let rows = execute_stream(self.read(query).await?.physical, self.task.clone())?;
-        let condition = self.numbered.take_condition();
-        count(
-            self.host
-                .delete(&table, rows, Arc::new(move |segment| condition.may_match(segment, &layout)))
-                .await?,
-        )
+        // What a `MERGE` does depends on the rows that it does not find, too.
+        let numbered = NumberedSchema { host: self.host.clone(), is_target: !matches!(sql, Sql::Merge(_)) };
+        self.catalog.register_schema(NUMBERED, Arc::new(numbered))?;
+        let (correction, state) = (Correction::new(sql, layout.schema())?, self.context.state());
+        let plan = correction.changes(bind(&state, correction.query.clone()).await?, layout.schema())?;
+        Planner { state: &state, host: &self.host, task: &self.task }.plan(&plan).await
     }
 
     /// Plans and starts `plan`. A plan that drops a temporary table or view takes effect immediately.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider, Session, TableProvider};
 use datafusion::common::internal_err;
@@ -14,11 +14,10 @@ use datafusion::physical_plan::ExecutionPlan;
 use dorsal_model::Scalar;
 use dorsal_storage::Layout;
 use itertools::Itertools;
-use parking_lot::Mutex;
 
 use crate::prune::Condition;
-use crate::schemas::INFORMATION_TABLES;
-use crate::{Host, ROW_NUMBER, SystemTable, TableView, Windowed};
+use crate::schemas::{INFORMATION_TABLES, with_row_numbers};
+use crate::{Host, ROW_NUMBER, SystemTable, TableRead, TableView, Windowed};
 
 type Table = Arc<dyn TableProvider>;
 
@@ -54,6 +53,30 @@ impl SchemaProvider for PublicSchema {
 
     fn table_exist(&self, name: &str) -> bool {
         self.table_names().iter().any(|known| known == name)
+    }
+}
+
+/// The pool's tables, each with a column of row numbers.
+#[derive(Debug)]
+pub(crate) struct NumberedSchema {
+    pub host: Arc<dyn Host>,
+    pub is_target: bool,
+}
+
+#[async_trait]
+impl SchemaProvider for NumberedSchema {
+    fn table_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Table>> {
+        let Some(layout) = self.host.layout(name)? else { return Ok(None) };
+        let (schema, is_target) = (with_row_numbers(layout.schema()), self.is_target);
+        Ok(Some(Arc::new(PoolTable { schema, is_target, ..PoolTable::new(self.host.clone(), name, layout) })))
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.host.table_names().iter().any(|known| known == name)
     }
 }
 
@@ -104,13 +127,13 @@ pub(crate) struct PoolTable {
     name: String,
     layout: Arc<Layout>,
     schema: SchemaRef,
-    /// Collects each scan's pruning condition, for a `DELETE`.
-    scans: Option<Arc<Mutex<Vec<Condition>>>>,
+    /// See [`TableRead::is_target`].
+    is_target: bool,
 }
 
 impl PoolTable {
     pub fn new(host: Arc<dyn Host>, name: &str, layout: Arc<Layout>) -> Self {
-        Self { host, name: name.into(), schema: layout.schema().clone(), layout, scans: None }
+        Self { host, name: name.into(), schema: layout.schema().clone(), layout, is_target: false }
     }
 
     pub fn sort_by(&self) -> &[String] {
@@ -127,13 +150,6 @@ impl PoolTable {
         }
     }
 
-    /// Adds the column of row numbers.
-    pub fn numbered(self, scans: Arc<Mutex<Vec<Condition>>>) -> Self {
-        let number = Arc::new(Field::new(ROW_NUMBER_NAME, DataType::UInt64, false));
-        let fields: Vec<_> = self.schema.fields().iter().cloned().chain([number]).collect();
-        Self { schema: Arc::new(Schema::new(fields)), scans: Some(scans), ..self }
-    }
-
     /// Prunes the table for one scan. Partitions are looked up only now, so a SQL view also sees the rows that the
     /// script wrote after creating the view.
     pub fn view(&self, projection: Option<&[usize]>, filters: &[Expr]) -> TableView {
@@ -144,9 +160,9 @@ impl PoolTable {
         let (condition, stored) = (Condition::of(filters, &self.layout), self.host.stored(&self.name));
         let partitions = stored.as_ref().map_or(Vec::new(), |stored| condition.prune(stored, &self.layout));
         let pruned = stored.map_or(0, |stored| stored.partitions.size()) - partitions.len();
-        if let Some(scans) = &self.scans {
-            scans.lock().push(condition);
-        }
+        let layout = self.layout.clone();
+        let may_match = Arc::new(move |segment: &_| condition.may_match(segment, &layout));
+        self.host.note_read(TableRead { table: self.name.clone(), may_match, is_target: self.is_target });
         TableView { name: self.name.clone(), layout: self.layout.clone(), columns, partitions, pruned }
     }
 }
@@ -175,7 +191,3 @@ impl TableProvider for PoolTable {
         internal_err!("the cut has left a scan of {}", self.name)
     }
 }
-
-/// Longer than any real column name can be, so it cannot clash.
-pub(crate) const ROW_NUMBER_NAME: &str =
-    "the number by which a DELETE knows each row of the table that it is for";

@@ -48,8 +48,7 @@ pub fn record(parent: Head, job: &str) -> SealedRecord {
     let added = vec![Arc::new(encode(&[(Some(1), Some(job))]).0)];
     let change = TableChange { definition: Some(layout().definition().clone()), added, ..Default::default() };
     let ending = Ending::aborted("Cancelled", "");
-    let outcome = Some(Arc::new(Outcome::new(job.into(), ending)));
-    let commit =
-        Commit { job: JobId(job.into()), tables: [("t".into(), change)].into(), outcome, stream: None };
+    let outcome = Some(Outcome::new(job.into(), ending));
+    let commit = Commit::new(JobId(job.into()), [("t".into(), change)].into(), outcome);
     SealedRecord::new(Record { parent, time: jiff::Timestamp::UNIX_EPOCH, horizon: 0, commits: vec![commit] })
 }

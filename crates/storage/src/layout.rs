@@ -2,7 +2,7 @@
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::SchemaRef;
-use dorsal_model::{InvalidTable, PartitionKey, Partitioner, Scalar, TableDefinition};
+use dorsal_model::{InvalidTable, Key, PartitionKey, Partitioner, Scalar, TableDefinition};
 use dorsal_vector::arrow_schema;
 use foldhash::HashMap;
 
@@ -21,11 +21,38 @@ pub struct Layout {
     definition: TableDefinition,
     schema: SchemaRef,
     partitioner: Partitioner,
+    key: Option<Key>,
+    key_columns: Vec<usize>,
 }
 
 impl Layout {
     pub fn new(definition: TableDefinition) -> Result<Self, InvalidTable> {
-        Ok(Self { partitioner: definition.partitioner()?, schema: arrow_schema(&definition), definition })
+        Self::with_key(definition, None)
+    }
+
+    pub fn with_key(definition: TableDefinition, key: Option<Key>) -> Result<Self, InvalidTable> {
+        key.iter().try_for_each(|key| definition.check_key(key))?;
+        let key_columns = key
+            .iter()
+            .flat_map(|key| &key.columns)
+            .filter_map(|name| definition.column_index(name))
+            .collect();
+        Ok(Self {
+            partitioner: definition.partitioner()?,
+            schema: arrow_schema(&definition),
+            definition,
+            key,
+            key_columns,
+        })
+    }
+
+    pub fn key(&self) -> Option<&Key> {
+        self.key.as_ref()
+    }
+
+    /// The positions of the key's columns.
+    pub fn key_columns(&self) -> &[usize] {
+        &self.key_columns
     }
 
     pub fn definition(&self) -> &TableDefinition {
@@ -105,12 +132,17 @@ impl Layout {
     }
 
     fn first_forbidden_null(&self, columns: &[ArrayRef]) -> Option<BadRow> {
-        let required = self.definition.columns.iter().zip(columns).filter(|(column, _)| !column.nullable);
-        required
-            .filter_map(|(column, values)| {
+        (self.definition.columns.iter().zip(columns).enumerate())
+            .filter_map(|(at, (column, values))| {
+                let cause = match column.nullable {
+                    _ if self.key_columns.contains(&at) => {
+                        "NULL is not allowed in a column of the table's key"
+                    }
+                    false => "NULL is not allowed, as the column has nullable: false",
+                    true => return None,
+                };
                 let row = values.nulls()?.iter().position(|valid| !valid)?;
-                let cause = "NULL is not allowed, as the column has nullable: false".into();
-                Some(BadRow { row, column: column.name.clone(), cause })
+                Some(BadRow { row, column: column.name.clone(), cause: cause.into() })
             })
             .min_by_key(|bad| bad.row)
     }

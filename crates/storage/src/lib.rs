@@ -7,6 +7,7 @@
 //!   `stream`, and Jobs' outcomes.
 //! - `layout` splits rows into partitions. `segment` encodes and decodes them, using `order`, `statistics` and
 //!   `scalars`. `cache` holds the decoded columns.
+//! - `rows` and `row_set` name single rows, and `key_index` finds those with equal keys.
 //! - `sealed` adds checksums and format versions, and `disk` makes crash-safe writes on a `filesystem`.
 //!
 //! Invariant: everything on disk is checksummed and versioned, and after a crash each file is complete or absent.
@@ -21,6 +22,7 @@ mod error;
 mod file_id;
 mod files;
 mod filesystem;
+mod key_index;
 mod layout;
 mod loads;
 mod local_log;
@@ -29,6 +31,8 @@ mod merge_policy;
 mod order;
 mod partitions;
 mod record;
+mod row_set;
+mod rows;
 mod scalars;
 mod sealed;
 mod segment;
@@ -37,18 +41,21 @@ mod stream;
 mod volume;
 
 pub use cache::{CacheCounts, ColumnCache, column_bytes};
-pub use catalog::{Catalog, Ended, StoredTable};
-pub use change::TableChange;
+pub use catalog::{Catalog, Dependencies, Ended, Footprints, Reads, SerialOrder, StoredTable, TableNames};
+pub use change::{DeletedRows, KeyChange, TableChange};
 pub use error::{Result, StorageError};
 pub use file_id::{FileId, FileKind};
 pub use files::{Files, Room, StoredFile};
 pub use filesystem::{FileSystem, Space};
+pub use key_index::KeyIndex;
 pub use layout::{BadRow, Layout};
 pub use loads::LoadTrace;
 pub use local_log::{History, LocalLog};
-pub use merge_policy::{MergePolicy, SegmentSize};
+pub use merge_policy::{MergePolicy, SegmentSize, write_delay};
 pub use partitions::{Partition, Partitions};
 pub use record::{Commit, Ending, Outcome, Record, SealedRecord};
+pub use row_set::RowSet;
+pub use rows::{Positions, ROW_ID_COLUMN, RowIds};
 pub use scalars::scalar_at;
 pub use segment::{
     BATCH_ROWS, DecodedColumn, Draft, Encoder, MAX_SEGMENT_ROWS, Position, Segment, decode_column,

@@ -7,7 +7,7 @@ use dorsal_model::Scalar;
 use serde::{Deserialize, Serialize};
 
 use crate::Segment;
-use crate::segment::span;
+use crate::segment::{overlap, span};
 
 /// Only this many leading columns get a range, because every worker keeps each load's ranges in memory.
 const MOST_COLUMNS: usize = 16;
@@ -50,8 +50,4 @@ impl LoadTrace {
                 })
         })
     }
-}
-
-fn overlap<T: Ord>(a: &(T, T), b: &(T, T)) -> bool {
-    a.0 <= b.1 && b.0 <= a.1
 }

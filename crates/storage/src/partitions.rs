@@ -23,6 +23,11 @@ impl Partitions {
         self.0.values().flatten()
     }
 
+    /// The segments of one partition, if it has any.
+    pub fn of(&self, key: &PartitionKey) -> impl Iterator<Item = &Arc<Segment>> + use<'_> {
+        self.0.get(key).into_iter().flatten()
+    }
+
     /// Appends each segment to its partition.
     pub fn extend<'a>(&mut self, segments: impl IntoIterator<Item = &'a Arc<Segment>>) {
         for segment in segments {
@@ -33,11 +38,14 @@ impl Partitions {
 
     pub fn change(&mut self, change: &TableChange) {
         let mut unplaced = change.added_by_id();
-        for key in change.removed.values().collect::<BTreeSet<_>>() {
-            let segments = self.0.get(key).into_iter().flatten();
-            let left: Partition = segments
+        let touched = change.removed.values().chain(change.deleted.values().map(|rows| &rows.partition));
+        for key in touched.collect::<BTreeSet<_>>() {
+            let left: Partition = (self.of(key))
                 .filter_map(|segment| match change.removed.contains_key(&segment.file.id) {
                     true => unplaced.remove(change.successors.get(&segment.file.id)?),
+                    false if let Some(rows) = change.deleted.get(&segment.file.id) => {
+                        Some(segment.without(&rows.positions))
+                    }
                     false => Some(segment.clone()),
                 })
                 .collect();

@@ -8,7 +8,7 @@ use dorsal_model::{Checksum, Head, JobId, JobResult, LoadCounts, SubtaskCounts};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, StoredFile, StreamChange, StreamStep, TableChange, sealed};
+use crate::{Reads, Result, StoredFile, StreamChange, StreamStep, TableChange, sealed};
 
 /// One entry of the commit log. It holds all the commits that shared one compare-and-swap of the head.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub struct Record {
     pub commits: Vec<Commit>,
 }
 
-/// All that one job did, or one batch of a stream.
+/// All that one job did, or one batch of a stream, or the small writes of several jobs to one table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Commit {
@@ -35,11 +35,17 @@ pub struct Commit {
     /// Present for a stream's start and for each of its batches.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stream: Option<StreamChange>,
+    /// Present for a script that read tables before it wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reads: Option<Reads>,
+    /// If several jobs share the commit, each one with the number of its rows. The first is `job`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shared_by: Vec<(JobId, u64)>,
 }
 
 impl Commit {
     pub fn new(job: JobId, tables: BTreeMap<String, TableChange>, outcome: Option<Outcome>) -> Self {
-        Self { job, tables, outcome: outcome.map(Arc::new), stream: None }
+        Self { job, tables, outcome: outcome.map(Arc::new), stream: None, reads: None, shared_by: Vec::new() }
     }
 
     /// The oldest storage format that can hold this commit. A new stored field must be counted here.
@@ -48,12 +54,11 @@ impl Commit {
             StreamStep::Batch(batch) => Some(&batch.open),
             StreamStep::Start { .. } => None,
         });
-        let has_provenance = |change: &TableChange| {
-            !change.traces.is_empty() || change.added.iter().any(|segment| segment.rewritten_from.is_some())
-        };
         let has_details =
             |outcome: &Arc<Outcome>| **outcome != Outcome::new(outcome.name.clone(), Ending::Deleted);
-        if self.tables.values().chain(open).any(has_provenance)
+        if !self.tables.values().chain(open).all(TableChange::is_plain)
+            || self.reads.is_some()
+            || !self.shared_by.is_empty()
             || self.outcome.as_ref().is_some_and(has_details)
         {
             2

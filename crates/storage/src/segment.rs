@@ -4,24 +4,25 @@
 //! neither holds a thread for long.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, MutableArrayData, RecordBatch, make_array};
 use arrow::compute::{interleave, interleave_record_batch};
 use arrow::datatypes::{Schema, SchemaRef};
 use bytes::Bytes;
-use dorsal_model::PartitionKey;
+use dorsal_model::{Keep, PartitionKey, Scalar};
 use dorsal_vector::{CHUNK_BYTES, CHUNK_ROWS, Vector, canonical_nans, ipc};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::{DEFAULT_WRITE_BATCH_SIZE, EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
+use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
 use crate::order::order;
-use crate::{ColumnStats, FileId, Layout, Result, StoredFile};
+use crate::{ColumnStats, FileId, KeyIndex, Layout, Positions, ROW_ID_COLUMN, Result, RowIds, StoredFile};
 
 pub const BATCH_ROWS: usize = 8192;
 pub const MAX_SEGMENT_ROWS: usize = 1 << 20;
@@ -37,6 +38,7 @@ pub type Position = (usize, usize);
 pub struct Segment {
     pub file: StoredFile,
     pub partition: PartitionKey,
+    /// The rows in the file, with those that have been deleted.
     pub rows: u64,
     /// The size of its rows as plain Arrow arrays, or 0 if that is not known.
     #[serde(default)]
@@ -46,9 +48,37 @@ pub struct Segment {
     /// If this segment was rewritten from other segments, the combined [origins](Self::origins) of those segments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rewritten_from: Option<(u64, u64)>,
+    /// `None` until the segment is in a table that [numbers its rows](crate::TableChange::numbers_rows).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row_ids: Option<RowIds>,
+    /// The rows of the file that are no longer in the table. The statistics still cover them.
+    #[serde(default, skip_serializing_if = "Positions::is_empty")]
+    pub deleted: Positions,
 }
 
 impl Segment {
+    pub fn live_rows(&self) -> u64 {
+        self.rows - self.deleted.len()
+    }
+
+    pub fn id_range(&self) -> Option<RangeInclusive<u64>> {
+        self.row_ids.map(|ids| ids.range(self.rows))
+    }
+
+    /// The same file, with these rows deleted too.
+    pub fn without(&self, positions: &RoaringBitmap) -> Arc<Self> {
+        Arc::new(Self { deleted: (&*self.deleted | positions).into(), ..self.clone() })
+    }
+
+    /// Whether a row of each could have the same values in these columns.
+    pub fn may_overlap(&self, other: &Self, columns: &[usize]) -> bool {
+        columns.iter().all(|&at| {
+            let [own, other] =
+                [self, other].map(|segment| segment.columns.get(at).and_then(|stats| stats.range.as_ref()));
+            own.zip(other).is_none_or(|(own, other)| overlap(own, other))
+        })
+    }
+
     /// The range of snapshots, by sequence number, of the jobs that originally wrote this segment's rows.
     pub fn origins(&self) -> (u64, u64) {
         self.rewritten_from.unwrap_or((self.file.id.base, self.file.id.base))
@@ -64,6 +94,7 @@ impl Segment {
 pub struct Draft {
     pub layout: Arc<Layout>,
     pub partition: PartitionKey,
+    /// They have the table's columns, and in a rewrite also [`ROW_ID_COLUMN`].
     pub batches: Arc<[RecordBatch]>,
     /// There must be at least one.
     pub rows: Vec<Position>,
@@ -79,15 +110,17 @@ impl Draft {
         Self { layout, partition, rows: rows.collect(), batches: batches.into() }
     }
 
+    /// If the layout has a key, all but one of each key's rows are marked as deleted.
     pub async fn encode<P: Future<Output = ()>>(
         self,
         id: FileId,
         pause: fn() -> P,
     ) -> Result<(Segment, Bytes)> {
-        let (schema, definition) = (self.layout.schema(), self.layout.definition());
+        let (schema, definition) = (self.batches[0].schema_ref(), self.layout.definition());
         let keys = definition.sort_by.iter().rev().filter_map(|name| definition.column_index(name));
         let keys: Vec<_> = keys.collect();
-        let order = order(self.rows.len(), keys.into_iter().map(|key| self.gather(key)), pause).await?;
+        let order =
+            order(self.rows.len(), keys.into_iter().map(|key| self.gather(key, &self.rows)), pause).await?;
 
         let batches: Vec<_> = self.batches.iter().collect();
         let (bytes, rows) = (
@@ -110,12 +143,37 @@ impl Draft {
             encoder.write(&rows)?;
             pause().await;
         }
-        encoder.finish(id, self.partition)
+        let repeated = self.repeated_rows(pause).await?;
+        let positions = (0..)
+            .zip(order)
+            .take_while(|_| !repeated.is_empty())
+            .filter(|(_, place)| repeated.contains(*place));
+        let deleted = positions.map(|(position, _)| position).collect::<RoaringBitmap>().into();
+        encoder.finish(id, self.partition).map(|(segment, content)| (Segment { deleted, ..segment }, content))
     }
 
-    fn gather(&self, column: usize) -> Result<ArrayRef> {
+    /// The places in `self.rows` of the rows that give way to another row with their key.
+    async fn repeated_rows<P: Future<Output = ()>>(&self, pause: fn() -> P) -> Result<RoaringBitmap> {
+        let Some(key) = self.layout.key() else { return Ok(RoaringBitmap::new()) };
+        // The row that stays must come first.
+        let place =
+            |number: usize| if key.keep == Keep::Last { self.rows.len() - 1 - number } else { number };
+        let (mut index, mut repeated) = (KeyIndex::new(&self.layout)?, RoaringBitmap::new());
+        for start in (0..self.rows.len()).step_by(BATCH_ROWS) {
+            let rows: Vec<_> = (start..self.rows.len().min(start + BATCH_ROWS))
+                .map(|number| self.rows[place(number)])
+                .collect();
+            let columns = self.layout.key_columns().iter().map(|&column| self.gather(column, &rows));
+            let numbers = index.insert(&columns.collect::<Result<Vec<_>>>()?)?;
+            repeated.extend(numbers.into_iter().map(|number| place(number as usize) as u32));
+            pause().await;
+        }
+        Ok(repeated)
+    }
+
+    fn gather(&self, column: usize, rows: &[Position]) -> Result<ArrayRef> {
         let sources: Vec<_> = self.batches.iter().map(|batch| batch.column(column).as_ref()).collect();
-        Ok(interleave(&sources, &self.rows)?)
+        Ok(interleave(&sources, rows)?)
     }
 }
 
@@ -130,6 +188,7 @@ pub struct Encoder {
     columns: Vec<ColumnStats>,
     rows: u64,
     plain_bytes: u64,
+    has_ids: bool,
 }
 
 impl Encoder {
@@ -141,6 +200,7 @@ impl Encoder {
             columns: vec![ColumnStats::default(); schema.fields().len()],
             rows: 0,
             plain_bytes: 0,
+            has_ids: schema.fields().last().is_some_and(|field| field.name() == ROW_ID_COLUMN),
         })
     }
 
@@ -159,11 +219,30 @@ impl Encoder {
 
     /// There must be at least one row.
     pub fn finish(self, id: FileId, partition: PartitionKey) -> Result<(Segment, Bytes)> {
-        let Self { writer, mut columns, rows, plain_bytes } = self;
+        let Self { writer, mut columns, rows, mut plain_bytes, has_ids } = self;
+        let row_ids = match columns.pop_if(|_| has_ids).and_then(|ids| ids.range) {
+            Some((Scalar::Int(least), Scalar::Int(greatest))) => {
+                plain_bytes -= rows * size_of::<i64>() as u64;
+                Some(RowIds::Stored { least: least as u64, greatest: greatest as u64 })
+            }
+            _ => None,
+        };
         columns.iter_mut().for_each(ColumnStats::drop_long_range);
         let content = Bytes::from(writer.into_inner()?);
         let file = StoredFile::new(id, &content);
-        Ok((Segment { file, partition, rows, plain_bytes, columns, rewritten_from: None }, content))
+        Ok((
+            Segment {
+                file,
+                partition,
+                rows,
+                plain_bytes,
+                columns,
+                rewritten_from: None,
+                row_ids,
+                deleted: Positions::default(),
+            },
+            content,
+        ))
     }
 }
 
@@ -236,6 +315,10 @@ fn exact_copy(values: &dyn Array) -> Result<ArrayRef> {
     Ok(make_array(copy.freeze()))
 }
 
+pub(crate) fn overlap<T: Ord>(a: &(T, T), b: &(T, T)) -> bool {
+    a.0 <= b.1 && b.0 <= a.1
+}
+
 /// The least range that covers both.
 pub(crate) fn span<T: Ord>(a: (T, T), b: (T, T)) -> (T, T) {
     (a.0.min(b.0), a.1.max(b.1))
@@ -243,7 +326,6 @@ pub(crate) fn span<T: Ord>(a: (T, T), b: (T, T)) -> (T, T) {
 
 #[cfg(test)]
 mod tests {
-    use dorsal_model::Scalar;
     use futures::executor::block_on;
 
     use super::*;

@@ -30,7 +30,7 @@ pub enum StreamStep {
         definition: StreamDefinition,
         start: StreamStart,
     },
-    Batch(StreamBatch),
+    Batch(Box<StreamBatch>),
 }
 
 /// The settings that must not change, or the stream's stored position would lose its meaning.
@@ -78,7 +78,7 @@ pub struct Append {
 
 impl Append {
     pub fn rows(&self) -> u64 {
-        self.segments.iter().map(|segment| segment.rows).sum()
+        self.segments.iter().map(|segment| segment.live_rows()).sum()
     }
 }
 

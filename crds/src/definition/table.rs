@@ -32,6 +32,7 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
     schema.name(LABEL_PATTERN, 63);
     schema.pool_reference();
     columns(schema);
+    key(schema);
     levels(schema);
     levels_fit_their_columns(schema);
     changes(schema);
@@ -63,6 +64,22 @@ fn columns(schema: &mut Schema<'_>) {
         "!has(self.retention) || self.columns.exists(c, c.name == self.retention.column
            && c.type.lowerAscii() in ['date', 'timestamp', 'timestamptz'])",
         "must name a DATE, TIMESTAMP or TIMESTAMPTZ column",
+    );
+}
+
+fn key(schema: &mut Schema<'_>) {
+    schema.set("spec.key.columns", json!({"x-kubernetes-list-type": "set"}));
+    schema.rule_blaming(
+        "spec",
+        "key",
+        "!has(self.key) || self.key.columns.all(name, self.columns.exists(c, c.name == name))",
+        "names a column that is not in spec.columns",
+    );
+    schema.rule_blaming(
+        "spec",
+        "key",
+        "!has(self.key) || self.partitionBy.all(l, l.column in self.key.columns)",
+        "must include every column of partitionBy, so that all rows of one key are in one partition",
     );
 }
 

@@ -187,3 +187,11 @@ spec:
   jobTemplate:
     metadata: {labels: {team: risk}}
     spec: {parameters: {limit: 3}, mapReduce: {source: SELECT 1, python: pass}}
+---
+apiVersion: dorsal.dev/v1alpha1
+kind: PartitionTable
+metadata: {name: keyed}
+spec:
+  columns: [{name: k, type: INTEGER}, {name: d, type: DATE}]
+  partitionBy: [{column: d, type: Value}]
+  key: {columns: [k, d]}

@@ -154,6 +154,39 @@ spec:
   columns: [{name: k, type: INTEGER}]
   replicationFactor: "2"
 ---
+# field: spec.key
+apiVersion: dorsal.dev/v1alpha1
+kind: PartitionTable
+metadata: {name: t}
+spec:
+  columns: [{name: k, type: INTEGER}, {name: d, type: DATE}]
+  key: {columns: [K]}
+---
+# field: spec.key
+apiVersion: dorsal.dev/v1alpha1
+kind: PartitionTable
+metadata: {name: t}
+spec:
+  columns: [{name: k, type: INTEGER}, {name: d, type: DATE}]
+  partitionBy: [{column: d, type: Value}]
+  key: {columns: [k]}
+---
+# field: spec.key.columns
+apiVersion: dorsal.dev/v1alpha1
+kind: PartitionTable
+metadata: {name: t}
+spec:
+  columns: [{name: k, type: INTEGER}, {name: d, type: DATE}]
+  key: {columns: []}
+---
+# field: spec.key.keep
+apiVersion: dorsal.dev/v1alpha1
+kind: PartitionTable
+metadata: {name: t}
+spec:
+  columns: [{name: k, type: INTEGER}, {name: d, type: DATE}]
+  key: {columns: [k], keep: last}
+---
 # field: spec.sortBy
 apiVersion: dorsal.dev/v1alpha1
 kind: PartitionTable

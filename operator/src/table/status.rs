@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use dorsal_crds::model::Table;
+use dorsal_crds::model::{KeyViolations, Table};
 use dorsal_crds::{PartitionTable, PartitionTableStatus, TableWorker};
 use jiff::Timestamp;
 
@@ -20,6 +20,7 @@ pub fn decide(resource: &PartitionTable, view: &PoolView, now: Timestamp) -> Par
         }
         Ok(table) => {
             count(&mut status, &table, view);
+            status.duplicate_rows = key_violations(&table, view).map(|found| found.duplicate_rows);
             readiness(&table, status.unavailable.unwrap_or_default(), view)
         }
     };
@@ -50,6 +51,10 @@ fn count(status: &mut PartitionTableStatus, table: &Table, view: &PoolView) {
         workers.retain(|name, _| placement.named(name).is_some());
     }
     status.workers = workers.into_values().collect();
+}
+
+fn key_violations(table: &Table, view: &PoolView) -> Option<KeyViolations> {
+    view.serving().find_map(|report| current(report, table)?.key_violations)
 }
 
 fn readiness(table: &Table, unavailable: u64, view: &PoolView) -> Readiness {
@@ -85,6 +90,15 @@ fn readiness(table: &Table, unavailable: u64, view: &PoolView) -> Readiness {
     if serving < needed {
         let message = format!("writes need {needed} workers, but pool {pool} has {serving} serving");
         return Readiness::Waiting("WaitingForWorkers", message);
+    }
+    if let Some((key, violations)) = table.key.as_ref().zip(key_violations(table, view)) {
+        return Readiness::Stalled("DuplicateKeys", key.explain(name, violations));
+    }
+    if view.serving().any(|report| current(report, table).is_some_and(|account| account.is_key_pending)) {
+        return Readiness::Waiting(
+            "CheckingKey",
+            "the new key takes effect once the rows have been checked".into(),
+        );
     }
     let reach = table.definition.partition_by.iter().find_map(|level| Some(level.buckets? as usize * needed));
     Readiness::Ready(match reach.zip(size).filter(|(reach, size)| reach < size) {
@@ -164,6 +178,24 @@ mod tests {
             assert_eq!(summary(&table, &view), (reason.into(), 40, 0, unavailable));
             assert_eq!(decide(&table, &view, Timestamp::UNIX_EPOCH).workers[0].replicas, 4);
         }
+    }
+
+    #[test]
+    fn a_key_that_waits_is_explained_with_a_query() {
+        let (mut keyed, mut view) = (table(2), pool_holding([4, 4, 0]));
+        let columns = keyed.spec.columns.iter().map(|column| column.name.clone()).collect();
+        keyed.spec.key = Some(dorsal_crds::model::Key { columns, keep: Default::default() });
+        let mut status_with = |violations| {
+            edit_report(&mut view, 0, |report| {
+                let account = report.holdings.tables.get_mut("my_table").unwrap();
+                (account.is_key_pending, account.key_violations) = (true, violations);
+            });
+            decide(&keyed, &view, Timestamp::UNIX_EPOCH)
+        };
+        assert_eq!(status_with(None).conditions[0].reason, "CheckingKey");
+        let status = status_with(Some(KeyViolations { duplicate_rows: 7, null_rows: 0 }));
+        assert_eq!((&*status.conditions[0].reason, status.duplicate_rows), ("DuplicateKeys", Some(7)));
+        assert!(status.conditions[0].message.contains("FROM \"my_table\" GROUP BY"));
     }
 
     #[test]

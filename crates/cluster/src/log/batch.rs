@@ -1,57 +1,28 @@
-//! Decides which waiting commits may go into the next record. This is the conflict check of optimistic concurrency
-//! control, and it runs again for every head that a swap is tried on.
+//! Decides which waiting commits may go into the next record. It runs again for every head that a swap is tried on.
 
 use std::sync::Arc;
 
 use dorsal_error::{Failure, FailureKind, Result};
-use dorsal_model::{JobId, Member, Placement};
-use dorsal_storage::{
-    Catalog, Commit, Ending, FileId, Outcome, Segment, StoredFile, StoredTable, StreamStep,
-};
+use dorsal_model::{JobId, Member, Placement, Versions};
+use dorsal_storage::{Catalog, Commit, Ending, Outcome, StoredFile, StreamStep};
 use jiff::Timestamp;
 
 use super::streams;
 
 /// What must hold for a commit to go into the log.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Preconditions {
     /// How many workers must sync its record: the largest replication factor among its tables.
     pub copies: usize,
     /// For each table that it writes, the commit that would have dropped it.
     pub drop_ids: Vec<(String, JobId)>,
-    pub read_sets: Vec<ReadSet>,
-}
-
-type MayMatch = Arc<dyn Fn(&Segment) -> bool + Send + Sync>;
-
-/// The segments that a job read in order to choose the rows that it deletes. Its commit fails if another job has
-/// added or removed a segment that may match.
-pub struct ReadSet {
-    table: String,
-    may_match: MayMatch,
-    seen: Vec<FileId>,
-}
-
-impl ReadSet {
-    pub fn new(snapshot: &Catalog, table: &str, may_match: MayMatch) -> Self {
-        Self { seen: matching(snapshot, table, &may_match), table: table.into(), may_match }
-    }
-
-    fn holds_in(&self, catalog: &Catalog) -> bool {
-        matching(catalog, &self.table, &self.may_match) == self.seen
-    }
-}
-
-fn matching(catalog: &Catalog, table: &str, may_match: &MayMatch) -> Vec<FileId> {
-    let segments = catalog.table(table).into_iter().flat_map(StoredTable::segments);
-    segments.filter(|segment| may_match(segment)).map(|segment| segment.file.id).collect()
 }
 
 /// The commits accepted so far on top of one head.
 pub(super) struct Batch<'a> {
     placement: &'a Placement,
     /// The parent, with the changes of those commits.
-    view: Catalog,
+    pub view: Catalog,
     parent: Catalog,
     pub commits: Vec<Commit>,
 }
@@ -84,13 +55,13 @@ impl<'a> Batch<'a> {
         self.check_format(commit)?;
         self.check_earlier_job(commit)?;
         new_files(commit).try_for_each(|file| self.check_is_kept(file))?;
-        self.check_preconditions(preconditions)?;
+        self.check_tables_exist(preconditions)?;
         self.check_loads(commit)?;
         streams::check(commit, &self.view)?;
         let commit = self.with_new_definitions_only(commit.clone())?;
 
         // No verdict depends on the time.
-        self.view.apply(&commit, Timestamp::UNIX_EPOCH);
+        self.view.apply(&commit, self.parent.head().sequence + 1, Timestamp::UNIX_EPOCH);
         let outcome = commit.outcome.clone();
         self.commits.push(commit);
         Ok(Verdict::InRecord(outcome))
@@ -100,10 +71,14 @@ impl<'a> Batch<'a> {
     fn check_format(&self, commit: &Commit) -> Result<()> {
         let format = commit.format();
         match self.placement.member_behind(format).filter(|_| format > self.parent.format()) {
-None => Ok(()),
-Some(Member { name, versions, .. }) => Err(FailureKind::Unavailable.because(format!(
-                "this needs storage format {format}, and waits for the upgrade of {name}, which reads only format {}", versions.format))),
-}
+            None => Ok(()),
+            Some(Member { name, versions: Versions { format: known, .. }, .. }) => {
+                Err(FailureKind::Unavailable.because(format!(
+                    "this needs storage format {format}, and waits for the upgrade of {name}, which reads only \
+                     format {known}"
+                )))
+            }
+        }
     }
 
     /// Two Jobs with one name and fingerprint may be under way at once. The loser adopts the winner's commit on its
@@ -134,20 +109,9 @@ Some(Member { name, versions, .. }) => Err(FailureKind::Unavailable.because(form
         Err(FailureKind::Conflict.because(cause))
     }
 
-    /// Appends have no read set, and so never conflict with each other.
-    fn check_preconditions(&self, preconditions: &Preconditions) -> Result<()> {
-        if let Some((table, _)) =
-            preconditions.drop_ids.iter().find(|(_, id)| self.view.outcome(id).is_some())
-        {
-            return Err(Failure::no_such_table(table));
-        }
-        match preconditions.read_sets.iter().find(|read| !read.holds_in(&self.view)) {
-            Some(ReadSet { table, .. }) => Err(FailureKind::Conflict.because(format!(
-                "other jobs changed rows of table {table} that this one may take out; give it a condition that \
-                 rules their rows out by comparing a column with constants, or pause them"
-            ))),
-            None => Ok(()),
-        }
+    fn check_tables_exist(&self, preconditions: &Preconditions) -> Result<()> {
+        let dropped = preconditions.drop_ids.iter().find(|(_, id)| self.view.outcome(id).is_some());
+        dropped.map_or(Ok(()), |(table, _)| Err(Failure::no_such_table(table)))
     }
 
     /// The loser finds on its next try that it is a repeat.

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_model::Head;
 use dorsal_runtime::{Disk, Platform};
-use dorsal_storage::{Catalog, Commit, Outcome, Record, SealedRecord};
+use dorsal_storage::{Commit, Outcome, Record, SealedRecord};
 use dorsal_telemetry::Scrape;
 use futures::StreamExt;
 use futures::future::join_all;
@@ -20,19 +20,22 @@ use futures::stream::FuturesUnordered;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::batch::{Batch, Preconditions, Verdict};
+use super::batch::Preconditions;
 use super::calls::{AnnounceHead, ProposeRecord};
 use super::commit_log::CommitLog;
 use super::head::HeadVersion;
 use super::metrics::{CommitMetrics, Conflict};
+use super::pending::{Answer, AppendRequest, Pending, Selection, select};
 use super::turns::{Turn, TurnQueue, wait_for_turn};
+use super::writes::Writes;
 use crate::membership::{Membership, Pool};
-use crate::replicas::StagedFiles;
 use crate::rpc::Router;
 
 const MAX_COMMITS_PER_RECORD: usize = 256;
 /// How long faults may hold up a record, and again how long a swap may stay unanswered.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a job's writes may hold up a record on their first try.
+const FIRST_PATIENCE: Duration = Duration::from_millis(100);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How long a slow peer may delay the answer. It learns of the commit by heartbeat in any case.
 const ANNOUNCE_WAIT: Duration = Duration::from_secs(1);
@@ -52,30 +55,6 @@ pub struct Committer {
 /// The commits on their way to [`Committer::run`].
 pub struct CommitQueue(mpsc::UnboundedReceiver<Pending>);
 
-/// A request that waits for its record.
-struct Pending {
-    request: AppendRequest,
-    preconditions: Preconditions,
-    files: Option<StagedFiles>,
-    answer: oneshot::Sender<Answer>,
-}
-
-enum AppendRequest {
-    Commit(Box<Commit>),
-    /// Any record after this one will do, since every record moves the horizon.
-    RecordAfter(u64),
-}
-
-/// For a Job, the outcome that the log holds, which may be another attempt's.
-type Answer = Result<Option<Arc<Outcome>>>;
-
-impl Pending {
-    fn answer(self, answer: Answer) {
-        // The job may have stopped waiting.
-        let _ = self.answer.send(answer);
-    }
-}
-
 impl Committer {
     pub fn new(
         log: Arc<CommitLog>,
@@ -84,7 +63,8 @@ impl Committer {
         platform: Arc<dyn Platform>,
         router: &Router,
     ) -> prometheus::Result<(Arc<Self>, CommitQueue)> {
-        let ((queue, waiting), turns) = (mpsc::unbounded_channel(), Arc::default());
+        let ((queue, waiting), turns) =
+            (mpsc::unbounded_channel(), Arc::new(TurnQueue::new(log.head_store.least_interval())));
         router.streaming(&turns, TurnQueue::give_turn);
         let metrics = CommitMetrics::new()?;
         Ok((
@@ -93,27 +73,33 @@ impl Committer {
         ))
     }
 
-    /// For a Job, gives the outcome that the log holds, which may be another attempt's. `files` are deleted if the commit is known to have failed.
+    /// For a Job, gives the outcome that the log holds, which may be another attempt's.
+    ///
+    /// Writes that need long to catch up do so outside the turn, where they hold up no other commit.
     pub async fn commit(
         &self,
-        commit: Commit,
+        writes: Arc<dyn Writes>,
         preconditions: Preconditions,
-        files: Option<StagedFiles>,
     ) -> Result<Option<Arc<Outcome>>> {
-        let _timer = self.metrics.seconds.start_timer();
-        self.wait_for_record(AppendRequest::Commit(Box::new(commit)), preconditions, files).await
+        let (_timer, mut patience) = (self.metrics.seconds.start_timer(), FIRST_PATIENCE);
+        loop {
+            let request = AppendRequest::Commit(writes.clone(), patience);
+            match self.wait_for_record(request, preconditions.clone()).await? {
+                Answer::Decided(outcome) => return Ok(outcome),
+                Answer::TooSlow => writes.catch_up(&self.log.catalog()).await?,
+            }
+            patience = PATIENCE.min(patience * 2);
+        }
     }
 
     /// For a commit that has no new files and no preconditions.
     pub async fn record(&self, commit: Commit) -> Result<Option<Arc<Outcome>>> {
-        self.commit(commit, Preconditions::default(), None).await
+        self.commit(Arc::new(commit), Preconditions::default()).await
     }
 
     /// Makes the log longer than `sequence`, with an empty record if need be.
     pub async fn commit_past(&self, sequence: u64) -> Result<()> {
-        self.wait_for_record(AppendRequest::RecordAfter(sequence), Preconditions::default(), None)
-            .await
-            .map(drop)
+        self.wait_for_record(AppendRequest::RecordAfter(sequence), Preconditions::default()).await.map(drop)
     }
 
     /// Runs a transaction again while it fails with a conflict, a few times at most.
@@ -147,11 +133,10 @@ impl Committer {
         &self,
         request: AppendRequest,
         mut preconditions: Preconditions,
-        files: Option<StagedFiles>,
-    ) -> Answer {
+    ) -> Result<Answer> {
         let (answer, answered) = oneshot::channel();
         preconditions.copies = preconditions.copies.max(self.membership.pool()?.least_copies());
-        let queued = self.queue.send(Pending { request, preconditions, files, answer });
+        let queued = self.queue.send(Pending { request, preconditions, answer });
         queued.map_err(|_| FailureKind::Unavailable.because("the worker is stopping"))?;
         answered.await.map_err(|_| FailureKind::Unknown.because("the worker stopped during the commit"))?
     }
@@ -159,7 +144,7 @@ impl Committer {
     /// Group commit: all that arrive while the committer waits for its turn share one record. It never returns.
     pub async fn run(self: Arc<Self>, CommitQueue(mut queue): CommitQueue) {
         while let Some(first) = queue.recv().await {
-            let turn = wait_for_turn(&self.membership).await;
+            let turn = wait_for_turn(&self.membership, self.log.head_store.least_interval()).await;
             let later = iter::from_fn(|| queue.try_recv().ok());
             self.decide_all(iter::once(first).chain(later).take(MAX_COMMITS_PER_RECORD).collect(), turn)
                 .await;
@@ -180,7 +165,7 @@ impl Committer {
                     return waiting.into_iter().for_each(|pending| pending.answer(Err(failure.clone())));
                 }
             }
-            turn = wait_for_turn(&self.membership).await;
+            turn = wait_for_turn(&self.membership, self.log.head_store.least_interval()).await;
         }
     }
 
@@ -193,7 +178,7 @@ impl Committer {
             return Ok(());
         }
         tracing::Span::current().record("sequence", head.sequence + 1);
-        let (commits, outcomes) = select(waiting, &parent, &pool);
+        let Selection { commits, outcomes } = select(waiting, &parent, &pool).await;
         let Some(copies) = waiting.iter().map(|pending| pending.preconditions.copies).max() else {
             return Ok(());
         };
@@ -209,12 +194,16 @@ impl Committer {
             self.metrics.count(Conflict::Head);
             return Ok(());
         }
-        waiting.iter().flat_map(|pending| &pending.files).for_each(StagedFiles::keep);
+        waiting.iter().for_each(Pending::keep_files);
         if self.swap(&version, &record).await? {
             drop(turn);
             self.announce(&pool, record.head()).await;
-            self.metrics.commits.inc_by(record.record().commits.len() as u64);
-            waiting.drain(..).zip(outcomes).for_each(|(pending, outcome)| pending.answer(Ok(outcome)));
+            let jobs = record.record().commits.iter().map(|commit| commit.shared_by.len().max(1) as u64);
+            self.metrics.commits.inc_by(jobs.sum());
+            waiting
+                .drain(..)
+                .zip(outcomes)
+                .for_each(|(pending, outcome)| pending.answer(Ok(Answer::Decided(outcome))));
         } else {
             self.metrics.count(Conflict::Head);
         }
@@ -287,38 +276,4 @@ impl Committer {
         let calls = peers.map(|peer| timeout(ANNOUNCE_WAIT, self.membership.ask(peer, &call, Bytes::new())));
         join_all(calls).await;
     }
-}
-
-/// Answers the requests that need no record or cannot have one. Gives the record's commits, and the
-/// outcome of each one left waiting.
-fn select(
-    waiting: &mut Vec<Pending>,
-    parent: &Catalog,
-    pool: &Pool,
-) -> (Vec<Commit>, Vec<Option<Arc<Outcome>>>) {
-    let live = pool.staying().filter(|peer| peer.is_live()).count();
-    let (mut batch, mut outcomes) = (Batch::on(parent, &pool.placement), Vec::new());
-    for pending in std::mem::take(waiting) {
-        let verdict = match (&pending.request, pending.preconditions.copies) {
-            _ if pending.answer.is_closed() => continue,
-            (AppendRequest::RecordAfter(sequence), _) if *sequence < parent.head().sequence => {
-                pending.answer(Ok(None));
-                continue;
-            }
-            (_, copies) if copies > live => Err(FailureKind::Unavailable.because(format!(
-                "the commit must be stored on {copies} workers, but {live} can be reached"
-            ))),
-            (AppendRequest::RecordAfter(_), _) => Ok(Verdict::InRecord(None)),
-            (AppendRequest::Commit(commit), _) => batch.offer(commit, &pending.preconditions),
-        };
-        match verdict {
-            Ok(Verdict::InRecord(outcome)) => {
-                outcomes.push(outcome);
-                waiting.push(pending);
-            }
-            Ok(Verdict::Ended(outcome)) => pending.answer(Ok(Some(outcome))),
-            Err(failure) => pending.answer(Err(failure)),
-        }
-    }
-    (batch.commits, outcomes)
 }

@@ -1,6 +1,7 @@
 //! The register that holds the head of a pool's commit log.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use dorsal_error::{FailureKind, Result};
@@ -20,6 +21,11 @@ pub trait HeadStore: Send + Sync + 'static {
     /// Writes `head` if the register is still at `version`, and says whether it was.
     /// After an error the write may have happened, or may yet, unless its kind is `Forbidden`.
     async fn swap(&self, version: &HeadVersion, head: Head) -> Result<bool>;
+
+    /// The least time between swaps, on average, for a register that others depend on too.
+    fn least_interval(&self) -> Duration {
+        Duration::ZERO
+    }
 }
 
 /// The head of a pool of one, in a file beside its data. The volume's lock keeps other processes out.

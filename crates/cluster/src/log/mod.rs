@@ -13,13 +13,16 @@ mod commit_log;
 mod committer;
 mod head;
 mod metrics;
+mod pending;
 mod snapshots;
 mod streams;
 mod transfer;
 mod turns;
+mod writes;
 
-pub use batch::{Preconditions, ReadSet};
+pub use batch::Preconditions;
 pub use commit_log::CommitLog;
 pub use committer::{CommitQueue, Committer};
 pub use head::{HeadStore, HeadVersion, LocalHead};
 pub use snapshots::Snapshot;
+pub use writes::Writes;

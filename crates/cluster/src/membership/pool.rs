@@ -35,6 +35,11 @@ impl Pool {
             || self.placement.members[member].versions.protocol == Versions::CURRENT.protocol
     }
 
+    /// Whether this worker is the one that does the pool's work that needs doing only once.
+    pub fn is_first_live(&self) -> bool {
+        self.staying().find(|peer| peer.is_live()).is_some_and(|peer| peer.is_local())
+    }
+
     pub fn is_leaving(&self) -> bool {
         self.leaving_since.is_some()
     }

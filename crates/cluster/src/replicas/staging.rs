@@ -42,11 +42,6 @@ impl StagedFiles {
         self.files.lock().extend(files);
     }
 
-    /// Moves the files so far to a new value.
-    pub fn take(&self) -> Self {
-        Self { files: Mutex::new(std::mem::take(&mut self.files.lock())), replicas: self.replicas.clone() }
-    }
-
     /// Syncs each file on the first `copies` of its slot's workers that take it, and records them as its
     /// holders. If a worker is down, the next in the slot stands in. One call carries all of a worker's files.
     pub async fn upload(&self, uploads: &mut [Upload<'_>], copies: usize, room: Room) -> Result<()> {

@@ -1,8 +1,9 @@
 //! Flight's `DoAction`.
 
 use arrow_flight::sql::{
-    ActionCancelQueryRequest, ActionCancelQueryResult, ActionCreatePreparedStatementRequest,
-    ActionCreatePreparedStatementResult, Any, ProstMessageExt,
+    ActionBeginTransactionResult, ActionCancelQueryRequest, ActionCancelQueryResult,
+    ActionCreatePreparedStatementRequest, ActionCreatePreparedStatementResult, ActionEndTransactionRequest,
+    Any, EndTransaction, ProstMessageExt,
 };
 use arrow_flight::{Action, CancelFlightInfoRequest, CancelFlightInfoResult, CancelStatus, FlightInfo};
 use bytes::Bytes;
@@ -13,22 +14,26 @@ use prost::Message;
 use serde_json::json;
 use tonic::Status;
 
-use super::codec::{decode, encode_schema, no_transaction, text, unsupported};
+use super::codec::{decode, encode_schema, text, transaction, transaction_id, unsupported};
 use super::handle::Handle;
 use super::{result, session};
 use crate::auth::{Directory, find_job};
 
 const PREPARE: &str = "CreatePreparedStatement";
 const CLOSE: &str = "ClosePreparedStatement";
+const BEGIN: &str = "BeginTransaction";
+const END: &str = "EndTransaction";
 const CANCEL_INFO: &str = "CancelFlightInfo";
 const CANCEL_QUERY: &str = "CancelQuery";
 const SET_OPTIONS: &str = "SetSessionOptions";
 const GET_OPTIONS: &str = "GetSessionOptions";
 const CLOSE_SESSION: &str = "CloseSession";
 
-pub(super) const ALL: [(&str, &str); 12] = [
+pub(super) const ALL: [(&str, &str); 14] = [
     (PREPARE, "Gives a script's handle, parameters and columns"),
     (CLOSE, "Does nothing, since no worker keeps a prepared statement"),
+    (BEGIN, "Begins a transaction that spans calls"),
+    (END, "Commits a transaction, or rolls it back"),
     (CANCEL_INFO, "Stops the query that a FlightInfo is for, and any later fetch of it"),
     (CANCEL_QUERY, "The same, for older clients"),
     (SET_OPTIONS, "Accepts the one catalog and schema that there are"),
@@ -78,11 +83,11 @@ pub(super) async fn perform(
                 serde_json::from_slice(&body).map_err(|error| Status::invalid_argument(error.to_string()))?;
             directory.trigger(&name, time.as_deref()).await?.into()
         }
-        "BeginTransaction" => {
-            return Err(Status::unimplemented(
-                "each script is one transaction, and none spans calls; use autocommit",
-            ));
+        BEGIN => {
+            let transaction_id = backend.begin_transaction(&client)?.into();
+            ActionBeginTransactionResult { transaction_id }.as_any().encode_to_vec()
         }
+        END => return end(backend, client, unpack(&body)?).await.map(|()| None),
         other => return Err(unsupported(other)),
     }))
 }
@@ -97,13 +102,29 @@ async fn prepare(
     client: Client,
     request: ActionCreatePreparedStatementRequest,
 ) -> Result<ActionCreatePreparedStatementResult, Status> {
-    no_transaction(&request.transaction_id)?;
+    let transaction = transaction(&request.transaction_id)?;
     let description = backend.describe(client, request.query.clone()).await?;
     Ok(ActionCreatePreparedStatementResult {
-        prepared_statement_handle: Handle::new(request.query).encode_to_vec().into(),
+        prepared_statement_handle: Handle::prepared(request.query, transaction).encode_to_vec().into(),
         dataset_schema: encode_schema(&result::columns(&description.result))?,
         parameter_schema: encode_schema(&description.parameters)?,
     })
+}
+
+async fn end(
+    backend: &dyn Backend,
+    client: Client,
+    request: ActionEndTransactionRequest,
+) -> Result<(), Status> {
+    let id = transaction_id(&request.transaction_id)?;
+    match request.action() {
+        EndTransaction::Commit => backend.commit(client, &id).await?,
+        EndTransaction::Rollback => backend.roll_back(&client, &id),
+        EndTransaction::Unspecified => {
+            return Err(Status::invalid_argument("the action says neither commit nor roll back"));
+        }
+    }
+    Ok(())
 }
 
 async fn cancel(backend: &dyn Backend, client: Client, info: &FlightInfo) -> Result<CancelStatus, Status> {

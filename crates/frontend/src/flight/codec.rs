@@ -7,6 +7,7 @@ use bytes::Bytes;
 use dorsal_error::{Failure, Result};
 use prost::Message;
 use tonic::Status;
+use uuid::Uuid;
 
 pub(super) fn decode<T: Message + Default>(bytes: &Bytes) -> Result<T, Status> {
     T::decode(bytes.clone())
@@ -29,9 +30,13 @@ pub(super) fn unsupported(what: &str) -> Status {
     Status::unimplemented(format!("{what} is not supported"))
 }
 
-pub(super) fn no_transaction(id: &Option<Bytes>) -> Result<(), Status> {
-    match id.as_ref().is_none_or(Bytes::is_empty) {
-        true => Ok(()),
-        false => Err(Status::invalid_argument("there is no such transaction; each script is one")),
-    }
+/// A driver may send an empty id for none.
+pub(super) fn transaction(id: &Option<Bytes>) -> Result<Option<String>, Status> {
+    id.iter().filter(|id| !id.is_empty()).map(transaction_id).next().transpose()
+}
+
+pub(super) fn transaction_id(id: &Bytes) -> Result<String, Status> {
+    let id =
+        Uuid::try_parse_ascii(id).map_err(|_| Status::invalid_argument("there is no such transaction"))?;
+    Ok(id.to_string())
 }

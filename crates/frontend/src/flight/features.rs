@@ -11,10 +11,12 @@ use arrow_flight::sql::metadata::{
 };
 use arrow_flight::sql::{
     Nullable, Searchable, SqlInfo, SqlNullOrdering as Nulls, SqlSupportedCaseSensitivity,
-    SqlSupportedTransaction, XdbcDataType,
+    SqlSupportedTransaction, SqlTransactionIsolationLevel, XdbcDataType,
 };
 use dorsal_model::{ColumnType, PLAIN_TYPES};
 use dorsal_sql::MAX_SCRIPT_BYTES;
+
+const SERIALISABLE: i32 = SqlTransactionIsolationLevel::SqlTransactionSerializable as i32;
 
 pub(super) fn dialect() -> Result<SqlInfoData> {
     use SqlInfo::*;
@@ -48,13 +50,14 @@ pub(super) fn dialect() -> Result<SqlInfoData> {
         SqlCorrelatedSubqueriesSupported,
         SqlMaxRowSizeIncludesBlobs,
         SqlBatchUpdatesSupported,
+        SqlTransactionsSupported,
+        FlightSqlServerIngestTransactionsSupported,
     ] {
         info.append(name, true);
     }
     for name in [
         FlightSqlServerReadOnly,
         FlightSqlServerSubstrait,
-        FlightSqlServerIngestTransactionsSupported,
         SqlDdlCatalog,
         SqlDdlSchema,
         SqlDdlTable,
@@ -62,7 +65,6 @@ pub(super) fn dialect() -> Result<SqlInfoData> {
         SqlSupportsIntegrityEnhancementFacility,
         SqlSelectForUpdateSupported,
         SqlStoredProceduresSupported,
-        SqlTransactionsSupported,
         SqlDataDefinitionCausesTransactionCommit,
         SqlDataDefinitionsInTransactionsIgnored,
         SqlSavepointsSupported,
@@ -74,7 +76,7 @@ pub(super) fn dialect() -> Result<SqlInfoData> {
     }
     // In a mask, bit n stands for the value n of the specification's enum.
     for (name, flags) in [
-        (FlightSqlServerTransaction, SqlSupportedTransaction::None.into()),
+        (FlightSqlServerTransaction, SqlSupportedTransaction::Transaction.into()),
         (SqlIdentifierCase, SqlSupportedCaseSensitivity::SqlCaseSensitivityLowercase.into()),
         (SqlQuotedIdentifierCase, SqlSupportedCaseSensitivity::SqlCaseSensitivityUnknown.into()),
         (SqlNullOrdering, Nulls::SqlNullsSortedHigh.into()),
@@ -87,14 +89,15 @@ pub(super) fn dialect() -> Result<SqlInfoData> {
         (SqlSupportedPositionedCommands, 0),
         (SqlSupportedSubqueries, 0b1111),
         (SqlSupportedUnions, 0b11),
-        (SqlSupportedTransactionsIsolationLevels, 0b1),
+        (SqlSupportedTransactionsIsolationLevels, 1 << SERIALISABLE),
         (SqlSupportedResultSetTypes, 0b10),
         (SqlSupportedConcurrenciesForResultSetForwardOnly, 0b10_i32),
     ] {
         info.append(name, flags);
     }
-    // Zero is no limit, and no isolation between calls.
-    for limit in SqlMaxBinaryLiteralLength as u32..=SqlDefaultTransactionIsolation as u32 {
+    info.append(SqlDefaultTransactionIsolation, i64::from(SERIALISABLE));
+    // Zero is no limit.
+    for limit in SqlMaxBinaryLiteralLength as u32..SqlDefaultTransactionIsolation as u32 {
         if limit != SqlMaxRowSizeIncludesBlobs as u32 {
             info.append(
                 limit,

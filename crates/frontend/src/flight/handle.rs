@@ -7,7 +7,7 @@ use arrow_flight::sql::{Command, ProstMessageExt, TicketStatementQuery};
 use arrow_flight::{FlightInfo, Ticket};
 use bytes::Bytes;
 use dorsal_error::{Failure, Result};
-use dorsal_protocol::Statement;
+use dorsal_protocol::{Statement, Within};
 use dorsal_vector::ipc;
 use prost::Message;
 use tonic::Status;
@@ -28,11 +28,27 @@ pub(super) struct Handle {
     /// Only in a ticket: the user who asked for it.
     #[prost(string, tag = "4")]
     user: String,
+    #[prost(string, optional, tag = "5")]
+    transaction: Option<String>,
+    #[prost(bool, tag = "6")]
+    is_prepared: bool,
 }
 
 impl Handle {
-    pub fn new(sql: String) -> Self {
-        Self { sql, ..Self::default() }
+    pub fn new(sql: String, transaction: Option<String>) -> Self {
+        Self { sql, transaction, ..Self::default() }
+    }
+
+    pub fn prepared(sql: String, transaction: Option<String>) -> Self {
+        Self { is_prepared: true, ..Self::new(sql, transaction) }
+    }
+
+    /// A prepared statement may outlive the transaction in which it was prepared.
+    pub fn within(&self) -> Within {
+        match self.transaction.clone() {
+            prepared_in if self.is_prepared => Within::Connection { prepared_in },
+            transaction => transaction.map_or(Within::Nothing, Within::Transaction),
+        }
     }
 
     /// The tag in the ticket that a worker gave this user for a query.

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
-use arrow_flight::sql::Command;
+use arrow::error::ArrowError;
+use arrow_flight::sql::{Command, CommandGetPrimaryKeys};
 use dorsal_error::{Failure, Result};
 use dorsal_protocol::Backend;
 use dorsal_sql::{CATALOG, PUBLIC, SCHEMAS, Schemas};
@@ -43,7 +44,7 @@ pub(super) fn answer(backend: &dyn Backend, command: Command) -> Result<RecordBa
         }
         Command::CommandGetSqlInfo(asked) => asked.into_builder(&features::dialect()?).build(),
         Command::CommandGetXdbcTypeInfo(asked) => asked.into_builder(&features::types()?).build(),
-        Command::CommandGetPrimaryKeys(_) => Ok(no_primary_keys()),
+        Command::CommandGetPrimaryKeys(asked) => Ok(primary_key(backend, &asked).map_err(Failure::from)?),
         Command::CommandGetImportedKeys(_)
         | Command::CommandGetExportedKeys(_)
         | Command::CommandGetCrossReference(_) => Ok(no_foreign_keys()),
@@ -52,10 +53,24 @@ pub(super) fn answer(backend: &dyn Backend, command: Command) -> Result<RecordBa
     Ok(built?)
 }
 
-fn no_primary_keys() -> RecordBatch {
+fn primary_key(backend: &dyn Backend, asked: &CommandGetPrimaryKeys) -> Result<RecordBatch, ArrowError> {
+    let is = |given: &Option<String>, only| given.as_deref().is_none_or(|name| name == only);
+    let key = backend
+        .table_key(&asked.table)
+        .filter(|_| is(&asked.catalog, CATALOG) && is(&asked.db_schema, PUBLIC));
+    let names = key.map(|key| key.columns).unwrap_or_default();
+    let each = |text: &str| Arc::new(StringArray::from(vec![text; names.len()])) as ArrayRef;
     let own =
         [Field::new("key_name", DataType::Utf8, true), Field::new("key_sequence", DataType::Int32, false)];
-    no_rows([&naming_a_column("")[..], &own].concat())
+    let columns = vec![
+        each(CATALOG),
+        each(PUBLIC),
+        each(&asked.table),
+        Arc::new(StringArray::from(names.clone())),
+        each(&format!("{}_key", asked.table)),
+        Arc::new(Int32Array::from_iter_values(1..=names.len() as i32)),
+    ];
+    RecordBatch::try_new(Arc::new(Schema::new([&naming_a_column("")[..], &own].concat())), columns)
 }
 
 fn no_foreign_keys() -> RecordBatch {

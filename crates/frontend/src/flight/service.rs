@@ -13,18 +13,19 @@ use arrow_flight::{
 };
 use dorsal_error::Result;
 use dorsal_protocol::flight::{LOAD, RESULT};
-use dorsal_protocol::{Backend, Caller, Client, Rows, Statement};
+use dorsal_protocol::{Backend, Caller, Client, Rows, Statement, Within};
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
 use prost::Message;
 use tonic::{Request, Response, Status, Streaming};
 use uuid::Uuid;
 
-use super::codec::{command, decode, encode_schema, no_transaction, text, unsupported};
+use super::codec::{command, decode, encode_schema, text, transaction, unsupported};
 use super::handle::Handle;
 use super::share::requested_share;
 use super::{actions, metadata, result, upload};
 use crate::auth::{Directory, find_job, token};
+use crate::connection::ConnectionId;
 
 /// They come back in the handle, and gRPC clients take no larger message by default.
 const MAX_QUERY_ARGUMENT_BYTES: usize = 2 << 20;
@@ -43,7 +44,14 @@ type Replies<T> = BoxStream<'static, Result<T, Status>>;
 
 fn client<T>(request: &Request<T>) -> Result<Client, Status> {
     let caller: &Caller = request.extensions().get().ok_or_else(|| Status::unauthenticated("no caller"))?;
-    Ok(Client { share: requested_share(caller, request.metadata())?, caller: caller.clone(), tag: None })
+    let Some(ConnectionId(connection)) = request.extensions().get().cloned() else {
+        return Err(Status::internal("the call has no connection"));
+    };
+    Ok(Client {
+        share: requested_share(caller, request.metadata())?,
+        connection,
+        ..Client::local(caller.clone())
+    })
 }
 
 impl FlightSql {
@@ -115,7 +123,7 @@ impl FlightService for FlightSql {
         let rows = match command(&request.get_ref().ticket)? {
             Command::TicketStatementQuery(ticket) => {
                 let mut handle: Handle = decode(&ticket.statement_handle)?;
-                client.tag = handle.tag.take();
+                (client.tag, client.within) = (handle.tag.take(), handle.within());
                 self.backend.query(client, handle.statement()?).await?
             }
             Command::Unknown(own) if own.type_url == RESULT => {
@@ -133,7 +141,7 @@ impl FlightService for FlightSql {
     }
 
     async fn do_put(&self, request: Request<Streaming<FlightData>>) -> Answer<Self::DoPutStream> {
-        let client = client(&request)?;
+        let mut client = client(&request)?;
         let mut later = request.into_inner();
         let first = later.message().await?.ok_or_else(|| Status::invalid_argument(NO_MESSAGE))?;
         let descriptor = first.flight_descriptor.clone();
@@ -143,13 +151,15 @@ impl FlightService for FlightSql {
         let counted = |record_count| DoPutUpdateResult { record_count }.encode_to_vec();
         let reply = match command(&descriptor.cmd)? {
             Command::CommandStatementUpdate(update) => {
-                no_transaction(&update.transaction_id)?;
+                client.within =
+                    transaction(&update.transaction_id)?.map_or(Within::Nothing, Within::Transaction);
                 counted(self.update(client, Statement { sql: update.query, arguments: None }).await?)
             }
             Command::CommandPreparedStatementUpdate(update) => {
-                let sql = decode::<Handle>(&update.prepared_statement_handle)?.sql;
+                let handle: Handle = decode(&update.prepared_statement_handle)?;
+                client.within = handle.within();
                 let arguments = upload::arguments(messages, MAX_UPDATE_ARGUMENT_BYTES).await?;
-                counted(self.update(client, Statement { sql, arguments }).await?)
+                counted(self.update(client, Statement { sql: handle.sql, arguments }).await?)
             }
             Command::CommandPreparedStatementQuery(query) => {
                 let arguments = upload::arguments(messages, MAX_QUERY_ARGUMENT_BYTES).await?;
@@ -158,7 +168,8 @@ impl FlightService for FlightSql {
                     .encode_to_vec()
             }
             Command::CommandStatementIngest(ingest) => {
-                no_transaction(&ingest.transaction_id)?;
+                let unnamed = Within::Connection { prepared_in: None };
+                client.within = transaction(&ingest.transaction_id)?.map_or(unnamed, Within::Transaction);
                 let options = upload::ingest_options(ingest, &*self.backend)?;
                 counted(
                     self.backend.load(client, options, upload::batches(messages)).await?.rows.cast_signed(),
@@ -216,8 +227,7 @@ enum Target {
 fn target(command: Command) -> Result<Target, Status> {
     Ok(match command {
         Command::CommandStatementQuery(query) => {
-            no_transaction(&query.transaction_id)?;
-            Target::Script(Handle::new(query.query))
+            Target::Script(Handle::new(query.query, transaction(&query.transaction_id)?))
         }
         Command::CommandPreparedStatementQuery(query) => {
             Target::Script(decode(&query.prepared_statement_handle)?)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use dorsal_cluster::{Call, Message, Replies, Router, Traffic};
 use dorsal_error::{FailureKind, Result};
 use dorsal_loader::{Found, OpenStore, Reader, Store, StoreError, without_folder_values};
-use dorsal_model::{JobId, ReadOptions, Share, Table, TableDefinition};
+use dorsal_model::{JobId, Key, ReadOptions, Share, Table, TableDefinition};
 use dorsal_protocol::Caller;
 use dorsal_runtime::{Disk, Executor, JobThreads, Usage, relay};
 use dorsal_scheduler::Kind;
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use crate::tables::KnownTable;
-use crate::write::SegmentWriters;
+use crate::write::{SegmentWriters, TableWriter};
 
 /// Reads one file of a source, and uploads its rows as segments.
 #[derive(Serialize, Deserialize)]
@@ -28,6 +28,7 @@ pub(crate) struct LoadFile {
     pub table: String,
     /// As the coordinator knows it.
     pub definition: TableDefinition,
+    pub key: Option<Key>,
     pub replication_factor: usize,
     pub source: String,
     pub file: Found,
@@ -113,7 +114,8 @@ impl FileLoader {
         replies: mpsc::Sender<LoadReply>,
     ) -> Result<Written> {
         let table = KnownTable::new(Table::new(task.table, task.definition, task.replication_factor));
-        let table = table.map_err(|cause| FailureKind::Unavailable.because(cause))?;
+        let table =
+            table.map_err(|cause| FailureKind::Unavailable.because(cause))?.with_key(task.key.as_ref())?;
         let mut rows = self.reader(&task.options)?.replacing(task.is_replacing).rows(
             &task.file.name,
             file,
@@ -127,7 +129,7 @@ impl FileLoader {
             }
         });
         let writer = self.writers.open(threads, task.base);
-        let segments = writer.write(&table, batches.boxed()).await?;
+        let segments = TableWriter::new(&writer, &table).push_all(batches.boxed()).await?.finish().await?;
         // If the coordinator never hears of the files, they are collected once its snapshot is let go.
         writer.staged.keep();
         // A Job's status shows the notes, so they must quote no value.

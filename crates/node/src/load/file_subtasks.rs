@@ -54,7 +54,7 @@ impl SubtaskSet for FileSubtasks {
     }
 
     fn send(&self, pool: &Pool, member: usize, subtasks: &[Subtask]) -> Result<Answers<Written>> {
-        let (job, table) = (self.transaction.job.clone(), self.transaction.table(&self.table)?);
+        let (job, table) = (self.transaction.job.clone(), self.transaction.target(&self.table)?);
         let calls = subtasks.iter().map(|subtask| {
             let call = LoadFile {
                 job: job.id().clone(),
@@ -62,6 +62,7 @@ impl SubtaskSet for FileSubtasks {
                 base: self.transaction.writer.base,
                 table: table.name.clone(),
                 definition: table.layout.definition().clone(),
+                key: table.layout.key().cloned(),
                 replication_factor: table.replication_factor,
                 source: self.load.source.clone(),
                 file: self.files[subtask.number].clone(),

@@ -6,14 +6,17 @@ use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_model::{LoadCounts, MAX_LOAD_ID};
 use dorsal_protocol::LoadOptions;
 use dorsal_sql::{Parameters, Predicate};
-use dorsal_storage::{Segment, TableChange};
+use dorsal_storage::Segment;
 
+use crate::commit::Arrival;
+use crate::tables::KnownTable;
 use crate::transaction::Transaction;
 use crate::write::{count_rows, row_text};
 
 /// Its methods must be polled on the job's threads.
 pub(super) struct Loading {
-    pub table: String,
+    /// With the key that the new segments keep to.
+    pub table: KnownTable,
     id: Option<String>,
     replace: Option<Predicate>,
 }
@@ -33,29 +36,28 @@ impl Loading {
             return Err(FailureKind::Invalid
                 .because(format!("a load's id must have from 1 to {MAX_LOAD_ID} characters")));
         }
-        transaction.table(&table)?;
+        let target = transaction.target(&table)?;
         // The condition has met no row yet.
         let in_replace = |failure: Failure| {
             let message = format!("the condition to replace is wrong: {failure}");
             failure.kind.because(&message).summarised(message)
         };
         let replace = replace.map(|text| Predicate::parse(&table, &text, parameters)).transpose();
-        let loading = Self { replace: replace.map_err(|error| in_replace(error.into()))?, table, id };
+        let loading = Self { replace: replace.map_err(|error| in_replace(error.into()))?, table: target, id };
         loading.check(transaction, &[]).await.map_err(in_replace)?;
-        loading.replace.iter().for_each(|_| transaction.pause_compaction(&loading.table));
         Ok(loading)
     }
 
     /// A repeat must not report success for rows that the table no longer has.
     pub fn is_repeat(&self, transaction: &Transaction) -> Result<bool> {
-        let Some((id, table)) = self.id.as_ref().zip(transaction.stored_table(&self.table)) else {
+        let Some((id, table)) = self.id.as_ref().zip(transaction.stored_table(&self.table.name)) else {
             return Ok(false);
         };
         if table.has_lost(id) {
             let message = format!(
                 "table {} took a load with the id {id:?} before, but all those rows have been deleted since, so \
                  nothing was loaded; to load them again, give another id",
-                self.table
+                self.table.name
             );
             return Err(FailureKind::Invalid.because(&message).summarised(message));
         }
@@ -67,7 +69,7 @@ impl Loading {
     pub async fn check(&self, transaction: &Transaction, new: &[Arc<Segment>]) -> Result<()> {
         let Some(replace) = &self.replace else { return Ok(()) };
         let only_new = transaction.again(None);
-        only_new.replace_all(transaction.table(&self.table)?, new.into());
+        only_new.narrow(&self.table.name, new.to_vec().into())?;
         match only_new.count(replace.count_others()?).await? {
             0 => Ok(()),
             others => {
@@ -94,9 +96,17 @@ impl Loading {
         if let Some(replace) = &self.replace {
             counts.replaced_rows = transaction.count(replace.delete_matches()?).await?;
         }
-        let mut change = TableChange { added, ..TableChange::default() };
-        self.id.iter().for_each(|id| change.name_load(id.clone()));
-        transaction.change(transaction.table(&self.table)?, change);
+        let mut write = transaction.write_to(&self.table.name)?;
+        if write.table.layout.key() != self.table.layout.key() {
+            let message = format!(
+                "the key of table {} changed during the load; nothing was written, so load again",
+                self.table.name
+            );
+            return Err(FailureKind::Unavailable.because(&message).summarised(message));
+        }
+        self.id.iter().for_each(|id| write.name_load(id.clone(), &added));
+        write.add(added, Arrival::Insert, &transaction.finder).await?;
+        transaction.keep(write);
         Ok(counts)
     }
 }

@@ -11,4 +11,4 @@ mod upload;
 
 pub(crate) use file::FileLoader;
 pub(crate) use from_source::SourceLoader;
-pub(crate) use upload::Uploads;
+pub(crate) use upload::{Uploads, load_within};

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use super::loading::{Loading, REPEATED};
 use crate::registry::RunningJob;
 use crate::transaction::{Transaction, Transactions};
+use crate::write::TableWriter;
 
 pub(crate) struct Uploads {
     pub transactions: Arc<Transactions>,
@@ -21,10 +22,11 @@ pub(crate) struct Uploads {
     pub committer: Arc<Committer>,
 }
 
-/// A load's new segments, before its commit.
-struct Received {
-    loading: Arc<Loading>,
-    segments: Vec<Arc<Segment>>,
+enum Received {
+    Repeat,
+    /// The transaction holds this many rows, and has only to commit.
+    Few(u64),
+    Segments(Arc<Loading>, Vec<Arc<Segment>>),
 }
 
 impl Uploads {
@@ -34,10 +36,19 @@ impl Uploads {
         options: LoadOptions,
         rows: Batches,
     ) -> Result<LoadCounts> {
-        let first = self.transactions.begin(job.clone(), self.log.fresh_snapshot().await?);
-        let Some(Received { loading, segments }) = job.run(receive(first.clone(), options, rows)).await?
-        else {
-            return Ok(REPEATED);
+        let first = match options {
+            LoadOptions { id: None, replace: None, .. } => self.transactions.begin_append(job.clone()),
+            _ => self.transactions.begin(job.clone(), self.log.fresh_snapshot().await?),
+        };
+        let (loading, segments) = match job.run(receive(first.clone(), options, rows)).await? {
+            Received::Repeat => return Ok(REPEATED),
+            Received::Few(rows) => {
+                return first
+                    .commit_for_client()
+                    .await
+                    .map(|()| LoadCounts { rows, ..LoadCounts::default() });
+            }
+            Received::Segments(loading, segments) => (loading, segments),
         };
         // The files must outlast a commit that fails. If every try fails, they are collected once `first` is dropped.
         first.writer.staged.keep();
@@ -59,18 +70,25 @@ impl Uploads {
     }
 }
 
-/// `None` for a repeat.
-async fn receive(
+/// Leaves the rows in a transaction that the client will commit. It must be polled on the job's threads.
+pub(crate) async fn load_within(
     transaction: Arc<Transaction>,
     options: LoadOptions,
     rows: Batches,
-) -> Result<Option<Received>> {
+) -> Result<LoadCounts> {
+    match receive(transaction.clone(), options, rows).await? {
+        Received::Repeat => Ok(REPEATED),
+        Received::Few(rows) => Ok(LoadCounts { rows, ..LoadCounts::default() }),
+        Received::Segments(loading, segments) => loading.apply(&transaction, segments).await,
+    }
+}
+
+async fn receive(transaction: Arc<Transaction>, options: LoadOptions, rows: Batches) -> Result<Received> {
     let loading = Loading::begin(&transaction, options, &Parameters::new()).await?;
     if loading.is_repeat(&transaction)? {
-        return Ok(None);
+        return Ok(Received::Repeat);
     }
-    let table = transaction.table(&loading.table)?;
-    let (layout, mut count) = (table.layout.clone(), 0);
+    let (layout, mut count) = (loading.table.layout.clone(), 0);
     let checked = rows.map(move |batch| {
         let batch = batch?;
         let before = count;
@@ -80,7 +98,11 @@ async fn receive(
             false => Ok(dorsal_loader::conform(batch, &layout, before)?),
         }
     });
-    let segments = transaction.writer.write(table, checked.boxed()).await?;
+    let mut writer = TableWriter::new(&transaction.writer, &loading.table).push_all(checked.boxed()).await?;
+    if let Some(rows) = transaction.hold_if_few(&mut writer) {
+        return Ok(Received::Few(rows));
+    }
+    let segments = writer.finish().await?;
     loading.check(&transaction, &segments).await?;
-    Ok(Some(Received { loading: Arc::new(loading), segments }))
+    Ok(Received::Segments(Arc::new(loading), segments))
 }

@@ -1,19 +1,19 @@
-//! Compaction merges a partition's small segments. It changes no row, and gives way to jobs that delete rows.
+//! Compaction merges a partition's small segments. It also drops deleted rows from their files.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use dorsal_cluster::{CommitLog, Membership};
 use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_runtime::Disk;
-use dorsal_storage::{FileId, MergePolicy, Segment, TableChange};
+use dorsal_storage::MergePolicy;
 use tokio::time::{Instant, sleep};
 
 use super::merge_schedule::{Merge, MergeSchedule};
 use crate::registry::{JobRegistry, Origin};
 use crate::tables::TableRegistry;
-use crate::transaction::{IsCompactionPaused, Transaction, Transactions};
+use crate::transaction::Transactions;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -72,47 +72,30 @@ impl Compactor {
         Ok(merges)
     }
 
-    /// Fails if any job in the pool is deleting rows from the table.
-    async fn give_way(&self, table: &str) -> Result<()> {
-        match self.membership.ask_any(&IsCompactionPaused { table: table.into() }).await? {
-            true => Err(FailureKind::Conflict.because(format!("a job is taking rows out of table {table}"))),
-            false => Ok(()),
-        }
-    }
-
     /// Commits the merges that can be made. A failure, such as damage, holds up no other merge.
     async fn compact(&self, table: &str, merges: Vec<Merge>) -> Result<()> {
-        self.give_way(table).await?;
         let job = self.registry.start_maintenance(Origin::Compaction);
         let transact = async {
-            let transaction = self.transactions.begin(job.clone(), self.log.fresh_snapshot().await?);
-            let present: BTreeSet<_> = ids(&transaction.segments(table)).collect();
-            let (mut outcome, mut merged) = (Ok(()), BTreeSet::new());
-            for old in merges.into_iter().filter(|old| ids(old).all(|id| present.contains(&id))) {
-                let made = job.run(merge(transaction.clone(), table.to_owned(), old.clone())).await;
-                outcome = outcome.and(made.map(|()| merged.extend(ids(&old))));
+            let transaction = self.transactions.begin(job.clone(), self.log.local_snapshot());
+            let present: BTreeMap<_, _> =
+                transaction.segments(table).into_iter().map(|segment| (segment.file.id, segment)).collect();
+            // Rows are added only at a partition's end, so segments that are all still there are still neighbours.
+            let current = |merge: Merge| {
+                merge.iter().map(|segment| present.get(&segment.file.id).cloned()).collect::<Option<Merge>>()
+            };
+            let (mut write, mut outcome, mut has_merged) = (transaction.write_to(table)?, Ok(()), false);
+            for old in merges.into_iter().filter_map(current).collect::<Vec<_>>() {
+                let (merging, table, segments) = (transaction.clone(), table.to_owned(), old.clone());
+                let new = job.run(async move { merging.rewrite(&table, &segments).await }).await;
+                has_merged |= new.is_ok();
+                outcome = outcome.and(new.map(|new| write.replace(old, new)));
             }
-            if !merged.is_empty() {
-                // Rows are added only at a partition's end, so segments that are all still there are still neighbours.
-                transaction
-                    .require_unchanged(table, Arc::new(move |segment| merged.contains(&segment.file.id)));
-                self.give_way(table).await?;
+            if has_merged {
+                transaction.keep(write);
                 transaction.commit(None).await?;
             }
             outcome
         };
         job.end_with(transact.await)
     }
-}
-
-fn ids(segments: &[Arc<Segment>]) -> impl Iterator<Item = FileId> {
-    segments.iter().map(|segment| segment.file.id)
-}
-
-async fn merge(transaction: Arc<Transaction>, table: String, old: Merge) -> Result<()> {
-    let (table, mut change) = (transaction.table(&table)?, TableChange::default());
-    change.replace(&old[0], transaction.rewrite(table, &old, None).await?);
-    change.remove(&old);
-    transaction.change(table, change);
-    Ok(())
 }

@@ -92,7 +92,7 @@ impl GarbageCollector {
                     copies: table.replication_factor.min(self.membership.pool()?.staying().count()),
                     ..Preconditions::default()
                 };
-                self.committer.commit(commit, preconditions, None).await?;
+                self.committer.commit(Arc::new(commit), preconditions).await?;
             }
         }
         Ok(())

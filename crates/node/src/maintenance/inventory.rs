@@ -76,6 +76,8 @@ fn empty_report(table: &KnownTable, catalog: &Catalog) -> TableReport {
         revision: table.revision.clone(),
         conflict: table.conflict(catalog).map(|failure| failure.message),
         dropped: catalog.outcome(&table.drop_id).is_some(),
+        is_key_pending: table.is_key_pending(catalog),
+        key_violations: None,
         slots: Vec::new(),
     }
 }
@@ -104,7 +106,7 @@ impl Builder<'_> {
                 }
                 let is_held = self.file(&segment.file, slot, copies, resource.is_some());
                 is_whole &= is_held;
-                report.rows += segment.rows;
+                report.rows += segment.live_rows();
                 report.bytes += segment.file.bytes;
                 report.held_bytes += if is_held { segment.file.bytes } else { 0 };
             }

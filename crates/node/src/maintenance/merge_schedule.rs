@@ -17,13 +17,14 @@ pub(super) type Merge = Vec<Arc<Segment>>;
 const MOST_MERGES: usize = 64;
 const MOST_BYTES: u64 = 16 << 20;
 
-/// The partitions of one table that have several segments.
+/// The partitions of one table that have several segments, or deleted rows.
 #[derive(Default)]
 pub(super) struct MergeSchedule(BTreeMap<PartitionKey, Seen>);
 
 #[derive(Clone, Copy)]
 struct Seen {
-    rows: u64,
+    /// The number of rows and the highest id. An update changes only the id.
+    rows: (u64, Option<u64>),
     since: Instant,
     next_try: Instant,
 }
@@ -48,14 +49,17 @@ impl MergeSchedule {
     ) -> (Self, Vec<Merge>) {
         let (mut watched, mut merges, mut bytes) = (BTreeMap::new(), Vec::new(), 0);
         let partitions = catalog.table(&table.name).into_iter().flat_map(|stored| stored.partitions.iter());
-        for (key, segments) in partitions.filter(|(_, segments)| segments.len() > 1) {
+        for (key, segments) in
+            partitions.filter(|(_, segments)| segments.len() > 1 || !segments[0].deleted.is_empty())
+        {
             let slot = table.layout.partitioner().slot(key, pool.placement.slots.len());
             let first_live = pool.holders(slot, table.replication_factor).find(|holder| holder.is_live());
             if !first_live.is_some_and(|holder| holder.is_local()) {
                 continue;
             }
             let sizes: Vec<_> = segments.iter().map(|segment| SegmentSize::of(segment)).collect();
-            let rows = sizes.iter().map(|size| size.rows).sum();
+            let last_id = segments.last().and_then(|last| last.id_range()).map(|ids| *ids.end());
+            let rows = (sizes.iter().map(|size| size.rows).sum(), last_id);
             let mut seen = self.0.get(key).copied().unwrap_or(Seen { rows, since: now, next_try: now });
             if seen.rows != rows {
                 (seen.rows, seen.since) = (rows, now);

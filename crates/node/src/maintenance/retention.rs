@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::sql::sqlparser::ast::Ident;
-use dorsal_cluster::{Call, CommitLog, Membership, Pool, Router};
+use dorsal_cluster::{Call, CommitLog, Membership, Router};
 use dorsal_error::Result;
 use dorsal_model::Scalar;
 use dorsal_runtime::Platform;
@@ -105,10 +105,7 @@ impl RetentionEnforcer {
         let mut last_problem = None;
         loop {
             sleep(interval).await;
-            let is_first = |pool: Arc<Pool>| {
-                pool.staying().find(|peer| peer.is_live()).is_some_and(|peer| peer.is_local())
-            };
-            if self.log.is_serving() && self.membership.pool().is_ok_and(is_first) {
+            if self.log.is_serving() && self.membership.pool().is_ok_and(|pool| pool.is_first_live()) {
                 let problem = self.expire_rows().await.err();
                 if let Some(cause) = problem.as_ref().filter(|_| problem != last_problem) {
                     tracing::warn!(kind = ?cause.kind, cause = cause.public(), "cannot delete expired rows yet");
@@ -149,9 +146,13 @@ impl RetentionEnforcer {
             let transaction = self.transactions.begin(job.clone(), self.log.fresh_snapshot().await?);
             let deleting = transaction.clone();
             let rows = job.run(async move { deleting.count(delete).await }).await?;
-            transaction.commit(None).await.map(|_| rows)
+            // A segment's range also covers the rows that have been deleted from it already.
+            if rows == 0 { Ok(0) } else { transaction.commit(None).await.map(|_| rows) }
         };
         let rows = job.end_with(transact.await)?;
+        if rows == 0 {
+            return Ok(());
+        }
         tracing::info!(job = %job.id(), table, rows, before = %day, "deleted the rows past their retention");
         // Nobody need be listening.
         let _ = self.expiries.send(Expired { table: table.into(), rows, before: day });

@@ -1,4 +1,4 @@
-//! Runs a client's script as one transaction.
+//! Runs a client's script, as one transaction or within one that the client has begun.
 
 use std::sync::Arc;
 
@@ -17,6 +17,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tracing::Instrument;
 
 use super::queues::{QueryQueues, Queue};
+use super::within::{ClientTransactions, Step};
 use crate::registry::{JobRegistry, Origin, RunningJob};
 use crate::subtask::OutputWriter;
 use crate::tables::{TableRegistry, named_table, table_columns};
@@ -24,6 +25,7 @@ use crate::transaction::{Transaction, Transactions};
 
 pub(crate) struct QueryRunner {
     pub queues: Arc<QueryQueues>,
+    pub within: ClientTransactions,
     pub registry: Arc<JobRegistry>,
     pub transactions: Arc<Transactions>,
     pub log: Arc<CommitLog>,
@@ -42,6 +44,8 @@ enum Started {
     Reading(Arc<Transaction>, SendableRecordBatchStream),
     /// Only its commit is left.
     Written(Arc<Transaction>, Rows),
+    /// It has written within a transaction that the client will commit.
+    Held(Rows),
 }
 
 impl QueryRunner {
@@ -49,7 +53,7 @@ impl QueryRunner {
         Ok(self.run(client, statement).await?.rows)
     }
 
-    /// Gives the number of rows that the last statement added or deleted, or `None` if that is a query.
+    /// Gives the number of rows that the last statement added, changed or deleted, or `None` if that is a query.
     pub async fn update(self: &Arc<Self>, client: Client, statement: Statement) -> Result<Option<i64>> {
         if statement.arguments.as_ref().is_some_and(|rows| rows.num_rows() == 0) {
             return Ok(Some(0));
@@ -79,11 +83,13 @@ impl QueryRunner {
     }
 
     async fn run(self: &Arc<Self>, client: Client, statement: Statement) -> Result<Answered> {
-        let job = self.registry.start_for_client(Origin::Query, client);
+        let job = self.registry.start_for_client(Origin::Query, client.clone());
         let transact = || async {
-            let (started, is_query) = job.run(self.clone().start(job.clone(), statement.clone())).await?;
+            let (started, is_query) =
+                job.run(self.clone().start(job.clone(), client.clone(), statement.clone())).await?;
             let rows = match started {
                 Started::Reading(transaction, rows) => on_demand(transaction, rows),
+                Started::Held(rows) => job.end_with(Ok(rows))?,
                 Started::Written(transaction, rows) => {
                     transaction.commit_for_client().await.and_then(|()| job.end_with(Ok(rows)))?
                 }
@@ -113,20 +119,32 @@ impl QueryRunner {
     }
 
     /// Also says whether the script ends in a query.
-    async fn start(self: Arc<Self>, job: Arc<RunningJob>, statement: Statement) -> Result<(Started, bool)> {
-        let mut scripts = Prepared::parse(&statement.sql)?.bind(statement.arguments.as_ref())?;
+    async fn start(
+        self: Arc<Self>,
+        job: Arc<RunningJob>,
+        client: Client,
+        statement: Statement,
+    ) -> Result<(Started, bool)> {
+        let mut scripts = Prepared::parse(&statement.sql)?.bind(statement.arguments.as_ref())?.peekable();
         let first =
             scripts.next().ok_or_else(|| FailureKind::Invalid.because("no row of values was bound"))??;
-        let gives_rows = first.gives_rows();
-        if !first.writes() {
-            let transaction = self.transactions.begin(job.clone(), self.log.acknowledged_snapshot().await?);
-            return transaction
-                .execute(first)
-                .await
-                .map(|rows| (Started::Reading(transaction, rows), gives_rows));
+        let (gives_rows, writes) = (first.gives_rows(), first.writes());
+        if writes {
+            job.caller().check(Right::Write)?;
         }
-        job.caller().check(Right::Write)?;
-        let transaction = self.transactions.begin(job.clone(), self.log.fresh_snapshot().await?);
+        let step = self.within.step(&job, &client, writes).await?;
+        let transaction = match &step {
+            Some(step) => step.transaction.clone(),
+            None if !writes => self.transactions.begin(job.clone(), self.log.acknowledged_snapshot().await?),
+            None if first.only_appends() && scripts.peek().is_none() => {
+                self.transactions.begin_append(job.clone())
+            }
+            None => self.transactions.begin(job.clone(), self.log.fresh_snapshot().await?),
+        };
+        if !writes {
+            let rows = transaction.execute(first).await?;
+            return Ok((Started::Reading(step.map_or(transaction, Step::finish), rows), gives_rows));
+        }
         // The last statement may fail and undo the writes, and an answer must mean that they happened.
         let Rows { schema, batches } = hold(transaction.execute(first).await?, &job.threads).await?;
         let mut counts = Vec::new();
@@ -135,7 +153,11 @@ impl QueryRunner {
             pace::checkpoint().await;
         }
         let rows = Rows { schema, batches: batches.chain(stream::iter(counts).map(Ok)).boxed() };
-        Ok((Started::Written(transaction, rows), gives_rows))
+        let started = match step.map(Step::finish) {
+            Some(_) => Started::Held(rows),
+            None => Started::Written(transaction, rows),
+        };
+        Ok((started, gives_rows))
     }
 }
 

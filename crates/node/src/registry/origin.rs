@@ -15,10 +15,11 @@ pub(crate) enum Origin {
     /// The worker itself.
     Compaction,
     Retention,
+    KeyCheck,
 }
 
 impl Origin {
-    pub const KINDS: [&str; 5] = ["Job", "Query", "Load", "Compaction", "Retention"];
+    pub const KINDS: [&str; 6] = ["Job", "Query", "Load", "Compaction", "Retention", "KeyCheck"];
     pub const INTERACTIVE_KINDS: [&str; 2] = ["Query", "Load"];
 
     pub fn kind(&self) -> &'static str {
@@ -28,11 +29,12 @@ impl Origin {
             Self::Load(_) => "Load",
             Self::Compaction => "Compaction",
             Self::Retention => "Retention",
+            Self::KeyCheck => "KeyCheck",
         }
     }
 
     pub fn is_maintenance(&self) -> bool {
-        matches!(self, Self::Compaction | Self::Retention)
+        matches!(self, Self::Compaction | Self::Retention | Self::KeyCheck)
     }
 
     pub fn job_name(&self) -> Option<&str> {
@@ -55,7 +57,7 @@ impl Origin {
             Self::Query(user) | Self::Load(user) => {
                 *user == caller.name || caller.rights.contains(&Right::Manage)
             }
-            Self::Compaction | Self::Retention => true,
+            Self::Compaction | Self::Retention | Self::KeyCheck => true,
         }
     }
 

@@ -10,7 +10,7 @@ use dorsal_runtime::MemoryBudget;
 use dorsal_storage::Volume;
 use dorsal_tls::{Certificates, Tls};
 
-use crate::maintenance::{InventoryUpdater, Repair};
+use crate::maintenance::{InventoryUpdater, KeyKeeper, Repair};
 use crate::subtask::SubtaskRunner;
 
 /// Answers peers' heartbeats.
@@ -53,12 +53,17 @@ pub(crate) struct Reporter {
     pub log: Arc<CommitLog>,
     pub inventory: Arc<InventoryUpdater>,
     pub repair: Arc<Repair>,
+    pub keys: Arc<KeyKeeper>,
     pub certificates: Certificates,
 }
 
 impl Reporter {
     pub fn report(&self) -> WorkerReport {
         let (head, proposals) = self.volume.log.head_and_proposals();
+        let mut holdings = self.inventory.latest().holdings.clone();
+        for (name, table) in holdings.tables.iter_mut().filter(|(_, table)| table.is_key_pending) {
+            table.key_violations = self.keys.violations(name);
+        }
         WorkerReport {
             id: self.volume.id.clone(),
             name: self.name.clone(),
@@ -71,7 +76,7 @@ impl Reporter {
             damaged: self.volume.damaged(),
             stuck: self.repair.progress().stuck.as_ref().map(Failure::brief),
             emptied: self.is_emptied(),
-            holdings: self.inventory.latest().holdings.clone(),
+            holdings,
         }
     }
 

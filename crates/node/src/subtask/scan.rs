@@ -6,21 +6,27 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, UInt64Array, new_null_array};
+use arrow::array::{ArrayRef, Int64Array, UInt64Array, new_null_array};
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::MemoryReservation;
 use dorsal_cluster::ReplicaStore;
 use dorsal_error::{Failure, FailureKind, Result};
-use dorsal_exec::{Chunks, Source, pace};
+use dorsal_exec::{Chunks, Source, pace, paced};
 use dorsal_runtime::{JobThreads, MemoryBudget, MemoryLimits};
 use dorsal_sql::{Piece, ROW_NUMBER, Work};
-use dorsal_storage::{DecodedColumn, StorageError, StoredFile, column_bytes, decode_column, decode_rows};
+use dorsal_storage::{
+    DecodedColumn, Positions, RowIds, Segment, StorageError, StoredFile, column_bytes, decode_column,
+    decode_rows,
+};
 use dorsal_vector::{CHUNK_ROWS, Chunk, Vector, fixed_size};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
+
+/// The position of a pseudo-column that has each row's [id](RowIds), as a `BIGINT`.
+pub(crate) const ROW_ID: usize = ROW_NUMBER - 1;
 
 /// What a scan needs to know of a [`Piece`].
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,6 +36,8 @@ pub(crate) struct Input {
     file: StoredFile,
     rows: Range<usize>,
     columns: usize,
+    deleted: Positions,
+    row_ids: Option<RowIds>,
     /// The rows of the whole segment, and their size in memory.
     segment_rows: usize,
     plain_bytes: usize,
@@ -45,7 +53,28 @@ impl Input {
         let (segment_rows, plain_bytes) =
             (segment.rows as usize, segment.plain_bytes.max(file.bytes) as usize);
         let (scan, time_group, rows) = (*scan, *time_group, rows.clone());
-        Self { scan, time_group, file, rows, columns, segment_rows, plain_bytes, number, may_borrow }
+        let (deleted, row_ids) = (segment.deleted.clone(), segment.row_ids);
+        Self {
+            scan,
+            time_group,
+            file,
+            rows,
+            columns,
+            deleted,
+            row_ids,
+            segment_rows,
+            plain_bytes,
+            number,
+            may_borrow,
+        }
+    }
+
+    /// The position in the file of a column that is in it.
+    fn stored(&self, column: usize) -> Option<usize> {
+        match (column, self.row_ids) {
+            (ROW_ID, Some(RowIds::Stored { .. })) => Some(self.columns),
+            _ => (column < self.columns).then_some(column),
+        }
     }
 
     /// The most that one decoded column of this type can take.
@@ -65,6 +94,24 @@ impl SegmentReader {
     /// `columns` has, for each scan, the positions in its table of the columns to read.
     pub fn scan(&self, job: Arc<JobThreads>, columns: Arc<[Vec<usize>]>, inputs: Vec<Input>) -> Scan {
         Scan(Arc::new(Reader { segments: self.clone(), job, columns, inputs, work: Mutex::default() }))
+    }
+
+    /// The rows of whole segments, from any worker that has them. `schema` has a field for each of `columns`.
+    pub fn read(
+        &self,
+        job: Arc<JobThreads>,
+        segments: &[Arc<Segment>],
+        columns: Vec<usize>,
+        schema: &SchemaRef,
+    ) -> Chunks {
+        let whole = |segment: &Arc<Segment>| Piece {
+            scan: 0,
+            segment: segment.clone(),
+            rows: 0..segment.rows as usize,
+            time_group: 0,
+        };
+        let inputs = segments.iter().map(|segment| Input::of(&whole(segment), 0, true)).collect();
+        paced(self.scan(job, [columns].into(), inputs).read(0, schema, None))
     }
 }
 
@@ -88,11 +135,14 @@ enum Column {
     Streamed,
     /// With the number of the segment's first row.
     RowNumbers(u64),
+    /// With the id of the segment's first row.
+    RowIds(i64),
 }
 
 /// A segment while it is being scanned.
 struct Opened {
     rows: Range<usize>,
+    deleted: Positions,
     columns: Vec<Column>,
     /// The columns that are not decoded whole, a few rows at a time.
     streamed: Option<Box<dyn Iterator<Item = Result<Vec<Vector>, StorageError>> + Send>>,
@@ -141,7 +191,7 @@ impl Reader {
             true => replicas.read_anywhere(&input.file).left_future(),
             false => replicas.read_local(&input.file).right_future(),
         };
-        if wanted.iter().all(|&column| column >= input.columns) && !replicas.has(input.file.id) {
+        if wanted.iter().all(|&column| input.stored(column).is_none()) && !replicas.has(input.file.id) {
             // A bare count needs no file, but it too must come from a worker that holds the rows.
             read().await?;
         }
@@ -149,6 +199,14 @@ impl Reader {
         let content = async || content.get_or_try_init(read).await.cloned();
         let (mut columns, mut streamed) = (Vec::new(), Vec::new());
         for (&column, field) in wanted.iter().zip(schema.fields()) {
+            let Some(column) = input.stored(column) else {
+                columns.push(match (column, input.row_ids) {
+                    (ROW_NUMBER, _) => Column::RowNumbers(u64::from(input.number) << 32),
+                    (ROW_ID, Some(RowIds::From(first))) => Column::RowIds(first.cast_signed()),
+                    _ => Column::Null(new_null_array(field.data_type(), 1)),
+                });
+                continue;
+            };
             // The error is `None` if there is no room to decode the column.
             let decode = async {
                 let (before, bytes) = (held.size(), input.column_bytes(field.data_type()));
@@ -160,20 +218,22 @@ impl Reader {
                 held.resize(before + column_bytes(&values));
                 Ok(values)
             };
-            columns.push(match column {
-                ROW_NUMBER => Column::RowNumbers(u64::from(input.number) << 32),
-                _ if column >= input.columns => Column::Null(new_null_array(field.data_type(), 1)),
-                _ => match budget.cache.column(input.file.id, column, decode).await {
-                    Ok(values) => Column::Stored(values),
-                    Err(Some(failure)) => return Err(failure),
-                    Err(None) => {
-                        streamed.push(column);
-                        Column::Streamed
-                    }
-                },
+            columns.push(match budget.cache.column(input.file.id, column, decode).await {
+                Ok(values) => Column::Stored(values),
+                Err(Some(failure)) => return Err(failure),
+                Err(None) => {
+                    streamed.push(column);
+                    Column::Streamed
+                }
             });
         }
-        let mut opened = Opened { rows: input.rows.clone(), columns, streamed: None, _held: held };
+        let mut opened = Opened {
+            rows: input.rows.clone(),
+            deleted: input.deleted.clone(),
+            columns,
+            streamed: None,
+            _held: held,
+        };
         if !streamed.is_empty() {
             opened._held.grow(input.file.bytes as usize);
             let row_bytes = input.plain_bytes / input.segment_rows;
@@ -188,7 +248,8 @@ impl Iterator for Opened {
     type Item = Result<Chunk>;
 
     fn next(&mut self) -> Option<Result<Chunk>> {
-        (!self.rows.is_empty()).then(|| self.next_chunk())
+        let chunks = std::iter::from_fn(|| (!self.rows.is_empty()).then(|| self.next_chunk()));
+        chunks.into_iter().find(|chunk| !chunk.as_ref().is_ok_and(|chunk| chunk.rows == 0))
     }
 }
 
@@ -208,8 +269,15 @@ impl Opened {
             Column::RowNumbers(first) => Ok(Vector::from(Arc::new(UInt64Array::from_iter_values(
                 (first + start as u64..).take(rows),
             )) as ArrayRef)),
+            Column::RowIds(first) => Ok(Vector::from(Arc::new(Int64Array::from_iter_values(
+                (first + start as i64..).take(rows),
+            )) as ArrayRef)),
         });
-        Ok(Chunk { columns: columns.collect::<Result<_>>()?, rows })
+        let chunk = Chunk { columns: columns.collect::<Result<_>>()?, rows };
+        Ok(match self.deleted.others(start, rows) {
+            Some(live) => chunk.filter(&live)?,
+            None => chunk,
+        })
     }
 }
 

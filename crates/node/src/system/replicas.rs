@@ -61,7 +61,7 @@ impl ReplicaLister {
                             table: table.name.clone(),
                             partition: table.layout.partitioner().display(key),
                             whole: held.len() == segments.len(),
-                            rows: held.iter().map(|segment| segment.rows).sum(),
+                            rows: held.iter().map(|segment| segment.live_rows()).sum(),
                             bytes: held.iter().map(|segment| segment.file.bytes).sum(),
                             cached_bytes: held.iter().map(|segment| budget.cache.bytes_of(segment)).sum(),
                         });

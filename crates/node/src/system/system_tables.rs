@@ -52,9 +52,9 @@ impl SystemTables {
             let mut rows = Vec::new();
             for sequence in *volume.log.kept().start()..=last {
                 match volume.log.record(sequence)? {
-                    Some(record) => {
-                        rows.extend(record.record().commits.iter().map(|commit| commit_row(&record, commit)))
-                    }
+                    Some(record) => rows.extend(
+                        record.record().commits.iter().flat_map(|commit| commit_rows(&record, commit)),
+                    ),
                     None if volume.log.kept().contains(&sequence) => {
                         return Err(StorageError::NoRecord(sequence));
                     }
@@ -113,6 +113,20 @@ fn batch(schema: SchemaRef, rows: &[Value]) -> Result<RecordBatch, ArrowError> {
         arrow::json::ReaderBuilder::new(schema.clone()).with_strict_mode(true).build_decoder()?;
     decoder.serialize(rows)?;
     Ok(decoder.flush()?.unwrap_or_else(|| RecordBatch::new_empty(schema)))
+}
+
+/// Jobs that shared a commit get a row each. The first has all the segments.
+fn commit_rows(record: &SealedRecord, commit: &Commit) -> Vec<Value> {
+    let whole = commit_row(record, commit);
+    let shares = commit.shared_by.iter().enumerate().map(|(at, (job, rows))| {
+        let mut row = whole.clone();
+        (row["job_id"], row["rows_added"]) = (json!(job), json!(rows));
+        for column in ["segments_added", "segments_removed", "bytes_added"].into_iter().filter(|_| at > 0) {
+            row[column] = json!(0);
+        }
+        row
+    });
+    if commit.shared_by.is_empty() { vec![whole] } else { shares.collect() }
 }
 
 fn commit_row(record: &SealedRecord, commit: &Commit) -> Value {

@@ -1,4 +1,4 @@
-//! Appends rows to the table that a stream or a mapReduce names as `into`.
+//! Appends rows to a table.
 
 use std::sync::Arc;
 
@@ -10,12 +10,39 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use dorsal_error::{FailureKind, Result};
 use dorsal_sql::Host;
 use dorsal_vector::type_name;
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 
 use super::state::Transaction;
+use crate::commit::Arrival;
+use crate::write::{TableWriter, count_rows};
 
 impl Transaction {
-    /// Gives the number of rows.
+    /// The rows have the table's columns. Gives their number. It must be polled on the job's threads.
+    pub(crate) async fn add_rows(
+        &self,
+        table: &str,
+        rows: impl Stream<Item = Result<RecordBatch>> + Unpin,
+    ) -> Result<u64> {
+        let mut write = self.write_to(table)?;
+        let mut writer = TableWriter::new(&self.writer, &write.table).push_all(rows).await?;
+        if let Some(count) = self.hold_if_few(&mut writer) {
+            return Ok(count);
+        }
+        let added = writer.finish().await?;
+        let count = count_rows(&added);
+        // Only now, so that a statement never reads its own output.
+        write.add(added, Arrival::Insert, &self.finder).await?;
+        self.keep(write);
+        Ok(count)
+    }
+
+    /// Takes the writer's rows for a shared commit, if the transaction may have one. Gives their number.
+    pub(crate) fn hold_if_few(&self, writer: &mut TableWriter<'_>) -> Option<u64> {
+        let small = self.only_appends.then(|| writer.take_small())??;
+        Some(self.state.lock().small.insert(small).rows.rows)
+    }
+
+    /// Appends to the table that a stream or a mapReduce names as `into`. Gives the number of rows.
     pub(crate) async fn append(&self, into: &str, rows: SendableRecordBatchStream) -> Result<u64> {
         let (sources, arranged) = self.arrange(into, &rows.schema())?;
         let schema = arranged.clone();

@@ -1,14 +1,13 @@
 //! One job's view of the tables: a snapshot, with the job's own writes on top.
 //!
-//! Nobody else sees those writes until [`Transaction::commit`], and then all at once. Transactions take no locks. The
-//! log refuses a commit that conflicts with a later write, and the job then runs again.
+//! Nobody else sees those writes until [`Transaction::commit`], and then all at once. Transactions take no locks. If a
+//! commit cannot be ordered among the others, it is refused, and the job runs again.
 
 mod append;
-mod compaction_pauses;
-mod delete_rows;
+mod corrections;
+mod finish;
 mod rewrite;
 mod scripts;
 mod state;
 
-pub(crate) use compaction_pauses::{CompactionPauses, IsCompactionPaused};
-pub(crate) use state::{Transaction, Transactions};
+pub(crate) use state::{Suspended, Transaction, Transactions};

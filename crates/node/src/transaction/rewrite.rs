@@ -2,43 +2,28 @@
 
 use std::sync::Arc;
 
-use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::{DataType, Field, Schema};
 use dorsal_error::Result;
-use dorsal_exec::{Source, paced};
-use dorsal_sql::Piece;
-use dorsal_storage::{Draft, Encoder, Room, Segment};
+use dorsal_storage::{Draft, Encoder, ROW_ID_COLUMN, Room, Segment};
 use dorsal_vector::ipc;
 use futures::{StreamExt, TryStreamExt};
 
 use super::state::Transaction;
-use crate::subtask::Input;
-use crate::tables::KnownTable;
+use crate::subtask::ROW_ID;
 
 impl Transaction {
-    /// `kept` chooses the rows, and must choose at least one. By default all are kept. The write may use the disks' reserve.
-    pub(crate) async fn rewrite(
-        &self,
-        table: &KnownTable,
-        old: &[Arc<Segment>],
-        kept: Option<&BooleanBuffer>,
-    ) -> Result<Arc<Segment>> {
-        let whole = |segment: &Arc<Segment>| Piece {
-            scan: 0,
-            segment: segment.clone(),
-            rows: 0..segment.rows as usize,
-            time_group: 0,
-        };
-        let (schema, inputs) =
-            (table.layout.schema(), old.iter().map(|segment| Input::of(&whole(segment), 0, true)).collect());
-        let columns = [(0..schema.fields().len()).collect()].into();
-        let rows = self.shared.segments.scan(self.job.threads.clone(), columns, inputs).read(0, schema, None);
-        let (kept, mut read) = (kept.cloned(), 0);
-        let mut rows = paced(rows).map(move |chunk| -> Result<_> {
-            let chunk = chunk?;
-            read += chunk.rows;
-            let mask = kept.as_ref().map(|kept| kept.slice(read - chunk.rows, chunk.rows));
-            Ok(mask.map_or(Ok(chunk.clone()), |mask| chunk.filter(&mask))?.to_batch(schema)?)
-        });
+    /// The segments must have a live row. The rows keep their ids. The write may use the disks' reserve.
+    pub(crate) async fn rewrite(&self, table: &str, old: &[Arc<Segment>]) -> Result<Arc<Segment>> {
+        let table = self.table(table)?;
+        let mut fields = table.layout.schema().fields().to_vec();
+        let mut columns = Vec::from_iter(0..fields.len());
+        if old.iter().all(|segment| segment.row_ids.is_some()) {
+            fields.push(Arc::new(Field::new(ROW_ID_COLUMN, DataType::Int64, false)));
+            columns.push(ROW_ID);
+        }
+        let schema = &Arc::new(Schema::new(fields));
+        let chunks = self.shared.segments.read(self.job.threads.clone(), old, columns, schema);
+        let mut rows = chunks.map(|chunk| -> Result<_> { Ok(chunk?.to_batch(schema)?) });
         let (memory, partition) = (self.job.threads.reserve("a rewritten segment"), old[0].partition.clone());
         let new = match old {
             // Its rows are in order already, so they need not be held.

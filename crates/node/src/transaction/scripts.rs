@@ -10,16 +10,17 @@ use datafusion::execution::SendableRecordBatchStream;
 use dorsal_error::{FailureKind, Result};
 use dorsal_exec::spill::Resources;
 use dorsal_protocol::Batches;
-use dorsal_sql::{Capacity, Host, MapSource, MayMatch, ROW_NUMBER, Schemas, Script, Stage, SystemTable};
-use dorsal_storage::{Layout, StoredTable, TableChange};
+use dorsal_sql::{Capacity, Host, MapSource, ROW_NUMBER, Schemas, Script, Stage, SystemTable, TableRead};
+use dorsal_storage::{Layout, RowSet, StoredTable};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
 use super::state::Transaction;
+use crate::commit::Arrival;
 use crate::python::Program;
 use crate::stage::StageOptions;
 use crate::tables::{named_table, table_columns};
-use crate::write::count_rows;
+use crate::write::{TableWriter, count_rows};
 
 impl Transaction {
     /// Runs the script, and gives the rows of its last statement. This call and those rows must be polled on the
@@ -28,7 +29,6 @@ impl Transaction {
         for name in script.tables() {
             named_table(&script, name, &self.tables)?.check_usable(&self.view())?;
         }
-        script.removes_from().iter().for_each(|name| self.pause_compaction(name));
         Ok(self.shared.engine.run_script(script, self.clone()).await?)
     }
 
@@ -119,29 +119,26 @@ impl Host for Transaction {
     }
 
     async fn insert(&self, table: &str, rows: SendableRecordBatchStream) -> SqlResult<u64> {
-        let table = self.table(table)?;
-        let added = self.writer.write(table, rows.err_into()).await?;
-        let count = count_rows(&added);
-        // Only now, so that a statement never reads its own output.
-        self.change(table, TableChange { added, ..TableChange::default() });
-        Ok(count)
+        Ok(self.add_rows(table, rows.err_into()).await?)
     }
 
     async fn overwrite(&self, table: &str, rows: SendableRecordBatchStream) -> SqlResult<u64> {
-        let table = self.table(table)?;
-        let added = self.writer.write(table, rows.err_into()).await?;
+        let mut write = self.write_to(table)?;
+        let added =
+            TableWriter::new(&self.writer, &write.table).push_all(rows.err_into()).await?.finish().await?;
         let count = count_rows(&added);
-        self.require_unchanged(&table.name, Arc::new(|_| true));
-        self.replace_all(table, added);
+        self.note_read(TableRead { table: table.into(), may_match: Arc::new(|_| true), is_target: true });
+        write.delete(RowSet::of_all(&self.segments(table)));
+        write.add(added, Arrival::Insert, &self.finder).await?;
+        self.keep(write);
         Ok(count)
     }
 
-    async fn delete(
-        &self,
-        table: &str,
-        rows: SendableRecordBatchStream,
-        may_match: MayMatch,
-    ) -> SqlResult<u64> {
-        Ok(self.delete_rows(table, rows, may_match).await?)
+    async fn correct(&self, table: &str, changes: SendableRecordBatchStream) -> SqlResult<u64> {
+        Ok(self.apply_changes(table, changes).await?)
+    }
+
+    fn note_read(&self, read: TableRead) {
+        self.state.lock().changes.reads.note(read, &self.snapshot.catalog);
     }
 }

@@ -1,84 +1,124 @@
-//! A transaction's snapshot and uncommitted changes, and its commit.
+//! A transaction's snapshot and uncommitted changes.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use dorsal_cluster::{Committer, Membership, Preconditions, ReadSet, Snapshot};
-use dorsal_error::{Failure, FailureKind, Result};
+use dorsal_cluster::{CommitLog, Committer, Membership, Snapshot, StagedFiles};
+use dorsal_error::{Failure, Result};
 use dorsal_model::{Wait, resource_name};
 use dorsal_runtime::MemoryLimits;
-use dorsal_sql::{Engine, MayMatch};
-use dorsal_storage::{Catalog, Commit, Outcome, Partitions, Segment, StoredTable, StreamChange, TableChange};
+use dorsal_sql::Engine;
+use dorsal_storage::{Catalog, Partitions, Segment, StoredTable, StreamChange, TableChange};
 use parking_lot::Mutex;
 
-use super::compaction_pauses::{CompactionPauses, Pause};
+use crate::commit::{Changes, GroupQueue, ReadLog, TableWrite, Throttle};
 use crate::registry::RunningJob;
+use crate::rows::RowFinder;
 use crate::stage::StageRunner;
 use crate::subtask::SegmentReader;
 use crate::system::SystemTables;
 use crate::tables::{KnownTable, TableRegistry, Tables};
-use crate::write::{SegmentWriter, SegmentWriters};
+use crate::write::{SegmentWriter, SegmentWriters, SmallWrite};
 
 /// Begins transactions. Only this module uses the fields, once `wiring` has filled them in.
 pub(crate) struct Transactions {
     pub engine: Arc<Engine>,
     pub tables: TableRegistry,
     pub membership: Arc<Membership>,
+    pub log: Arc<CommitLog>,
     pub committer: Arc<Committer>,
+    pub groups: GroupQueue,
+    pub throttle: Throttle,
     pub stages: StageRunner,
     pub segments: SegmentReader,
     pub writers: SegmentWriters,
     pub system: SystemTables,
-    pub pauses: Arc<CompactionPauses>,
     pub limits: MemoryLimits,
 }
 
 impl Transactions {
     pub fn begin(self: &Arc<Self>, job: Arc<RunningJob>, snapshot: Snapshot) -> Arc<Transaction> {
-        Transaction::new(self.clone(), self.tables.current(), job, Arc::new(snapshot))
+        Arc::new(Transaction::new(self.clone(), self.tables.current(), job, Arc::new(snapshot)))
+    }
+
+    /// Begins a transaction that only adds rows to one table, for a client. It reads nothing, so any snapshot will do,
+    /// and if its rows are few they share their commit with other jobs' rows.
+    pub fn begin_append(self: &Arc<Self>, job: Arc<RunningJob>) -> Arc<Transaction> {
+        let snapshot = Arc::new(self.log.local_snapshot());
+        Arc::new(Transaction {
+            only_appends: true,
+            ..Transaction::new(self.clone(), self.tables.current(), job, snapshot)
+        })
+    }
+
+    /// Lets another job go on with a transaction. `suspended` stays as it is, in case that job fails.
+    pub fn resume(self: &Arc<Self>, job: Arc<RunningJob>, suspended: &Suspended) -> Arc<Transaction> {
+        let Suspended { tables, snapshot, staged, view, changes } = suspended.clone();
+        let mut transaction = Transaction::new(self.clone(), tables, job, snapshot);
+        transaction.writer.staged = staged;
+        *transaction.state.get_mut() = State { view, changes, stream: None, small: None };
+        Arc::new(transaction)
     }
 }
 
 pub(crate) struct Transaction {
     pub job: Arc<RunningJob>,
     pub writer: SegmentWriter,
+    pub finder: RowFinder,
     pub(super) shared: Arc<Transactions>,
     pub(super) tables: Tables,
-    snapshot: Arc<Snapshot>,
-    state: Mutex<State>,
+    pub(super) snapshot: Arc<Snapshot>,
+    pub(super) only_appends: bool,
+    pub(super) state: Mutex<State>,
 }
 
-struct State {
+pub(super) struct State {
     /// The snapshot with `changes` applied.
     view: Catalog,
-    changes: BTreeMap<String, TableChange>,
-    read_sets: Vec<ReadSet>,
-    pauses: Vec<Pause>,
-    stream: Option<StreamChange>,
+    pub changes: Changes,
+    pub stream: Option<StreamChange>,
+    /// The rows of a transaction that only appends, if they are few. They are in neither `view` nor `changes`.
+    pub small: Option<SmallWrite>,
+}
+
+/// A transaction between two of a client's calls.
+#[derive(Clone)]
+pub(crate) struct Suspended {
+    tables: Tables,
+    snapshot: Arc<Snapshot>,
+    staged: Arc<StagedFiles>,
+    view: Catalog,
+    changes: Changes,
 }
 
 impl Transaction {
-    fn new(
-        shared: Arc<Transactions>,
-        tables: Tables,
-        job: Arc<RunningJob>,
-        snapshot: Arc<Snapshot>,
-    ) -> Arc<Self> {
-        let (changes, read_sets, pauses, stream) = Default::default();
-        let state = Mutex::new(State { view: snapshot.catalog.clone(), changes, read_sets, pauses, stream });
+    fn new(shared: Arc<Transactions>, tables: Tables, job: Arc<RunningJob>, snapshot: Arc<Snapshot>) -> Self {
+        let state =
+            State { view: snapshot.catalog.clone(), changes: Changes::default(), stream: None, small: None };
         let writer = shared.writers.open(job.threads.clone(), snapshot.catalog.head().sequence);
-        Arc::new(Self { job, writer, shared, snapshot, tables, state })
+        let finder = RowFinder { segments: shared.segments.clone(), threads: job.threads.clone() };
+        Self { job, writer, finder, shared, snapshot, tables, only_appends: false, state: Mutex::new(state) }
     }
 
     /// A new transaction of the same job, with no changes. It has the `newer` snapshot, or else the same one.
     pub fn again(&self, newer: Option<Snapshot>) -> Arc<Self> {
-        Self::new(
-            self.shared.clone(),
-            self.tables.clone(),
-            self.job.clone(),
-            newer.map_or_else(|| self.snapshot.clone(), Arc::new),
-        )
+        let snapshot = newer.map_or_else(|| self.snapshot.clone(), Arc::new);
+        Arc::new(Self::new(self.shared.clone(), self.tables.clone(), self.job.clone(), snapshot))
+    }
+
+    pub fn suspend(&self) -> Suspended {
+        let (state, staged) = (self.state.lock(), self.writer.staged.clone());
+        let (view, changes) = (state.view.clone(), state.changes.clone());
+        Suspended { tables: self.tables.clone(), snapshot: self.snapshot.clone(), staged, view, changes }
+    }
+
+    pub fn reads(&self) -> ReadLog {
+        self.state.lock().changes.reads.clone()
+    }
+
+    /// Makes the commit depend on what earlier jobs have read, too. Call it before the first read.
+    pub fn inherit(&self, reads: ReadLog) {
+        self.state.lock().changes.reads = reads;
     }
 
     /// The table, if it exists and fits its stored rows.
@@ -113,63 +153,36 @@ impl Transaction {
         self.stored_table(table).iter().flat_map(StoredTable::segments).cloned().collect()
     }
 
-    /// From here on, queries see only these of the table's segments. The table itself does not change.
-    pub fn narrow(&self, table: &str, partitions: Partitions) {
-        self.state.lock().view.narrow(table, partitions);
+    /// From here on, queries see only these segments in the table. The table itself does not change.
+    pub fn narrow(&self, table: &str, partitions: Partitions) -> Result<()> {
+        let definition = Some(self.table(table)?.layout.definition().clone());
+        let view = &mut self.state.lock().view;
+        view.change(table, &TableChange { definition, ..TableChange::default() });
+        view.narrow(table, partitions);
+        Ok(())
     }
 
     pub fn change_stream(&self, change: StreamChange) {
         self.state.lock().stream = Some(change);
     }
 
-    /// Keeps compaction off the table until the transaction ends.
-    pub fn pause_compaction(&self, table: &str) {
-        self.state.lock().pauses.push(self.shared.pauses.pause(table));
+    /// The table with the key that the transaction's writes must keep to.
+    pub fn target(&self, name: &str) -> Result<KnownTable> {
+        let table = self.table(name)?;
+        table.with_key(table.key_in(&self.snapshot.catalog))
     }
 
-    pub fn change(&self, table: &KnownTable, mut change: TableChange) {
-        change.definition = Some(table.layout.definition().clone());
-        let mut state = self.state.lock();
-        state.view.change(&table.name, &change);
-        state.changes.entry(table.name.clone()).or_default().then(change);
+    /// A copy of what the transaction does to the table so far. Changes to it count once it is passed to [`Self::keep`].
+    pub fn write_to(&self, name: &str) -> Result<TableWrite> {
+        let known = self.state.lock().changes.writes.get(name).cloned();
+        known.map_or_else(|| Ok(TableWrite::new(self.target(name)?, &self.snapshot.catalog)), Ok)
     }
 
-    /// Replaces all of the table's segments.
-    pub fn replace_all(&self, table: &KnownTable, added: Vec<Arc<Segment>>) {
-        let mut change = TableChange { added, ..TableChange::default() };
-        change.remove(&self.segments(&table.name));
-        self.change(table, change);
-    }
-
-    /// Makes the commit fail if another job has added or removed a segment that `may_match`.
-    pub fn require_unchanged(&self, table: &str, may_match: MayMatch) {
-        self.state.lock().read_sets.push(ReadSet::new(&self.snapshot.catalog, table, may_match));
-    }
-
-    /// For a Job, gives the outcome that the log holds, which may be another attempt's.
-    pub async fn commit(&self, outcome: Option<Outcome>) -> Result<Option<Arc<Outcome>>> {
-        let (tables, read_sets, stream) = {
-            let mut state = self.state.lock();
-            (std::mem::take(&mut state.changes), std::mem::take(&mut state.read_sets), state.stream.take())
-        };
-        let changed = || tables.keys().map(|name| &self.tables[name]);
-        let preconditions = Preconditions {
-            copies: changed().map(|table| table.replication_factor).max().unwrap_or_default(),
-            drop_ids: changed().map(|table| (table.name.clone(), table.drop_id.clone())).collect(),
-            read_sets,
-        };
-        let commit = Commit { stream, ..Commit::new(self.job.id().clone(), tables, outcome) };
-        self.shared.committer.commit(commit, preconditions, Some(self.writer.staged.take())).await
-    }
-
-    /// The commit goes on if the client leaves, so the job notes it first.
-    pub async fn commit_for_client(&self) -> Result<()> {
-        self.job.progress().may_have_committed = true;
-        let answer = self.commit(None).await;
-        if answer.as_ref().is_err_and(|failure| failure.kind != FailureKind::Unknown) {
-            self.job.progress().may_have_committed = false;
-        }
-        answer.map(drop)
+    pub fn keep(&self, write: TableWrite) {
+        let (name, State { view, changes, .. }) = (write.table.name.clone(), &mut *self.state.lock());
+        view.reset(&name, &self.snapshot.catalog);
+        view.change(&name, &write.change());
+        changes.writes.insert(name, write);
     }
 }
 

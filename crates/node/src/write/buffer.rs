@@ -65,6 +65,25 @@ impl WriteBuffer {
         Ok(())
     }
 
+    /// Adds all the rows of another buffer for the same table, or none. The table may have taken a key since.
+    pub fn absorb(&mut self, other: &Self) -> Result<()> {
+        if self.layout.key() != other.layout.key() {
+            let mut checked = Self::new(&self.table, self.layout.clone());
+            other.batches.iter().try_for_each(|batch| checked.push(batch))?;
+        }
+        for (key, positions) in &other.partitions {
+            let positions = positions.iter().map(|&(batch, row)| (self.batches.len() + batch, row));
+            self.partitions.entry(key.clone()).or_default().extend(positions);
+        }
+        self.batches.extend(other.batches.iter().cloned());
+        (self.bytes, self.rows) = (self.bytes + other.bytes, self.rows + other.rows);
+        Ok(())
+    }
+
+    pub fn partitions(&self) -> impl Iterator<Item = &PartitionKey> {
+        self.partitions.keys()
+    }
+
     /// Empties the buffer. The drafts of one partition are in their rows' order.
     pub fn drain(&mut self) -> Vec<Draft> {
         let batches: Arc<[RecordBatch]> = std::mem::take(&mut self.batches).into();

@@ -1,23 +1,23 @@
-//! Buffers rows, encodes them as segments, and uploads those.
+//! Encodes rows as segments, and uploads those.
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use bytes::Bytes;
 use dorsal_cluster::{Membership, ReplicaStore, StagedFiles, Upload};
 use dorsal_error::Result;
 use dorsal_exec::pace;
 use dorsal_model::PartitionKey;
-use dorsal_runtime::{JobThreads, MemoryLimits, Platform};
-use dorsal_storage::{BATCH_ROWS, Draft, Encoder, FileId, FileKind, Room, Segment, StoredFile};
-use dorsal_vector::{CHUNK_BYTES, ipc};
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use dorsal_runtime::{JobThreads, MemoryBudget, MemoryLimits, Platform};
+use dorsal_storage::{
+    BATCH_ROWS, Draft, Encoder, FileId, FileKind, Room, Segment, StoredFile, decode_column,
+};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::buffer::WriteBuffer;
 use crate::tables::KnownTable;
 
 /// A write that is short of memory makes smaller segments, down to this much for all of them.
-const LEAST_BUFFER_BYTES: usize = 4 << 20;
+pub(super) const LEAST_BUFFER_BYTES: usize = 4 << 20;
 /// For a write that is smaller still, a call to a peer costs more than the segment that it carries.
 const SMALL_SEGMENTS_PER_CALL: usize = 16;
 
@@ -27,23 +27,31 @@ pub(crate) struct SegmentWriters {
     pub membership: Arc<Membership>,
     pub platform: Arc<dyn Platform>,
     pub limits: MemoryLimits,
+    pub budget: Arc<MemoryBudget>,
 }
 
 impl SegmentWriters {
     /// `base` is the sequence number of the job's snapshot.
     pub fn open(&self, threads: Arc<JobThreads>, base: u64) -> SegmentWriter {
-        SegmentWriter { staged: StagedFiles::new(self.replicas.clone()), shared: self.clone(), threads, base }
+        SegmentWriter {
+            staged: Arc::new(StagedFiles::new(self.replicas.clone())),
+            shared: self.clone(),
+            threads,
+            base,
+        }
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct SegmentWriter {
     shared: SegmentWriters,
-    threads: Arc<JobThreads>,
+    pub threads: Arc<JobThreads>,
     /// The job's snapshot. While its coordinator holds that, the new files are not collected.
     pub base: u64,
-    pub staged: StagedFiles,
+    pub staged: Arc<StagedFiles>,
 }
 
+/// The rows that were written, including those that gave way to another with their key.
 pub(crate) fn count_rows(segments: &[Arc<Segment>]) -> u64 {
     segments.iter().map(|segment| segment.rows).sum()
 }
@@ -53,37 +61,12 @@ impl SegmentWriter {
         FileId { base: self.base, unique: self.shared.platform.unique(), kind }
     }
 
-    /// It must be polled on the job's threads.
-    pub async fn write(
-        &self,
-        table: &KnownTable,
-        mut rows: impl Stream<Item = Result<RecordBatch>> + Unpin,
-    ) -> Result<Vec<Arc<Segment>>> {
-        let (mut buffer, mut segments) = (WriteBuffer::new(&table.name, table.layout.clone()), Vec::new());
-        let memory = self.threads.resources.reserve_spillable("write buffer");
-        while let Some(batch) = rows.try_next().await? {
-            for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
-                for piece in
-                    ipc::cut(batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start)), CHUNK_BYTES)?
-                {
-                    buffer.push(&piece)?;
-                    // As much again is needed to sort and encode it.
-                    let is_short =
-                        memory.try_resize(buffer.bytes * 2).is_err() && buffer.bytes >= LEAST_BUFFER_BYTES;
-                    if is_short || buffer.bytes >= self.shared.limits.write_buffer_bytes() {
-                        memory.resize(buffer.bytes * 2);
-                        segments.extend(self.flush(table, &mut buffer).await?);
-                        memory.free();
-                    }
-                    pace::checkpoint().await;
-                }
-            }
-        }
-        segments.extend(self.flush(table, &mut buffer).await?);
-        Ok(segments)
+    pub(super) fn buffer_bytes(&self) -> usize {
+        self.shared.limits.write_buffer_bytes()
     }
 
-    async fn flush(&self, table: &KnownTable, buffer: &mut WriteBuffer) -> Result<Vec<Arc<Segment>>> {
+    /// Empties the buffer into segments.
+    pub async fn flush(&self, table: &KnownTable, buffer: &mut WriteBuffer) -> Result<Vec<Arc<Segment>>> {
         let together = if buffer.bytes < LEAST_BUFFER_BYTES { SMALL_SEGMENTS_PER_CALL } else { 1 };
         let drafts = buffer.drain();
         // Small segments only wait for the disks, which sync many files almost as quickly as one.
@@ -115,8 +98,9 @@ impl SegmentWriter {
     ) -> Result<Vec<Arc<Segment>>> {
         let named: Vec<_> =
             drafts.into_iter().map(|draft| (draft, self.new_file(FileKind::Segment))).collect();
-        let encode = stream::iter(named).then(|(draft, id)| draft.encode(id, pace::checkpoint));
-        self.upload(table, self.threads.run(encode.err_into().try_collect()).await?, room).await
+        let budget = self.shared.budget.clone();
+        let encode = stream::iter(named).then(move |(draft, id)| encode(draft, id, budget.clone()));
+        self.upload(table, self.threads.run(encode.try_collect()).await?, room).await
     }
 
     pub async fn store_encoded(
@@ -145,4 +129,16 @@ impl SegmentWriter {
         self.staged.upload(&mut uploads.collect::<Vec<_>>(), table.replication_factor, room).await?;
         Ok(encoded.into_iter().map(|(segment, _)| Arc::new(segment)).collect())
     }
+}
+
+/// The next writes are likely to look up the keys of a small segment, so those go into the cache at once.
+async fn encode(draft: Draft, id: FileId, budget: Arc<MemoryBudget>) -> Result<(Segment, Bytes)> {
+    let layout = draft.layout.clone();
+    let (segment, content) = draft.encode(id, pace::checkpoint).await?;
+    if segment.plain_bytes < LEAST_BUFFER_BYTES as u64 {
+        for &column in layout.key_columns() {
+            budget.cache.column(id, column, decode_column(content.clone(), column, pace::checkpoint)).await?;
+        }
+    }
+    Ok((segment, content))
 }

@@ -1,11 +1,11 @@
-//! Compaction changes no answer, keeps the order among ties, and gives way to users.
+//! Compaction changes no answer, and keeps the order among ties.
 
 use std::time::Duration;
 
 use dorsal_model::Table;
 use serde_json::json;
 
-use crate::support::{ENDLESS, Pool, eventually, table};
+use crate::support::{Pool, eventually, table};
 
 const COMPACTIONS: &str =
     "SELECT count(*) FROM system.jobs WHERE kind = 'Compaction' AND state = 'Succeeded'";
@@ -43,21 +43,16 @@ async fn ties_keep_their_order_through_deletes_new_columns_and_merges() {
 async fn a_merge_that_a_delete_overtakes_brings_no_row_back() {
     let pool = pool().await;
     let mut client = pool.client(1).await;
-    let blocker = pool.job(1, "blocker", &format!("DELETE FROM t WHERE n < 0; {ENDLESS}"));
-    let fill = async {
-        eventually(async || blocker.writes()).await;
-        client.rows("INSERT INTO t VALUES (0, 1), (0, 2); INSERT INTO t VALUES (0, 3)").await;
-        // Many times as long as the merge would have waited.
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        assert_eq!(client.rows(COMPACTIONS).await, ["0"]);
-        pool.head.hold_next_swap()
-    };
-    let held = tokio::select! { held = fill => held, ended = blocker.run() => panic!("{ended:?}") };
+    client.rows("INSERT INTO t VALUES (0, 0); INSERT INTO t VALUES (0, 1), (0, 2)").await;
+    until_one_segment(&pool).await;
+    client.until(COMPACTIONS, &["1"]).await;
+    let (insert, held) = (pool.head.hold_next_swap(), pool.head.hold_next_swap());
+    drop(insert);
+    client.rows("INSERT INTO t VALUES (0, 3)").await;
     pool.head.until_faults_are_used().await;
     assert_eq!(client.rows("DELETE FROM t WHERE n = 2").await, ["1"]);
     drop(held);
 
-    client.until(COMPACTIONS, &["1"]).await;
     until_one_segment(&pool).await;
-    assert_eq!(client.rows("SELECT n FROM t").await, ["1", "3"]);
+    assert_eq!(client.rows("SELECT n FROM t").await, ["0", "1", "3"]);
 }

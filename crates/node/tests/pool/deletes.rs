@@ -99,24 +99,17 @@ async fn a_script_deletes_its_own_rows_and_whole_partitions_go_without_a_rewrite
 }
 
 #[tokio::test]
-async fn it_runs_again_for_a_later_write_that_may_match_and_not_for_another() {
-    for (condition, deleted) in [("id >= 2000", "1100"), ("id BETWEEN 2000 AND 2999", "1000")] {
-        let pool = Pool::with_trades().await;
-        let release = pool.head.hold_next_swap();
-        let job = pool.job(0, "delete", &format!("DELETE FROM trades WHERE {condition}"));
-        let overtake = async {
-            pool.head.until_faults_are_used().await;
-            pool.client(1).await.rows(&insert_trades(3000, 3100)).await;
-            drop(release);
-        };
-        let outcome = tokio::join!(job.run(), overtake).0.unwrap();
-        let Ending::Succeeded { subtasks, .. } = &outcome.ending else { panic!("{outcome:?}") };
-        assert_eq!(subtasks.total, 18);
-        assert_eq!(
-            pool.client(2).await.get(dorsal_protocol::flight::result("delete")).await.unwrap(),
-            [deleted]
-        );
-    }
+async fn rows_that_are_appended_meanwhile_survive_it() {
+    let pool = Pool::with_trades().await;
+    let (release, mut client) = (pool.head.hold_next_swap(), pool.client(0).await);
+    let overtake = async {
+        pool.head.until_faults_are_used().await;
+        pool.client(1).await.rows(&insert_trades(3000, 3100)).await;
+        drop(release);
+    };
+    assert_eq!(tokio::join!(client.rows("DELETE FROM trades WHERE id >= 2000"), overtake).0, ["1000"]);
+    assert_eq!(pool.metric(0, r#"dorsal_commit_conflicts_total{cause="Rows"}"#).await, 0.0);
+    assert_eq!(client.rows("SELECT count(*), min(id) FROM trades WHERE id >= 2000").await, ["100|3000"]);
 }
 
 #[tokio::test]

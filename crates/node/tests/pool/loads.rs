@@ -121,7 +121,7 @@ async fn a_replace_swaps_exactly_the_matches_and_refuses_other_rows() {
 }
 
 #[tokio::test]
-async fn a_replace_and_an_overwrite_take_out_a_row_that_was_committed_just_before_them() {
+async fn a_replace_and_an_overwrite_count_as_earlier_than_an_append_that_overtakes_them() {
     let pool = Pool::start(2, vec![numbers()]).await;
     let (mut slow, mut quick) = (pool.client(0).await, pool.client(1).await);
     let mut overtake = async |held, expected: &[&str]| {
@@ -133,14 +133,14 @@ async fn a_replace_and_an_overwrite_take_out_a_row_that_was_committed_just_befor
     let held = pool.head.hold_next_swap();
     let (said, ()) =
         tokio::join!(correct(&mut slow, None, Some("n >= 10"), &[Some(12)]), overtake(held, &["1", "10"]));
-    assert_eq!((&*said, slow.rows(ALL).await.join(" ")), ("loaded 1 row in place of 1", "1 12".into()));
+    assert_eq!((&*said, slow.rows(ALL).await.join(" ")), ("loaded 1 row", "1 10 12".into()));
 
     let held = pool.head.hold_next_swap();
     let (count, ()) = tokio::join!(
         slow.rows("INSERT OVERWRITE t SELECT sum(n) FROM t"),
-        overtake(held, &["1", "1", "10", "12"])
+        overtake(held, &["1", "1", "10", "10", "12"])
     );
-    assert_eq!([count, slow.rows(ALL).await], [["1"], ["24"]]);
+    assert_eq!((count.concat(), slow.rows(ALL).await.join(" ")), ("1".into(), "1 10 23".into()));
 }
 
 #[tokio::test]

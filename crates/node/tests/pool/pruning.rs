@@ -1,6 +1,5 @@
 //! Filters skip the partitions and segments that they rule out, and never a row that matches.
 
-use dorsal_storage::Ending;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -86,27 +85,6 @@ async fn an_expression_that_keeps_a_columns_order_reads_only_its_days() {
     let list: Vec<_> = (0..100).map(|at| format!("DATE '2024-03-02' - {at}")).collect();
     let long = format!("SELECT * FROM t WHERE CAST(ts AS DATE) IN ({})", list.join(", "));
     assert_eq!(partitions_read(&mut client, &long).await, 2);
-}
-
-#[tokio::test]
-async fn a_delete_of_old_rows_does_not_run_again_for_new_ones() {
-    for (condition, tries) in [("ts < now() - INTERVAL '1 day'", 1), ("CAST(ts AS DATE) <= current_date", 2)]
-    {
-        let pool = Pool::start(2, vec![table("t", COLUMNS, json!([]), &[])]).await;
-        let mut client = pool.client(1).await;
-        client.rows(&insert("t", TEN_DAYS)).await;
-        let release = pool.head.hold_next_swap();
-        let job = pool.job(0, "delete", &format!("DELETE FROM t WHERE {condition}"));
-        let overtake = async {
-            pool.head.until_faults_are_used().await;
-            client.rows(&insert("t", "SELECT 99 AS id, now() - INTERVAL '1 hour' AS ts")).await;
-            drop(release);
-        };
-        let outcome = tokio::join!(job.run(), overtake).0.unwrap();
-        assert!(matches!(outcome.ending, Ending::Succeeded { .. }), "{outcome:?}");
-        let conflicts = pool.metric(0, r#"dorsal_commit_conflicts_total{cause="Rows"}"#).await;
-        assert_eq!(conflicts, f64::from(tries - 1), "{condition}");
-    }
 }
 
 #[tokio::test]

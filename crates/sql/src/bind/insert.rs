@@ -99,16 +99,23 @@ fn rows(provider: &Provider, source: Query, columns: &[FieldRef]) -> Result<Logi
     let start = source.span().start;
     let source = planner.sql_statement_to_plan(ast::Statement::Query(source.into()))?;
     check_width(start, source.schema().fields().len(), columns)?;
-    let fit = |at: usize| match &source {
-        LogicalPlan::Projection(projection) => fit_of(&projection.expr[at]),
-        _ => Fit::Rounded,
-    };
-    let values = source.schema().columns().into_iter().zip(columns).enumerate();
-    let values = values.map(|(at, (value, column))| {
-        assign(value.into(), column, fit(at)).map(|value| value.alias(column.name()))
-    });
+    let values = columns.iter().enumerate();
+    let values = values
+        .map(|(at, column)| assigned(&source, at, column, false).map(|value| value.alias(column.name())));
     let values: Vec<_> = values.try_collect()?;
     LogicalPlanBuilder::from(source).project(values)?.build()
+}
+
+/// The output `at` of `source`, converted for `column`. If it `is_guarded`, the user's value is the result of a `CASE`.
+pub(crate) fn assigned(source: &LogicalPlan, at: usize, column: &Field, is_guarded: bool) -> Result<Expr> {
+    let fit = match source {
+        LogicalPlan::Projection(projection) => match projection.expr[at].clone().unalias() {
+            Expr::Case(guard) if is_guarded => fit_of(&guard.when_then_expr[0].1),
+            value => fit_of(&value),
+        },
+        _ => Fit::Rounded,
+    };
+    assign(source.schema().qualified_field(at).into(), column, fit)
 }
 
 fn check_width(start: Location, given: usize, columns: &[FieldRef]) -> Result<()> {

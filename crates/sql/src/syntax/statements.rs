@@ -26,7 +26,7 @@ pub(super) fn check(sql: &Statement) -> Checked {
             (*purge, "PURGE"),
             (table.is_some(), "DROP … ON"),
         ]),
-        // A script admits no other statement that has options, except DELETE, which `delete::as_query` checks.
+        // A script admits no other statement that has options, except those that `corrections` checks.
         _ => Ok(()),
     }
 }
@@ -61,7 +61,7 @@ fn insert(insert: &Insert) -> Checked {
         multi_table_else_clause,
     } = insert;
     if *replace_into || *ignore || or.is_some() || on.is_some() {
-        return Err("a table has no key by which to replace rows; use INSERT INTO or INSERT OVERWRITE".into());
+        return Err("an INSERT has no clause for conflicts; a plain INSERT INTO follows the table's key, and MERGE does the rest".into());
     }
     if partitioned.is_some() || !after_columns.is_empty() {
         return Err(

@@ -87,7 +87,7 @@ pub(crate) fn select_all(from: TableWithJoins) -> Query {
 }
 
 /// Parses a `SELECT` that Dorsal itself wrote, and that must be valid.
-pub(super) fn template(sql: &str) -> Select {
+pub(crate) fn template(sql: &str) -> Select {
     Parser::new(&Dorsal).try_with_sql(sql).and_then(|mut parser| parser.parse_select()).expect("it is SQL")
 }
 

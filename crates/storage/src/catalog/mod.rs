@@ -1,20 +1,23 @@
 //! The state that results from replaying the commit log up to one head. A clone is cheap, and serves as a snapshot.
 
+mod footprints;
 mod jobs;
 mod streams;
+mod tables;
 
 use std::collections::BTreeMap;
+use std::num::NonZero;
 use std::sync::Arc;
 
-use dorsal_model::{Checksum, Head, JobId, TableDefinition};
+use dorsal_model::{Checksum, Head, JobId};
 use jiff::Timestamp;
 use rpds::{RedBlackTreeMapSync as Map, RedBlackTreeSetSync};
 use serde::{Deserialize, Serialize};
 
+pub use self::footprints::{Dependencies, Footprints, Reads, SerialOrder, TableNames};
 pub use self::jobs::Ended;
-use crate::{
-    Commit, FileId, LoadTrace, Partitions, Result, SealedRecord, Segment, StoredStream, TableChange, sealed,
-};
+pub use self::tables::StoredTable;
+use crate::{Commit, FileId, Result, SealedRecord, StoredStream, TableChange, sealed};
 
 /// Expiring old Job deletions scans all Jobs, so it runs only once in this many records.
 const FORGET_INTERVAL: u64 = 256;
@@ -28,6 +31,8 @@ pub struct Catalog {
     origin: Option<Checksum>,
     horizon: u64,
     tables: Map<String, StoredTable>,
+    next_row_id: u64,
+    footprints: Footprints,
     ended: Map<JobId, Ended>,
     /// The names and ids of those ended Jobs whose writes, if any, are in the tables.
     in_effect: RedBlackTreeSetSync<(String, JobId)>,
@@ -35,28 +40,6 @@ pub struct Catalog {
     streams: Map<String, StoredStream>,
     /// Files that only older snapshots refer to, keyed by the sequence number of the record that removed them.
     retired: Map<u64, Arc<[FileId]>>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct StoredTable {
-    pub definition: Arc<TableDefinition>,
-    pub partitions: Partitions,
-    /// Every committed load that had an id. Loads written in format 1 have no trace.
-    pub loads: Map<String, Option<Arc<LoadTrace>>>,
-}
-
-impl StoredTable {
-    pub fn segments(&self) -> impl Iterator<Item = &Arc<Segment>> {
-        self.partitions.segments()
-    }
-
-    /// Whether this load was committed to the table, and all its rows are known to have been deleted since.
-    pub fn has_lost(&self, load: &str) -> bool {
-        self.loads.get(load).is_some_and(|trace| match trace {
-            Some(trace) => trace.is_gone_from(self.segments()),
-            None => self.segments().next().is_none(),
-        })
-    }
 }
 
 impl Catalog {
@@ -72,6 +55,15 @@ impl Catalog {
     /// See [`Record::horizon`](crate::Record::horizon).
     pub fn horizon(&self) -> u64 {
         self.horizon
+    }
+
+    /// Every row that is added after this catalog gets this id or a higher one.
+    pub fn next_row_id(&self) -> u64 {
+        self.next_row_id
+    }
+
+    pub fn footprints(&self) -> &Footprints {
+        &self.footprints
     }
 
     /// Each removed file that a snapshot may still read, with the horizon at which the file can be deleted.
@@ -117,7 +109,7 @@ impl Catalog {
         self.format = self.format.max(next.format());
         self.origin.get_or_insert(self.head.checksum);
         let retired: Vec<_> =
-            record.commits.iter().flat_map(|commit| self.apply(commit, record.time)).collect();
+            record.commits.iter().flat_map(|commit| self.apply(commit, sequence, record.time)).collect();
         if !retired.is_empty() {
             self.retired.insert_mut(sequence, retired.into());
         }
@@ -129,10 +121,13 @@ impl Catalog {
         }
     }
 
-    /// Applies one commit without advancing the head. Returns the files that the commit releases. A table or a stream
+    /// Applies one commit of the record `sequence`, without advancing the head. Returns the files that the commit releases. A table or a stream
     /// may still refer to some of these files.
-    pub fn apply(&mut self, commit: &Commit, time: Timestamp) -> Vec<FileId> {
+    pub fn apply(&mut self, commit: &Commit, sequence: u64, time: Timestamp) -> Vec<FileId> {
         let mut freed = Vec::new();
+        if let Some(reads) = &commit.reads {
+            self.footprints.add(reads, commit.tables.keys().cloned().collect(), sequence, self.horizon);
+        }
         for (name, change) in &commit.tables {
             let dropped =
                 self.table(name).filter(|_| change.dropped).into_iter().flat_map(StoredTable::segments);
@@ -148,33 +143,6 @@ impl Catalog {
         }
         freed
     }
-
-    /// Changes a table without advancing the head, which is how a job sees its own writes. The first change to a table
-    /// carries its definition.
-    pub fn change(&mut self, name: &str, change: &TableChange) {
-        if change.dropped {
-            self.tables.remove_mut(name);
-            return;
-        }
-        if let Some(definition) = &change.definition {
-            let (partitions, loads) = self
-                .table(name)
-                .map(|table| (table.partitions.clone(), table.loads.clone()))
-                .unwrap_or_default();
-            let definition = Arc::new(definition.clone());
-            self.tables.insert_mut(name.into(), StoredTable { definition, partitions, loads });
-        }
-        let table = self.tables.get_mut(name).expect("a table is defined before it has segments");
-        change.loads.iter().for_each(|id| table.loads.insert_mut(id.clone(), change.traces.get(id).cloned()));
-        table.partitions.change(change);
-    }
-
-    /// Makes the table seem to have only these segments, which is how a job sees a part of it.
-    pub fn narrow(&mut self, name: &str, partitions: Partitions) {
-        if let Some(table) = self.tables.get_mut(name) {
-            table.partitions = partitions;
-        }
-    }
 }
 
 /// The stored form of a catalog. Each table is stored as a single change that creates the whole table.
@@ -189,23 +157,22 @@ struct Checkpoint {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     streams: BTreeMap<String, StoredStream>,
     retired: BTreeMap<u64, Arc<[FileId]>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    next_row_id: Option<NonZero<u64>>,
+    #[serde(default, skip_serializing_if = "Footprints::is_empty")]
+    footprints: Footprints,
 }
 
 impl From<Catalog> for Checkpoint {
     fn from(catalog: Catalog) -> Self {
-        let whole = |table: &StoredTable| TableChange {
-            definition: Some(TableDefinition::clone(&table.definition)),
-            added: table.segments().cloned().collect(),
-            loads: table.loads.keys().cloned().collect(),
-            traces: table.loads.iter().filter_map(|(id, trace)| Some((id.clone(), trace.clone()?))).collect(),
-            ..TableChange::default()
-        };
         Self {
             head: catalog.head,
             origin: catalog.origin,
             horizon: catalog.horizon,
+            next_row_id: NonZero::new(catalog.next_row_id),
+            footprints: catalog.footprints.clone(),
             retired: catalog.retired.iter().map(|(sequence, files)| (*sequence, files.clone())).collect(),
-            tables: catalog.tables().map(|(name, table)| (name.clone(), whole(table))).collect(),
+            tables: catalog.tables().map(|(name, table)| (name.clone(), table.as_change())).collect(),
             ended: catalog.ended().map(|(job, ended)| (job.clone(), ended.clone())).collect(),
             streams: catalog.streams().map(|(name, stream)| (name.clone(), stream.clone())).collect(),
         }
@@ -213,9 +180,13 @@ impl From<Catalog> for Checkpoint {
 }
 
 impl From<Checkpoint> for Catalog {
-    fn from(Checkpoint { head, origin, horizon, tables, ended, streams, retired }: Checkpoint) -> Self {
+    fn from(stored: Checkpoint) -> Self {
+        let Checkpoint { head, origin, horizon, tables, ended, streams, retired, next_row_id, footprints } =
+            stored;
+        let next_row_id = next_row_id.map_or(0, NonZero::get);
         let (streams, retired) = (streams.into_iter().collect(), retired.into_iter().collect());
-        let mut catalog = Self { head, origin, horizon, streams, retired, ..Self::default() };
+        let mut catalog =
+            Self { head, origin, horizon, streams, retired, next_row_id, footprints, ..Self::default() };
         ended.into_iter().for_each(|(job, ended)| catalog.note_end(job, ended));
         for (name, change) in &tables {
             catalog.change(name, change);

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use datafusion::sql::sqlparser::ast::Ident;
 use dorsal_error::{FailureKind, Result};
+use dorsal_model::Scalar;
 use dorsal_sql::{Parameters, Script, Windowed};
 use dorsal_storage::{
     MergePolicy, Partitions, Segment, SegmentSize, StoredStream, StreamBatch, StreamDefinition, TableChange,
+    scalar_at,
 };
 use jiff::Timestamp;
 
@@ -27,7 +29,7 @@ pub(crate) struct StreamQuery {
 impl StreamQuery {
     /// Finds what is wrong with the query, or with its columns for `into`, before any row is read.
     pub async fn check(&self, transaction: &Arc<Transaction>) -> Result<()> {
-        transaction.narrow(&self.definition.table, Partitions::default());
+        transaction.narrow(&self.definition.table, Partitions::default())?;
         let rows = transaction.execute(self.query(i64::MIN..i64::MAX)).await?;
         transaction.arrange(&self.definition.into, &rows.schema()).map(drop)
     }
@@ -55,9 +57,16 @@ impl StreamQuery {
             FailureKind::Invalid
                 .because(format!("table {} no longer has the column {}", table.name, windows.column))
         })?;
-        let (span, from) = (|segment: &Segment| Span::of(segment, column), stored.clock.closed_until);
-        let mut open = stored.open;
+        let (mut open, from) = (stored.open, stored.clock.closed_until);
         open.extend(&new);
+        let latest = self.latest_beside_deleted(transaction, windows, &open).await?;
+        let span = |segment: &Segment| {
+            Span::of(segment, column).at_most(if segment.deleted.is_empty() {
+                Some(i64::MAX)
+            } else {
+                latest
+            })
+        };
         let spans: Vec<_> = open.segments().map(|segment| span(segment)).collect();
         (batch.clock, batch.is_partial) = windows.close(stored.clock, &spans, most_rows);
         let until = batch.clock.closed_until;
@@ -97,8 +106,31 @@ impl StreamQuery {
         if input.is_empty() {
             return Ok(0);
         }
-        transaction.narrow(&self.definition.table, input.into());
+        transaction.narrow(&self.definition.table, input.into())?;
         transaction.append(&self.definition.into, transaction.execute(self.query(times)).await?).await
+    }
+
+    /// The latest time in the segments that have deleted rows. Their statistics may show a later one, which would close
+    /// windows too early.
+    async fn latest_beside_deleted(
+        &self,
+        transaction: &Arc<Transaction>,
+        windows: &Windows,
+        open: &Partitions,
+    ) -> Result<Option<i64>> {
+        let segments: Vec<_> =
+            open.segments().filter(|segment| !segment.deleted.is_empty()).cloned().collect();
+        if segments.is_empty() {
+            return Ok(None);
+        }
+        transaction.narrow(&self.definition.table, segments.into())?;
+        let [table, time] =
+            [&self.definition.table, &windows.column].map(|name| Ident::with_quote('"', name));
+        let latest = Script::parse(&format!("SELECT max({time}) FROM {table}"), &Parameters::new())?;
+        Ok(match transaction.first_rows(latest).await?.as_ref().and_then(|row| scalar_at(row.column(0), 0)) {
+            Some(Scalar::Int(nanos)) => Some(nanos as i64),
+            _ => None,
+        })
     }
 
     async fn count_late(
@@ -111,7 +143,7 @@ impl StreamQuery {
         if suspects.is_empty() {
             return Ok(0);
         }
-        transaction.narrow(&self.definition.table, suspects.into());
+        transaction.narrow(&self.definition.table, suspects.into())?;
         let [table, time] =
             [&self.definition.table, &windows.column].map(|name| Ident::with_quote('"', name));
         let closed = closed_until.and_then(|nanos| Timestamp::from_nanosecond(nanos.into()).ok());
@@ -127,13 +159,12 @@ impl StreamQuery {
         open: &Partitions,
         change: &mut TableChange,
     ) -> Result<()> {
-        let table = transaction.table(&self.definition.table)?;
         for segments in open.values() {
             let segments: Vec<_> = segments.iter().cloned().collect();
             let sizes: Vec<_> = segments.iter().map(|segment| SegmentSize::of(segment)).collect();
             for merge in self.merge_policy.due(&sizes, Duration::ZERO) {
                 let old = &segments[merge];
-                change.replace(&old[0], transaction.rewrite(table, old, None).await?);
+                change.replace(&old[0], transaction.rewrite(&self.definition.table, old).await?);
                 change.remove(old);
             }
         }

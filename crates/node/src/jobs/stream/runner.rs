@@ -121,7 +121,9 @@ impl StreamRunner {
             let step = match stored {
                 Some(stored) => {
                     job.progress().has_seen_rows = true;
-                    StreamStep::Batch(job.run(async move { shared.run(&working, stored).await }).await?)
+                    StreamStep::Batch(
+                        job.run(async move { shared.run(&working, stored).await }).await?.into(),
+                    )
                 }
                 None => {
                     job.run(async move { shared.check(&working).await }).await?;

@@ -29,10 +29,16 @@ impl Span {
             _ => None,
         };
         Self {
-            rows: segment.rows,
+            rows: segment.live_rows(),
             times,
             has_nulls: statistics.is_none_or(|statistics| statistics.nulls > 0),
         }
+    }
+
+    /// The span, given that it has no time after `latest`, or none at all.
+    pub fn at_most(self, latest: Option<i64>) -> Self {
+        let times = self.times.zip(latest).map(|((least, greatest), latest)| (least, greatest.min(latest)));
+        Self { times, ..self }
     }
 
     pub fn has_rows_before(self, time: Option<i64>) -> bool {

@@ -6,8 +6,12 @@ use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow_flight::decode::FlightRecordBatchStream;
 use arrow_flight::error::FlightError;
-use arrow_flight::sql::{CommandStatementQuery, ProstMessageExt};
-use arrow_flight::{FlightClient, FlightDescriptor, Ticket};
+use arrow_flight::sql::{
+    ActionBeginTransactionRequest, ActionBeginTransactionResult, ActionEndTransactionRequest, Any,
+    CommandStatementQuery, EndTransaction, ProstMessageExt,
+};
+use arrow_flight::{Action, FlightClient, FlightDescriptor, Ticket};
+use bytes::Bytes;
 use dorsal_tls::Tls;
 use futures::TryStreamExt;
 use prost::Message;
@@ -16,19 +20,40 @@ use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 
 use super::{SERVER_NAME, eventually};
 
-pub struct Client(pub FlightClient);
+/// With the id of its open transaction.
+pub struct Client(pub FlightClient, pub Option<Bytes>);
 
 impl Client {
     pub async fn connect(address: SocketAddr, tls: &Tls) -> Self {
         let tls =
             ClientTlsConfig::new().ca_certificate(Certificate::from_pem(&tls.ca)).domain_name(SERVER_NAME);
         let endpoint = Endpoint::from_shared(format!("https://{address}")).unwrap().tls_config(tls).unwrap();
-        Self(FlightClient::new(endpoint.connect().await.unwrap())).with("authorization", "Bearer owner")
+        Self(FlightClient::new(endpoint.connect().await.unwrap()), None).with("authorization", "Bearer owner")
     }
 
     pub fn with(mut self, header: &str, value: &str) -> Self {
         self.0.add_header(header, value).unwrap();
         self
+    }
+
+    pub async fn begin(mut self) -> Self {
+        let request =
+            Action::new("BeginTransaction", ActionBeginTransactionRequest {}.as_any().encode_to_vec());
+        let reply = self.0.do_action(request).await.unwrap().try_next().await.unwrap().unwrap();
+        let begun: ActionBeginTransactionResult = Any::decode(reply).unwrap().unpack().unwrap().unwrap();
+        Self(self.0, Some(begun.transaction_id))
+    }
+
+    pub async fn commit(&mut self) -> Result<(), Status> {
+        self.end(EndTransaction::Commit).await
+    }
+
+    pub async fn end(&mut self, how: EndTransaction) -> Result<(), Status> {
+        let request =
+            ActionEndTransactionRequest { transaction_id: self.1.clone().unwrap(), action: how.into() };
+        self.0.do_action(Action::new("EndTransaction", request.as_any().encode_to_vec())).await.map(drop)?;
+        self.1 = None;
+        Ok(())
     }
 
     pub async fn try_rows(&mut self, sql: &str) -> Result<Vec<String>, Status> {
@@ -47,7 +72,7 @@ impl Client {
     }
 
     async fn ticket(&mut self, sql: &str) -> Result<Ticket, Status> {
-        let command = CommandStatementQuery { query: sql.into(), transaction_id: None };
+        let command = CommandStatementQuery { query: sql.into(), transaction_id: self.1.clone() };
         let info =
             self.0.get_flight_info(FlightDescriptor::new_cmd(command.as_any().encode_to_vec())).await?;
         Ok(info.endpoint[0].ticket.clone().unwrap())

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use dorsal_cluster::{HeadStore, HeadVersion};
@@ -28,6 +29,7 @@ pub struct SharedHead(pub Arc<Mutex<State>>);
 pub struct State {
     pub head: Head,
     pub down: bool,
+    pub least_interval: Duration,
     pub reads: usize,
     pub swaps: usize,
     /// For the next swaps, one each.
@@ -70,6 +72,10 @@ fn no_answer() -> Failure {
 
 #[async_trait]
 impl HeadStore for SharedHead {
+    fn least_interval(&self) -> Duration {
+        self.0.lock().least_interval
+    }
+
     async fn read(&self) -> Result<(Head, HeadVersion), Failure> {
         let mut state = self.0.lock();
         state.reads += 1;

@@ -12,7 +12,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use dorsal_error::{Failure, FailureKind};
 use dorsal_frontend::Directory;
-use dorsal_model::{JobId, Member, Placement, Share, Table, UserLimits, Work};
+use dorsal_model::{JobId, Keep, Key, Member, Placement, Share, Table, UserLimits, Work};
 use dorsal_node::{Config, JobAttempt, JobOrder, Node};
 use dorsal_protocol::{Caller, Right};
 use dorsal_storage::Volume;
@@ -179,6 +179,12 @@ impl Pool {
         series.iter().map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap()).sum()
     }
 
+    /// Waits until compaction has left the table one segment for each of this many partitions.
+    pub async fn until_merged(&self, partitions: usize) {
+        let count = "SELECT sum(segments_added - segments_removed) FROM system.commits";
+        self.client(0).await.until(count, &[&partitions.to_string()]).await;
+    }
+
     pub fn sql_address(&self, at: usize) -> SocketAddr {
         self.workers[at].process.as_ref().unwrap().sql
     }
@@ -230,6 +236,22 @@ pub fn table(name: &str, columns: &str, partition_by: Value, sort_by: &[&str]) -
     let definition = serde_json::from_value(definition).unwrap();
     Table::new(name.into(), definition, 2)
 }
+
+/// `prices`, with the key (day, id) if there is a rule for it. It is sorted by a column outside the key.
+pub fn prices(keep: Option<Keep>) -> Table {
+    let key = keep.map(|keep| Key { columns: vec!["day".into(), "id".into()], keep });
+    Table {
+        key,
+        ..table(
+            "prices",
+            "day BIGINT, id BIGINT, price BIGINT",
+            json!([{"column": "day", "type": "Value"}]),
+            &["price"],
+        )
+    }
+}
+
+pub const PRICES: &str = "SELECT * FROM prices ORDER BY day, id, price";
 
 pub fn trades() -> Table {
     let levels =

@@ -1,0 +1,1 @@
+"""The speed of small writes, of keyed tables and of corrections."""
