@@ -4,7 +4,7 @@
 //! - `local_log` is the worker's copy of the commit log, stored by `log_files`. `record` and `change` define what a
 //!   record holds.
 //! - `catalog` is the state that results from replaying the log: tables with their `partitions` and `loads`, each
-//!   `stream`, and Jobs' outcomes.
+//!   `stream`, Jobs' outcomes, and the `footprints` that keep scripts serialisable.
 //! - `layout` splits rows into partitions. `segment` encodes and decodes them, using `order`, `statistics` and
 //!   `scalars`. `cache` holds the decoded columns.
 //! - `rows` and `row_set` name single rows, and `key_index` finds those with equal keys.
@@ -22,6 +22,7 @@ mod error;
 mod file_id;
 mod files;
 mod filesystem;
+mod footprints;
 mod key_index;
 mod layout;
 mod loads;
@@ -41,12 +42,13 @@ mod stream;
 mod volume;
 
 pub use cache::{CacheCounts, ColumnCache, column_bytes};
-pub use catalog::{Catalog, Dependencies, Ended, Footprints, Reads, SerialOrder, StoredTable, TableNames};
+pub use catalog::{Catalog, Ended, StoredTable};
 pub use change::{DeletedRows, KeyChange, TableChange};
 pub use error::{Result, StorageError};
 pub use file_id::{FileId, FileKind};
 pub use files::{Files, Room, StoredFile};
 pub use filesystem::{FileSystem, Space};
+pub use footprints::{Dependencies, Footprints, Reads, SerialOrder, TableNames};
 pub use key_index::KeyIndex;
 pub use layout::{BadRow, Layout};
 pub use loads::LoadTrace;

@@ -1,6 +1,5 @@
 //! The state that results from replaying the commit log up to one head. A clone is cheap, and serves as a snapshot.
 
-mod footprints;
 mod jobs;
 mod streams;
 mod tables;
@@ -14,10 +13,9 @@ use jiff::Timestamp;
 use rpds::{RedBlackTreeMapSync as Map, RedBlackTreeSetSync};
 use serde::{Deserialize, Serialize};
 
-pub use self::footprints::{Dependencies, Footprints, Reads, SerialOrder, TableNames};
 pub use self::jobs::Ended;
 pub use self::tables::StoredTable;
-use crate::{Commit, FileId, Result, SealedRecord, StoredStream, TableChange, sealed};
+use crate::{Commit, FileId, Footprints, Result, SealedRecord, StoredStream, TableChange, sealed};
 
 /// Expiring old Job deletions scans all Jobs, so it runs only once in this many records.
 const FORGET_INTERVAL: u64 = 256;

@@ -70,11 +70,11 @@ fn meet(a: &TableNames, b: &TableNames) -> bool {
 }
 
 impl Footprints {
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(super) fn add(&mut self, reads: &Reads, writes: TableNames, sequence: u64, horizon: u64) {
+    pub(crate) fn add(&mut self, reads: &Reads, writes: TableNames, sequence: u64, horizon: u64) {
         let all = Arc::make_mut(&mut self.0);
         let at = all.iter().position(|known| known.reads == reads.tables && known.writes == writes);
         let at = at.unwrap_or_else(|| {
@@ -96,7 +96,7 @@ impl Footprints {
         }
     }
 
-    pub(super) fn forget(&mut self, dropped_table: &str) {
+    pub(crate) fn forget(&mut self, dropped_table: &str) {
         Arc::make_mut(&mut self.0).retain(|known| known.writes.iter().any(|table| table != dropped_table));
     }
 
