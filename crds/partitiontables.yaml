@@ -66,7 +66,7 @@ spec:
                 type: string
             type: object
           spec:
-            description: The table's columns and layout. Nullable columns, bounds and lists may be appended, and replicationFactor, deletionPolicy and retention may change. Everything else is fixed.
+            description: The table's columns and layout. Nullable columns, bounds and lists may be appended, and key, replicationFactor, deletionPolicy and retention may change. Everything else is fixed.
             properties:
               columns:
                 description: The columns, in order. Nullable ones may be appended; earlier rows hold NULL there.
@@ -109,6 +109,29 @@ spec:
                 - Retain
                 - Delete
                 type: string
+              key:
+                description: With a key, the table has one row for each value of the key's columns, however often that is written.
+                properties:
+                  columns:
+                    description: The key's columns. They must include every column of partitionBy, and may not hold NULL.
+                    items:
+                      maxLength: 64
+                      minLength: 1
+                      type: string
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                  keep:
+                    default: Last
+                    description: 'Which row stays when a key is written again: Last, the new one, or First, the old one. Defaults to Last.'
+                    enum:
+                    - Last
+                    - First
+                    type: string
+                required:
+                - columns
+                type: object
               partitionBy:
                 default: []
                 description: Up to three levels, of which at most one is a Hash. With none, the table is one partition.
@@ -256,6 +279,12 @@ spec:
             - fieldPath: .retention
               message: must name a DATE, TIMESTAMP or TIMESTAMPTZ column
               rule: '!has(self.retention) || self.columns.exists(c, c.name == self.retention.column && c.type.lowerAscii() in [''date'', ''timestamp'', ''timestamptz''])'
+            - fieldPath: .key
+              message: names a column that is not in spec.columns
+              rule: '!has(self.key) || self.key.columns.all(name, self.columns.exists(c, c.name == name))'
+            - fieldPath: .key
+              message: must include every column of partitionBy, so that all rows of one key are in one partition
+              rule: '!has(self.key) || self.partitionBy.all(l, l.column in self.key.columns)'
             - fieldPath: .partitionBy
               message: a level's column is not in spec.columns
               rule: self.partitionBy.all(l, self.columns.exists(c, c.name == l.column))
@@ -347,6 +376,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              duplicateRows:
+                description: 'While duplicates keep the table from taking its key: the rows beyond the first of each key.'
+                format: int64
+                minimum: 0
+                type: integer
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64
