@@ -13,8 +13,8 @@ use dorsal_exec::spill::Resources;
 
 use crate::rules::{DatePlusTime, IntervalOperators, KeepSorts, analyzer_rules, optimizer_rules};
 use crate::schemas::{CATALOG, PUBLIC};
-use crate::session::Session;
-use crate::{Description, Host, MapSource, Schemas, Script, description};
+use crate::session::{Session, count, one_batch};
+use crate::{Description, Host, MapSource, Schemas, Script, description, literal_rows};
 
 #[derive(Debug)]
 pub struct Engine {
@@ -48,6 +48,9 @@ impl Engine {
 
     /// Runs the script's statements in order, and returns the rows of the last statement.
     pub async fn run_script(&self, script: Script, host: Arc<dyn Host>) -> Result<SendableRecordBatchStream> {
+        if let Some((table, rows)) = literal_rows::of(&script, &*host) {
+            return count(host.insert(&table, one_batch(rows)?).await?);
+        }
         self.session(&script, host)?.run(script).await
     }
 

@@ -6,6 +6,7 @@
 //! - `script` and `syntax` parse the text into a [`Script`], and refuse unsupported statements and clauses. `prepared`
 //!   and `parameters` bind parameter values.
 //! - `engine` configures DataFusion as an [`Engine`], and `session` runs a script's statements in order.
+//! - `literal_rows` takes an `INSERT` of plain literals past the planner.
 //! - `corrections` turns a `DELETE`, `UPDATE` or `MERGE` into a query.
 //! - `bind` resolves names and types, and builds the logical plan. `tables`, `temporary` and `schemas` supply the
 //!   tables.
@@ -30,6 +31,7 @@ mod explain;
 mod function_list;
 mod handover;
 mod host;
+mod literal_rows;
 mod map_source;
 mod markers;
 mod materialised;

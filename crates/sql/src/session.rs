@@ -238,11 +238,11 @@ fn no_rows() -> SendableRecordBatchStream {
     Box::pin(EmptyRecordBatchStream::new(Arc::new(Schema::empty())))
 }
 
-fn count(rows: u64) -> Result<SendableRecordBatchStream> {
+pub(crate) fn count(rows: u64) -> Result<SendableRecordBatchStream> {
     one_batch(RecordBatch::try_from_iter([("count", Arc::new(Int64Array::from(vec![rows as i64])) as _)])?)
 }
 
-fn one_batch(batch: RecordBatch) -> Result<SendableRecordBatchStream> {
+pub(crate) fn one_batch(batch: RecordBatch) -> Result<SendableRecordBatchStream> {
     let schema = batch.schema();
     Ok(Box::pin(MemoryStream::try_new(vec![batch], schema, None)?))
 }

@@ -2,9 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use dorsal_model::PLAIN_TYPES;
 use futures::future::join_all;
+use serde_json::json;
 
-use crate::support::{Pool, prices};
+use crate::support::{Pool, prices, table};
 
 #[tokio::test]
 async fn waiting_writes_cost_as_much_as_one_and_a_bad_one_fails_alone() {
@@ -55,4 +57,31 @@ async fn the_pool_keeps_to_the_pace_of_its_head() {
     join_all(writers).await;
     // The first ten or so need not wait.
     assert!(start.elapsed() >= Duration::from_millis(50) * (45 - 12), "{:?}", start.elapsed());
+}
+
+/// A list of plain literals is not planned, while one that holds `+ 0` is.
+#[tokio::test]
+async fn a_literal_is_stored_or_refused_alike_with_and_without_a_plan() {
+    let literals = "NULL true 0 -0 7 -32769 16777217 9007199254740993 -9223372036854775808 9223372036854775808 \
+        1.0 -0.0 0.1 .5 1.005 1.50 1e3 1e-400 1e400 9007199254740993.0 0.12345678901234567890123 \
+        '' '7' '1.5' 'true' 'it''s' '2024-03-01' '09:30' '2024-03-01T09:30:00+02:00'";
+    let types = PLAIN_TYPES.iter().map(ToString::to_string);
+    let types: Vec<_> = types.chain(["DECIMAL(9,2)", "DECIMAL(38,25)"].map(String::from)).collect();
+    let columns: Vec<_> = types.iter().enumerate().map(|(at, of)| format!("c{at} {of}")).collect();
+    let all = table("all_types", &format!("k BIGINT, {}", columns.join(", ")), json!([]), &[]);
+    let pool = Pool::start(1, vec![all]).await;
+    let (mut client, mut k) = (pool.client(0).await, 0);
+    for (at, of) in types.iter().enumerate() {
+        for literal in literals.split(' ') {
+            let mut outcomes = vec![];
+            for suffix in ["", " + 0"] {
+                k += 1;
+                let insert = format!("INSERT INTO all_types (c{at}, k) VALUES ({literal}, {k}{suffix})");
+                let stored = client.try_rows(&insert).await.map_err(|error| error.message().to_owned());
+                outcomes
+                    .push((stored, client.rows(&format!("SELECT c{at} FROM all_types WHERE k = {k}")).await));
+            }
+            assert_eq!(outcomes[0], outcomes[1], "{literal} as {of}");
+        }
+    }
 }

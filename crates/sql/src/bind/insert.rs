@@ -70,7 +70,7 @@ pub(super) fn plan_new_table(provider: &Provider, mut table: CreateTable) -> Res
 }
 
 /// Whether the query is a bare `VALUES` list. Each value in such a list keeps its own type.
-pub(super) fn is_values(query: &Query) -> bool {
+pub(crate) fn is_values(query: &Query) -> bool {
     matches!(*query.body, SetExpr::Values(_))
         && query.with.is_none()
         && query.order_by.is_none()

@@ -30,7 +30,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast::Statement as Sql;
 
-pub(crate) use self::insert::assigned;
+pub(crate) use self::insert::{assigned, is_values};
 use self::operations::Operations;
 use self::provider::Provider;
 use self::resolve::Resolver;
