@@ -64,8 +64,7 @@ def test_a_lost_update_fails_the_commit(server, connect):
         first.commit()
         with pytest.raises(dbapi.Error, match="Aborted"):
             second.commit()
-        second.rollback()
-        assert execute(second, ALL) == [(1, 11)]
+    assert server.dorsal.sql(ALL) == [(1, 11)]
 
 
 def test_closing_the_connection_drops_its_writes_and_their_files(server, connect, folder):
