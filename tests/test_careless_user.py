@@ -9,11 +9,18 @@ from support import WORKERS
 from support.commands import CommandFailed
 from support.manifests import ENDLESS, insert, job, numbers, resource, summary, summary_of
 from support.metrics import metric
-from support.namespace import reason
+from support.namespace import reason, temporary_namespace
 from support.users import User
 from support.waiting import until_equal
 
 REPEAT, _ = statements.CARELESS["`repeat` to 1 GB"]
+
+
+@pytest.fixture
+def namespace():
+    """Each test has a pool of its own, with its own limits."""
+    with temporary_namespace() as namespace:
+        yield namespace
 
 
 def start(namespace, memory: str, **limits: object) -> tuple[User, User]:

@@ -175,7 +175,7 @@ def queued(page):
         add_cell(page, f"INSERT INTO written VALUES ({n})")
     release = hold_next_run(page)
     button(page, "Run all").click()
-    expect(page.get_by_text("Queued")).to_have_count(2)
+    expect(page.get_by_text("Queued", exact=True)).to_have_count(2)
 
     def finish():
         release()
