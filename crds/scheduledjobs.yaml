@@ -92,7 +92,7 @@ spec:
                         type: object
                     type: object
                   spec:
-                    description: A Job's spec, without priority, cancel and stream. Runs have priority 4, and the parameters scheduled_time, in UTC, and scheduled_date, in timeZone.
+                    description: A Job's spec, without priority, cancel, suspend and stream. Runs have priority 4, and the parameters scheduled_time, in UTC, and scheduled_date, in timeZone.
                     properties:
                       activeDeadlineSeconds:
                         description: How many seconds after status.startTime the Job fails as DeadlineExceeded, with nothing written. Later attempts and waits count too. So does a wait before that for a pool with no workers, or for a Job that is missing or can never succeed. By default there is no deadline.

@@ -1,4 +1,4 @@
-# Turns the quick start's trades into one-minute bars, and goes on as more are appended.
+# Turns the quick start's trades into one-minute bars, and keeps them right as trades are added and corrected.
 #
 #   kubectl apply -f examples/quickstart.yaml -f examples/minute-bars.yaml
 #   dorsal serve --data demo -f examples/quickstart.yaml examples/minute-bars.yaml

@@ -55,6 +55,10 @@ def test_helm_upgrade_under_writes_queries_and_a_stream(old_pool, upgrade):
         pool.until_succeeded("meanwhile")
         streams.until_advancing(pool)
 
+    assert streams.progress_of(pool)["mode"] == "Append"
+    pool.patch("djob", "bars", stream={"mode": "Update"})
+    streams.until_equal_to_the_query(pool)
+
     pool.run_job(fill)
     assert pool.dorsal.sql(SUMMARY) == pool.dorsal.sql(summary("later")) == ANSWER
     assert pool.dorsal.result("before") == ANSWER

@@ -22,7 +22,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 
-use crate::commands::{cancel, jobs, load, logs, result, schema, sql, token, trigger};
+use crate::commands::{cancel, jobs, load, logs, result, schema, sql, token, trigger, watch};
 
 #[global_allocator]
 static ALLOCATOR: dorsal_allocator::Allocator = dorsal_allocator::Allocator;
@@ -45,6 +45,8 @@ enum Command {
     Notebook(notebook::NotebookArgs),
     /// Add the rows of CSV, JSON, Parquet, Feather and Excel files to a table, in one commit
     Load(load::LoadArgs),
+    /// Print the rows that are added to a table and removed from it, as they commit
+    Watch(watch::WatchArgs),
     /// Print a PartitionTable that would take a file's rows, to start from
     Schema(schema::SchemaArgs),
     /// Print the whole result of a Job
@@ -73,6 +75,7 @@ impl Command {
             Self::Sql(args) => sql::run(args).await,
             Self::Notebook(args) => notebook::run(args).await,
             Self::Load(args) => load::run(args).await,
+            Self::Watch(args) => watch::run(args).await,
             Self::Schema(args) => schema::run(args),
             Self::Result(args) => result::run(args).await,
             Self::Logs(args) => logs::run(args).await,

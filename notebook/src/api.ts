@@ -19,7 +19,7 @@ export interface Result {
 }
 
 export type FileKind = "csv" | "spreadsheet";
-export type Work = { kind: "script"; sql: string } | { kind: FileKind; result: string };
+export type Work = { kind: "script" | "watch"; sql: string } | { kind: FileKind; result: string };
 
 export type RunState =
   | { state: "running"; completed: number; total: number; rows: number }

@@ -26,6 +26,7 @@ function show(saved: SavedCell[]): void {
 function replace(next: Cell[]): void {
   for (const cell of cells.peek().filter((cell) => !next.includes(cell))) {
     dequeue(cell);
+    cell.unfollow();
     for (const run of cell.runs()) run.cancel();
     if (!cell.isRunning.value) continue;
     cell.run.value?.ended.then((end) => {

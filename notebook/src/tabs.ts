@@ -46,6 +46,7 @@ export function shareRuns(): void {
       JSON.stringify(Object.fromEntries(own().map(([cell, { id, sql }]) => [cell, { id, sql }]))),
     );
     for (const run of cells.value.flatMap((cell) => cell.runs())) if (run.work) run.cancel();
+    for (const cell of cells.value) cell.unfollow();
   });
   adopt(JSON.parse(sessionStorage.getItem(NAME) ?? "{}"));
   sessionStorage.removeItem(NAME);

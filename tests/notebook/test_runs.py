@@ -274,3 +274,16 @@ def test_many_long_cells_stall_nothing(server, page):
     expect(page.locator(".queue li")).to_have_count(7)
     page.close()
     server.dorsal.until_running(0)
+
+
+def test_a_cell_that_follows_its_tables_runs_the_text_that_gave_its_result(server, page):
+    cell = run_cell(page, "SELECT count(*) FROM written WHERE n = -77")
+    expect(cell.locator("tbody td")).to_have_text("0")
+    cell.get_by_label("SQL").fill("DELETE FROM written")
+    button(cell, "Follow").click()
+    for count in ["1", "2"]:
+        server.dorsal.sql("INSERT INTO written VALUES (-77)")
+        expect(cell.locator("tbody td")).to_have_text(count)
+    button(cell, "Stop following").click()
+    server.dorsal.until_running(0)
+    assert server.dorsal.sql("DELETE FROM written WHERE n = -77") == [(2,)]

@@ -10,7 +10,7 @@ from support.flight import Application
 from support.manifests import resource, table
 from support.namespace import Namespace
 from support.traffic import ERRORS
-from support.waiting import until
+from support.waiting import until, until_equal
 
 TICKS = table(
     "ticks",
@@ -22,10 +22,10 @@ BARS = table("bars", {"start": "TIMESTAMP", "symbol": "VARCHAR", "open": "DOUBLE
 SELECT = "SELECT {} AS start, symbol, first(price ORDER BY ts), count(*) FROM ticks {} GROUP BY 1, 2"
 
 
-def stream(lateness: str, **spec: object) -> dict:
+def stream(lateness: str, mode: str | None = None, **spec: object) -> dict:
     window = {"column": "ts", "size": "1s", "lateness": lateness}
     work = {"table": "ticks", "window": window, "sql": SELECT.format("window_start", ""), "into": "bars"}
-    return resource("Job", "bars", stream=work, **spec)
+    return resource("Job", "bars", stream=work | ({"mode": mode} if mode else {}), **spec)
 
 
 def append(first_ms: int, count: int) -> str:
@@ -57,10 +57,14 @@ def ticking(pool: Namespace, pause_seconds: float) -> Iterator[None]:
     pool.until_workers_are_up()
     [(rows,)] = pool.dorsal.sql("SELECT count(*) FROM ticks")
     progress = until("all ticks to be read", lambda: progress_of(pool), lambda seen: seen["readRows"] == rows)
-    batch = SELECT.format("date_bin('1 second', ts)", f"WHERE ts < '{progress['closedUntil']}'")
-    bars = pool.dorsal.sql("SELECT * FROM bars ORDER BY 1, 2")
-    assert bars == pool.dorsal.sql(f"{batch} ORDER BY 1, 2")
-    assert (progress["writtenRows"], progress["lateRows"], progress["lagRows"]) == (len(bars), 0, 0)
+    is_append = progress["mode"] == "Append"
+    until_equal_to_the_query(pool, f"WHERE ts < '{progress['closedUntil']}'" if is_append else "")
+    assert (progress["lateRows"], progress["lagRows"]) == (0, 0)
+
+
+def until_equal_to_the_query(pool: Namespace, where: str = "", size: str = "1 second") -> None:
+    expected = pool.dorsal.sql(SELECT.format(f"date_bin('{size}', ts)", where) + " ORDER BY 1, 2")
+    until_equal("the query's bars", lambda: pool.dorsal.sql("SELECT * FROM bars ORDER BY 1, 2"), expected)
 
 
 def progress_of(pool: Namespace) -> dict:

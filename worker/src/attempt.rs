@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dorsal_crds::model::{JobId, PYTHON_ERROR};
-use dorsal_crds::{Job, JobStatus, StopReason, Wait, pool};
+use dorsal_crds::{Job, JobSpec, JobStatus, StopReason, Wait, pool};
 use dorsal_lifecycle::Stop;
 use dorsal_node::{JobAttempt, JobOrder, Node};
 use dorsal_storage::{Ending, Outcome};
@@ -64,18 +64,20 @@ impl Attempt {
             _ = running_jobs.wait_for(|running| running.contains(&self.binding.uid)) => {}
             () = self.taken_away() => return,
         }
-        let spec = self.latest().spec.clone();
-        let running = node.coordinate(JobOrder {
-            id: JobId(self.binding.uid.clone()),
-            name: self.binding.name.clone(),
-            share: spec.share(),
-            work: spec.work(),
-            preview_rows: spec.preview_rows(),
-            parameters: spec.parameters,
-        });
-        let Some(ended) = self.supervise(&running).await else { return };
-        let last = Progress::of(&running);
-        drop(running);
+        // An edit of a stream starts it again from the commit log, within the same attempt.
+        let (ended, last) = loop {
+            let spec = self.latest().spec.clone();
+            let (running, mut seen) = (node.coordinate(self.order(&spec)), self.seen.clone());
+            let is_edited =
+                |job: &Arc<Job>| (&job.spec.stream, job.spec.suspend) != (&spec.stream, spec.suspend);
+            let ended = tokio::select! {
+                biased;
+                true = async { seen.wait_for(is_edited).await.is_ok() } => continue,
+                ended = self.supervise(&running) => ended,
+            };
+            let Some(ended) = ended else { return };
+            break (ended, Progress::of(&running));
+        };
         if ended.as_ref().is_ok_and(|outcome| outcome.ending == Ending::Deleted) {
             // Ending before the watch says the same would only start a repeat.
             return self.taken_away().await;
@@ -91,6 +93,18 @@ impl Attempt {
                 Err(cause) => tracing::warn!(job = self.binding.uid, %cause, "cannot write the status yet"),
             }
             sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    fn order(&self, spec: &JobSpec) -> JobOrder {
+        JobOrder {
+            id: JobId(self.binding.uid.clone()),
+            name: self.binding.name.clone(),
+            share: spec.share(),
+            work: spec.work(),
+            preview_rows: spec.preview_rows(),
+            parameters: spec.parameters.clone(),
+            is_suspended: spec.suspend,
         }
     }
 

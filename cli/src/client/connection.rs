@@ -12,10 +12,11 @@ use arrow_flight::sql::{CommandStatementQuery, ProstMessageExt};
 use arrow_flight::{FlightClient, FlightData, FlightDescriptor, Ticket};
 use bytes::Bytes;
 use dorsal_crds::model::{LoadCounts, SubtaskCounts, TableDefinition};
-use dorsal_protocol::flight;
+use dorsal_protocol::{FeedItem, WatchOptions, flight};
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 use prost::Message;
+use tonic::Code;
 use tonic::transport::Channel;
 
 pub struct Connection {
@@ -65,7 +66,7 @@ fn failure(error: FlightError) -> anyhow::Error {
             NothingRan(status.message().into()).into()
         }
         FlightError::Tonic(status) if status.message().is_empty() => anyhow!(status.code()),
-        FlightError::Tonic(status) if status.code() == tonic::Code::Cancelled => {
+        FlightError::Tonic(status) if status.code() == Code::Cancelled => {
             Cancelled(status.message().into()).into()
         }
         FlightError::Tonic(status) => anyhow!(status.message().to_owned()),
@@ -136,6 +137,35 @@ impl Connection {
             }
         }
         Err(anyhow!("the server's answer has no schema; is it Dorsal?"))
+    }
+
+    /// A failure that a new connection may cure is a [`ConnectionLost`].
+    pub(super) async fn watch(
+        &mut self,
+        options: &WatchOptions,
+    ) -> Result<BoxStream<'static, Result<FeedItem>>> {
+        let failure = |error| match error {
+            FlightError::Tonic(status)
+                if status.source().is_none()
+                    && matches!(status.code(), Code::Unavailable | Code::Unauthenticated) =>
+            {
+                ConnectionLost(status.message().into()).into()
+            }
+            other => failure(other),
+        };
+        let messages = self.flight.do_get(flight::watch(options)).await.map_err(failure)?.into_inner();
+        let items = messages.map_err(failure).try_filter_map(|message| async move {
+            Ok(match (message.payload, message.inner.app_metadata) {
+                (DecodedPayload::RecordBatch(rows), position) if position.is_empty() => {
+                    Some(FeedItem::Rows(rows))
+                }
+                (DecodedPayload::RecordBatch(_), position) => {
+                    Some(FeedItem::Position(String::from_utf8(position.into())?))
+                }
+                _ => None,
+            })
+        });
+        Ok(items.boxed())
     }
 
     pub async fn describe(&mut self, table: &str) -> Result<TableDefinition> {

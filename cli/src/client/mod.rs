@@ -5,6 +5,7 @@ mod connection;
 mod direct;
 mod login;
 mod session;
+mod subscription;
 mod tunnel;
 
 use std::path::PathBuf;
@@ -18,6 +19,7 @@ use tonic::transport::Endpoint;
 pub use self::cluster::{Cluster, ClusterArgs, SHORTEST_TOKEN, name};
 pub use self::connection::{Answer, Cancelled, Connection, ConnectionLost};
 pub use self::session::{Session, SessionArgs};
+pub use self::subscription::Subscription;
 
 /// For each attempt on a worker, TLS included.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -117,7 +117,7 @@ impl Session {
                     if tries < RETRIES
                         && (error.is::<NothingRan>() || is_safe && error.is::<ConnectionLost>()) =>
                 {
-                    *self.link.lock().await = Link { open: None, suspect: connection.pod };
+                    self.abandon(connection).await;
                     sleep(RETRY_PAUSE * tries).await;
                     tries += 1;
                 }
@@ -126,7 +126,12 @@ impl Session {
         }
     }
 
-    async fn connect(&self, patience: Patience) -> Result<Connection> {
+    /// Makes the next call open a new connection, to another worker than this one's if there is one.
+    pub(super) async fn abandon(&self, connection: Connection) {
+        *self.link.lock().await = Link { open: None, suspect: connection.pod };
+    }
+
+    pub(super) async fn connect(&self, patience: Patience) -> Result<Connection> {
         let mut link = self.link.lock().await;
         if let Some((connection, opened, had)) = &link.open
             && opened.elapsed() < SHORTEST_TOKEN / 2

@@ -10,3 +10,4 @@ pub mod schema;
 pub mod sql;
 pub mod token;
 pub mod trigger;
+pub mod watch;

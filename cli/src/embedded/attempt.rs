@@ -35,6 +35,7 @@ impl Attempt {
             parameters: spec.parameters.clone(),
             share: spec.share(),
             preview_rows: spec.preview_rows(),
+            is_suspended: spec.suspend,
         };
         Self { order, spec: spec.clone() }
     }
@@ -67,7 +68,7 @@ impl Attempt {
     async fn work(&self, job: &JobAttempt) -> Result<Arc<Outcome>, String> {
         job.run().await.map_err(|wait| match wait {
             Wait::Tables(tables) => format!("the manifests have no PartitionTable {}", tables.join(", ")),
-            Wait::Workers(cause) | Wait::Python(cause) | Wait::Runner(cause) => cause,
+            Wait::Workers(cause) | Wait::Python(cause) | Wait::Runner(cause) | Wait::Edit(cause) => cause,
             Wait::Source(cause) => format!("{cause}. --source NAME=DIR makes a folder a source"),
         })
     }

@@ -33,7 +33,7 @@ impl Streams {
         Self { node, is_patient, started: Vec::new() }
     }
 
-    /// Returns once the commit log queues appends for the stream, or the stream has failed.
+    /// Returns once the commit log queues changes for the stream, or the stream has failed.
     pub async fn start(&mut self, attempt: Attempt, failed_dependency: Option<Stop>) {
         let (name, job) = (attempt.order.name.clone(), Arc::new(self.node.coordinate(attempt.order.clone())));
         let (node, running, is_patient) = (self.node.clone(), job.clone(), self.is_patient);
@@ -54,8 +54,10 @@ impl Streams {
         self.started.push(Started { name, job, task });
     }
 
-    /// Waits until every stream is idle, and prints each stream's progress. Returns the number of streams that failed.
+    /// Waits until every stream has written all that it can, with its open windows, and prints each stream's progress.
+    /// Returns the number of streams that failed.
     pub async fn catch_up(self) -> usize {
+        self.started.iter().for_each(|stream| stream.job.flush_stream());
         self.until(|| {
             // From one snapshot, since one stream's batch can be work for another.
             let all = self.node.streams();
@@ -68,9 +70,8 @@ impl Streams {
             let progress = job.stream_progress().unwrap_or_default();
             let (read, written, late) =
                 (output::count(progress.read_rows, "row"), progress.written_rows, progress.late_rows);
-            output::note(format_args!(
-                "stream {name} has caught up: {read} read, {written} written, {late} late"
-            ));
+            let state = if progress.suspended { "is suspended" } else { "has caught up" };
+            output::note(format_args!("stream {name} {state}: {read} read, {written} written, {late} late"));
         }
         self.started.len() - running.len()
     }

@@ -28,7 +28,7 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(90);
 #[derive(Clone, Serialize)]
 #[serde(tag = "state", rename_all = "camelCase")]
 pub(super) enum State {
-    /// `completed` and `total` count subtasks, and `rows` those of a download.
+    /// `completed` and `total` count subtasks, and `rows` those of a download, or the changes that a watch has seen.
     Running {
         completed: u64,
         total: u64,

@@ -1,10 +1,13 @@
-//! What a run does: a cell's script, or the writing of a result as a file to download.
+//! What a run does: a cell's script, the writing of a result as a file to download, or the watching of a script's tables.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use dorsal_crds::model::SubtaskCounts;
+use dorsal_protocol::WatchOptions;
+use dorsal_sql::{Parameters, Script};
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use tokio::fs::File;
@@ -12,13 +15,14 @@ use tokio::io::{AsyncSeekExt, AsyncWriteExt};
 
 use super::results::{CachedResult, Results};
 use super::runs::{Run, State};
-use crate::client::{Answer, Cancelled, Session};
+use crate::client::{Answer, Cancelled, Session, Subscription};
 use crate::output::{self, Format};
 
 #[derive(Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub(super) enum Work {
     Script { sql: String },
+    Watch { sql: String },
     Csv { result: String },
     Spreadsheet { result: String },
 }
@@ -32,6 +36,7 @@ impl Pool {
     pub async fn perform(self: Arc<Self>, work: Work, run: Arc<Run>) -> State {
         let (ended, script) = match &work {
             Work::Script { sql } => (self.query(sql, &run).await, Some(sql)),
+            Work::Watch { sql } => (self.watch(sql, &run).await, None),
             Work::Csv { result } => (self.export(result, Format::Csv, &run).await, None),
             Work::Spreadsheet { result } => (self.export(result, Format::Spreadsheet, &run).await, None),
         };
@@ -54,6 +59,33 @@ impl Pool {
         let result = held.summary(started.elapsed());
         self.results.keep(held);
         Ok(State::Answered { result })
+    }
+
+    /// Counts the changes to the tables that a script reads, until the run is cancelled. The start of each subscription
+    /// counts as a change, since the table may have changed just before it.
+    async fn watch(&self, sql: &str, run: &Run) -> Result<State> {
+        let script = Script::parse(sql, &Parameters::new())?;
+        ensure!(!script.writes(), "a script that writes is not run again");
+        ensure!(
+            !script.tables().is_empty(),
+            "this cell reads none of the pool's tables, so it has nothing to follow"
+        );
+        let count = |state: &mut State| {
+            if let State::Running { rows, .. } = state {
+                *rows += 1;
+            }
+        };
+        let follow = async |table: String| -> Result<()> {
+            let options = WatchOptions { table, positions_only: true, ..WatchOptions::default() };
+            let mut subscription = Subscription::new(&self.session, options);
+            loop {
+                subscription.next().await?;
+                run.state.send_modify(count);
+            }
+        };
+        let tables: Vec<_> = script.tables().iter().cloned().map(follow).collect();
+        run.stop.run_until_cancelled(try_join_all(tables)).await.transpose()?;
+        Ok(State::Cancelled)
     }
 
     /// Writes a result to a file for download. A truncated result is queried again. The browser gets the file only once

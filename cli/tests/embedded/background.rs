@@ -43,10 +43,7 @@ fn the_examples_give_the_bars_of_a_query() {
             "SELECT {time} AS t, symbol, open, high, low, close, volume FROM {table} ORDER BY 1, 2"
         ))
     };
-    assert_eq!(
-        stored("minute", "minute_bars"),
-        bars("date_bin('1 minute', ts)", "ts < '2024-03-05 09:19:00'")
-    );
+    assert_eq!(stored("minute", "minute_bars"), bars("date_bin('1 minute', ts)", "true"));
 
     for runs in ["1", "2"] {
         let run = home.text(&["trigger", "daily-bars", "--time", "2024-03-05 23:00"]);
@@ -59,7 +56,7 @@ fn the_examples_give_the_bars_of_a_query() {
 }
 
 #[test]
-fn a_stream_resumes_by_name_also_when_edited_and_stays_ended_once_cancelled() {
+fn a_stream_resumes_by_name_is_rebuilt_when_edited_and_stays_ended_once_cancelled() {
     let mut home = Home::new();
     let insert = |home: &Home, value: u8| {
         home.csv(&format!("INSERT INTO readings VALUES ('2024-03-01', {value}, '')"))
@@ -78,7 +75,7 @@ fn a_stream_resumes_by_name_also_when_edited_and_stays_ended_once_cancelled() {
     home.fails(&["run", "--data", "data", "-f", "all.yaml"], &["misspelt"]);
     copying(&home, "value * 10");
     let mut server = home.serve(&["-f", "all.yaml"]);
-    until(&home, total, "21.0");
+    until(&home, total, "30.0");
 
     home.text(&["cancel", "copy"]);
     server.note("error: Job copy failed: Cancelled");

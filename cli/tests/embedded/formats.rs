@@ -66,6 +66,17 @@ fn format_1_keeps_a_streams_open_window_and_its_unread_rows() {
         let query = "sql: \"SELECT n FROM sums ORDER BY ts\"";
         home.write("query.yaml", crate::support::job("query", query));
         home.text(&["run", "--data", "data", "-f", folder.join("made-by.yaml").to_str().unwrap()]);
-        assert_eq!(home.text(&["run", "--data", "data", "-f", "query.yaml", "-o", "csv"]), "n\n1\n6\n");
+        let sums = || home.text(&["run", "--data", "data", "-f", "query.yaml", "-o", "csv"]);
+        assert_eq!(sums(), "n\n1\n6\n");
+
+        // Once it is edited, it follows the table from its first open window on. The table has lost the row of 8.
+        let manifests = std::fs::read_to_string(folder.join("made-by.yaml")).unwrap();
+        let late = "sql: \"INSERT INTO events VALUES ('2024-03-01 00:01:00', 16), ('2024-03-02', 32)\"";
+        home.write(
+            "edited.yaml",
+            format!("{manifests}    mode: Update\n{}", crate::support::job("late", late)),
+        );
+        home.text(&["run", "--data", "data", "-f", "edited.yaml"]);
+        assert_eq!(sums(), "n\n1\n6\n32\n");
     }
 }

@@ -7,3 +7,4 @@ mod run;
 mod serve;
 mod stopping;
 mod support;
+mod watch;

@@ -28,6 +28,13 @@ text_id! {
     JobId
 }
 
+impl JobId {
+    /// Embedded mode begins a Job's id with the fingerprint of its work.
+    pub fn fingerprint(&self) -> Option<Checksum> {
+        self.0.split('-').next().filter(|start| start.len() == 32)?.to_owned().try_into().ok()
+    }
+}
+
 /// The 128-bit XXH3 hash of some bytes, written as 32 hexadecimal digits.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]

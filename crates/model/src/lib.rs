@@ -4,6 +4,7 @@
 //! - Tables: `table`, `column`, `level` and `retention` define a table. `partition` maps rows to partitions and slots,
 //!   using the values of `scalar`.
 //! - Jobs: `load`, `source`, `map_reduce` and `stream` describe the work, and `progress` describes its state.
+//!   `window` and `window_grid` define a stream's windows.
 //! - Pools: the operator writes the `placement`, each worker answers with a `report`, and `ids` has the identifiers.
 //! - Users: `limits` says how much of a pool one user may take.
 //!
@@ -27,6 +28,8 @@ mod source;
 mod stream;
 mod table;
 mod versions;
+mod window;
+mod window_grid;
 
 pub use column::{Column, ColumnType, PLAIN_TYPES};
 pub use ids::{Checksum, Head, JobId, WorkerId};
@@ -44,6 +47,8 @@ pub use report::{Holdings, SlotReport, TableReport, WorkerReport, tls_fingerprin
 pub use retention::Retention;
 pub use scalar::Scalar;
 pub use source::{ClaimSource, ConfigMapSource, S3Source, Source, WorkloadIdentity};
-pub use stream::{Stream, StreamProgress, StreamStart, Window};
+pub use stream::{Emit, Stream, StreamMode, StreamProgress, StreamStart};
 pub use table::{InvalidTable, Table, TableDefinition, resource_name, sql_name, table_name};
 pub use versions::Versions;
+pub use window::Window;
+pub use window_grid::WindowGrid;

@@ -114,4 +114,6 @@ pub enum Wait {
     Python(String),
     /// A Python runner died under the Job, as the message explains, and no other could stand in.
     Runner(String),
+    /// A running stream has been edited into one that cannot run, as the message explains.
+    Edit(String),
 }

@@ -33,6 +33,8 @@ pub struct Config {
     pub max_snapshot_age: Duration,
     /// How long a client's transaction may go without a call.
     pub max_transaction_idle: Duration,
+    /// How far a subscriber may fall behind, and so for how long it can resume.
+    pub max_subscriber_lag: Duration,
     /// The most that a Job's stored result may have.
     pub max_result_bytes: u64,
     /// How long a partition must have had no write before its few small segments are merged. It is also the time
@@ -75,6 +77,7 @@ impl Config {
             memory_bytes,
             max_snapshot_age: Duration::from_secs(24 * 3600),
             max_transaction_idle: Duration::from_secs(600),
+            max_subscriber_lag: Duration::from_secs(300),
             max_result_bytes: 4 << 30,
             settle: Duration::from_secs(15),
             stream_batch_rows: 32 << 20,

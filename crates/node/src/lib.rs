@@ -11,11 +11,11 @@
 //! |---|---|
 //! | `node`, `wiring` | The embedder's interface, and the construction of all parts |
 //! | `service`, `status` | What clients may ask, and what the operator and Prometheus read |
-//! | `jobs`, `query`, `maintenance` | Jobs; clients' queries; repair, garbage collection, compaction, retention and new keys |
+//! | `jobs`, `query`, `watch`, `maintenance` | Jobs; clients' queries; subscriptions; repair, garbage collection, compaction, retention and new keys |
 //! | `load` | Turns uploads and files into one commit |
 //! | `transaction` | One job's snapshot and writes |
 //! | `commit` | Fits writes onto the commits since their snapshot, and lets small writes share a commit |
-//! | `stage`, `system`, `write`, `rows` | Sends a plan's subtasks to replicas; the `system` tables; turns rows into segments; finds rows by id or key |
+//! | `stage`, `system`, `write`, `rows` | Sends a plan's subtasks to replicas; the `system` tables; turns rows into segments; finds rows by id, key or trace |
 //! | `dispatch`, `python` | Sends subtasks and retries them; runs a mapReduce's code |
 //! | `subtask` | Runs subtasks on this worker's replicas |
 //! | `registry`, `tables`, `config` | The running jobs; the tables that SQL can see; the settings |
@@ -47,6 +47,7 @@ mod subtask;
 mod system;
 mod tables;
 mod transaction;
+mod watch;
 mod wiring;
 mod write;
 

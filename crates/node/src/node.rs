@@ -31,7 +31,7 @@ pub struct Node {
 /// A stream that has not ended.
 pub struct StreamState {
     pub job: JobId,
-    /// Whether it has no batch to do.
+    /// Whether it will write nothing more until its table changes.
     pub is_idle: bool,
 }
 
@@ -114,7 +114,7 @@ impl Node {
         let streams = snapshot.streams();
         streams
             .map(|(name, stream)| {
-                (name.clone(), StreamState { job: stream.job.clone(), is_idle: stream.due_since().is_none() })
+                (name.clone(), StreamState { job: stream.job.clone(), is_idle: stream.is_idle() })
             })
             .collect()
     }

@@ -8,7 +8,8 @@ use dorsal_cluster::CommitLog;
 use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_model::{JobId, Key, LoadCounts, SubtaskCounts, TableDefinition};
 use dorsal_protocol::{
-    Backend, Batches, Caller, Client, JobLog, LoadOptions, Right, Rows, ScriptSchemas, Statement, TicketState,
+    Backend, Batches, Caller, Client, Feed, JobLog, LoadOptions, Right, Rows, ScriptSchemas, Statement,
+    TicketState, WatchOptions,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -17,6 +18,7 @@ use crate::load::{Uploads, load_within};
 use crate::query::{Canceller, QueryRunner};
 use crate::registry::{JobRegistry, Origin};
 use crate::tables::{TableRegistry, table_columns};
+use crate::watch::Subscriptions;
 
 pub(crate) struct Service {
     pub name: String,
@@ -25,6 +27,7 @@ pub(crate) struct Service {
     pub registry: Arc<JobRegistry>,
     pub queries: Arc<QueryRunner>,
     pub uploads: Uploads,
+    pub subscriptions: Subscriptions,
     pub canceller: Canceller,
     pub results: ResultReader,
     /// Cancelled once the worker is about to stop.
@@ -92,6 +95,10 @@ impl Backend for Service {
             Ok(counts)
         };
         job.end_with(load.await)
+    }
+
+    async fn watch(&self, client: Client, options: WatchOptions) -> Result<Feed> {
+        self.subscriptions.watch(client, options).await
     }
 
     fn begin_transaction(&self, client: &Client) -> Result<String> {

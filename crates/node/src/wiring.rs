@@ -33,6 +33,7 @@ use crate::subtask::{SegmentReader, SubtaskRunner};
 use crate::system::{ReplicaLister, SystemTables};
 use crate::tables::TableRegistry;
 use crate::transaction::Transactions;
+use crate::watch::{ChangeReader, Subscriptions};
 use crate::write::SegmentWriters;
 
 /// The parts that [`Node`](crate::Node) calls.
@@ -136,6 +137,18 @@ impl Parts {
                 transactions: transactions.clone(),
                 log: log.clone(),
                 committer: committer.clone(),
+            },
+            subscriptions: Subscriptions {
+                registry: registry.clone(),
+                transactions: transactions.clone(),
+                reader: ChangeReader {
+                    log: log.clone(),
+                    committer: committer.clone(),
+                    disk: disk.clone(),
+                    platform: config.platform.clone(),
+                    max_lag: config.max_subscriber_lag,
+                },
+                closing: closing.clone(),
             },
             canceller: Canceller {
                 membership: membership.clone(),
@@ -348,6 +361,7 @@ fn job_runner(
         streams: StreamRunner {
             transactions: transactions.clone(),
             log: log.clone(),
+            membership: membership.clone(),
             platform: config.platform.clone(),
             batch_rows: config.stream_batch_rows,
             merge_policy: config.merge_policy(),
@@ -388,6 +402,7 @@ impl Maintenance {
             committer: committer.clone(),
             replicas: replicas.clone(),
             tables: tables.clone(),
+            platform: platform.clone(),
         });
         let compactor = Compactor {
             registry: registry.clone(),

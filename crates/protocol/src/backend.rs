@@ -44,6 +44,9 @@ pub trait Backend: Send + Sync + 'static {
     /// Adds the rows to a table in one commit.
     async fn load(&self, client: Client, options: LoadOptions, rows: Batches) -> Result<LoadCounts>;
 
+    /// Follows a table's changes until the call is dropped or fails.
+    async fn watch(&self, client: Client, options: WatchOptions) -> Result<Feed>;
+
     /// Gives the id of a new transaction, which later calls can be [`Within`].
     fn begin_transaction(&self, client: &Client) -> Result<String>;
 
@@ -148,4 +151,36 @@ pub struct LoadOptions {
     /// The condition that the rows to take out match, and all the new ones must.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replace: Option<String>,
+}
+
+/// What a subscriber wants to hear of.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WatchOptions {
+    pub table: String,
+    /// The condition that the added and removed rows must match.
+    #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
+    /// A position from an earlier feed of the table. The default is the latest commit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// Whether the feed begins with the rows that the table has, as added rows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub snapshot: bool,
+    /// Whether to leave out the rows. After the first, a position then comes only if the table's rows have changed.
+    #[serde(rename = "positionsOnly", default, skip_serializing_if = "std::ops::Not::not")]
+    pub positions_only: bool,
+}
+
+/// A table's changes on their way to a subscriber.
+pub struct Feed {
+    /// `_change`, which is `add` or `remove`, and then the table's columns.
+    pub schema: SchemaRef,
+    pub items: BoxStream<'static, Result<FeedItem>>,
+}
+
+pub enum FeedItem {
+    Rows(RecordBatch),
+    /// The rows so far are those of whole commits, and a feed that begins here has all the later ones.
+    Position(String),
 }

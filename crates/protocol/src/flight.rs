@@ -5,7 +5,7 @@ use arrow_flight::{Action, FlightData, FlightDescriptor, Ticket};
 use bytes::Bytes;
 use prost::Message;
 
-use crate::backend::LoadOptions;
+use crate::backend::{LoadOptions, WatchOptions};
 
 pub const PRIORITY_HEADER: &str = "x-dorsal-priority";
 pub const PARALLELISM_HEADER: &str = "x-dorsal-parallelism";
@@ -22,6 +22,7 @@ pub const LOG: &str = "dorsal.dev/Log";
 pub const PROGRESS: &str = "dorsal.dev/Progress";
 pub const RESULT: &str = "dorsal.dev/Result";
 pub const TRIGGER: &str = "dorsal.dev/Trigger";
+pub const WATCH: &str = "dorsal.dev/Watch";
 pub const END_OF_LOAD: &[u8] = b"dorsal.dev/EndOfLoad";
 
 fn command(kind: &str, name: &str) -> Vec<u8> {
@@ -52,6 +53,13 @@ pub fn trigger(name: &str, time: Option<&str>) -> Action {
 /// For `DoGet`: the whole result of the Job with this name.
 pub fn result(job: &str) -> Ticket {
     Ticket::new(command(RESULT, job))
+}
+
+/// For `DoGet`: a table's changes. A batch with no rows has a position as its metadata.
+///
+/// The ticket is plain text, so that a client needs no Protocol Buffers to write it.
+pub fn watch(options: &WatchOptions) -> Ticket {
+    Ticket::new(format!("{WATCH} {}", serde_json::json!(options)))
 }
 
 /// For `DoAction`. The one reply is the [`JobLog`](crate::JobLog) of the Job with this name, as JSON.

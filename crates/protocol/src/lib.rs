@@ -12,6 +12,7 @@ mod caller;
 pub mod flight;
 
 pub use backend::{
-    Backend, Batches, Client, JobLog, LoadOptions, Rows, ScriptSchemas, Statement, TicketState, Within,
+    Backend, Batches, Client, Feed, FeedItem, JobLog, LoadOptions, Rows, ScriptSchemas, Statement,
+    TicketState, WatchOptions, Within,
 };
 pub use caller::{Caller, JOBS_USER, Right};

@@ -129,6 +129,7 @@ impl Clients {
             parameters: [].into(),
             share: Share::DEFAULT,
             preview_rows: 0,
+            is_suspended: false,
         };
         let (ended, mut outcomes) = mpsc::unbounded_channel::<Arc<Outcome>>();
         let mut cancels = false;

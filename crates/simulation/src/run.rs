@@ -60,7 +60,7 @@ async fn live_through(clients: &Clients, has_stream: bool) -> Result<()> {
     let stream_is_idle =
         || (!has_stream || stream::is_idle(clients)).then_some(()).context("the stream is behind");
     if has_stream {
-        world.spawn(stream::keep_running(clients.clone()));
+        stream::start(clients)?;
         until("the stream to start", stream_is_idle).await?;
     }
     let end = Instant::now() + STORM;
@@ -107,7 +107,7 @@ async fn live_through(clients: &Clients, has_stream: bool) -> Result<()> {
     };
     timeout(PATIENCE, read).await.context("the rows could not be read after the last loss")?;
     match has_stream {
-        true => timeout(PATIENCE, stream::check(clients)).await?.context("in the stream's copy"),
+        true => timeout(PATIENCE, stream::check(clients)).await?.context("in the streams' output"),
         false => Ok(()),
     }
 }

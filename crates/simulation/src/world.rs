@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dorsal_model::{Column, Head, Keep, Key, Placement, Table};
+use dorsal_model::{Column, ColumnType, Head, Keep, Key, Placement, Table};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
@@ -102,11 +102,14 @@ pub struct Register {
     pub swaps: u64,
 }
 
-/// `numbers`, and the other tables: the one into which the stream copies it, and those of the corrections.
-pub fn all_tables(numbers: &Table) -> [Table; 4] {
+/// `numbers`, and the other tables: those of the corrections and of the streams.
+pub fn all_tables(numbers: &Table) -> [Table; 6] {
     let like = |name: &str| Table::new(name.into(), numbers.definition.clone(), numbers.replication_factor);
     let key = Some(Key { columns: vec!["batch".into(), "part".into()], keep: Keep::Last });
     let mut keyed = Table { key, ..like("keyed") };
     keyed.definition.columns.push(Column { name: "value".into(), ..numbers.definition.columns[0].clone() });
-    [numbers.clone(), like("copies"), like("serial"), keyed]
+    let mut timed = keyed.definition.clone();
+    timed.columns.push(Column { name: "ts".into(), column_type: ColumnType::Timestamp, nullable: false });
+    let output = |name: &str| Table::new(name.into(), timed.clone(), numbers.replication_factor);
+    [numbers.clone(), like("copies"), like("serial"), keyed, output("timed"), output("sums")]
 }

@@ -14,7 +14,7 @@ use dorsal_exec::spill::Resources;
 use crate::rules::{DatePlusTime, IntervalOperators, KeepSorts, analyzer_rules, optimizer_rules};
 use crate::schemas::{CATALOG, PUBLIC};
 use crate::session::{Session, count, one_batch};
-use crate::{Description, Host, MapSource, Schemas, Script, description, literal_rows};
+use crate::{Description, Host, MapSource, Schemas, Script, StreamInput, description, literal_rows};
 
 #[derive(Debug)]
 pub struct Engine {
@@ -63,6 +63,17 @@ impl Engine {
         host: Arc<dyn Host>,
     ) -> Result<MapSource> {
         self.session(&script, host)?.run_map_source(script, keep_together).await
+    }
+
+    /// For each column of a stream's query, the column of the followed table that it copies, if the query never combines
+    /// rows that differ in that column. Such groups can be computed apart.
+    pub async fn stream_groups(
+        &self,
+        script: Script,
+        input: &StreamInput,
+        host: Arc<dyn Host>,
+    ) -> Result<Vec<Option<String>>> {
+        Ok(self.session(&script, host)?.trace(script, input).await?.groups)
     }
 
     /// The parameter and result types of an [unbound](crate::Prepared::unbound) script. Nothing runs, and no row is

@@ -67,6 +67,9 @@ pub struct Capacity {
 /// segments of [`Host::stored`], times 2³², plus the row's index in that segment.
 pub const ROW_NUMBER: usize = usize::MAX;
 
+/// The pseudo-column position that makes a scan return each row's [id](dorsal_storage::RowIds), as a `BIGINT`.
+pub const ROW_ID: usize = ROW_NUMBER - 1;
+
 /// Whether a segment could have a row that the condition matches.
 pub type MayMatch = Arc<dyn Fn(&Segment) -> bool + Send + Sync>;
 

@@ -8,6 +8,7 @@
 //! - `engine` configures DataFusion as an [`Engine`], and `session` runs a script's statements in order.
 //! - `literal_rows` takes an `INSERT` of plain literals past the planner.
 //! - `corrections` turns a `DELETE`, `UPDATE` or `MERGE` into a query.
+//! - `stream` adapts a stream's query, so that its rows can be replaced.
 //! - `bind` resolves names and types, and builds the logical plan. `tables`, `temporary` and `schemas` supply the
 //!   tables.
 //! - `rules` rewrites the plan wherever DataFusion alone would answer wrongly.
@@ -50,15 +51,15 @@ mod script;
 mod session;
 mod show;
 mod stage;
+mod stream;
 mod syntax;
 mod system;
 mod tables;
 mod temporary;
-mod windowed;
 
 pub use description::Description;
 pub use engine::Engine;
-pub use host::{Capacity, Host, MayMatch, ROW_NUMBER, TableRead};
+pub use host::{Capacity, Host, MayMatch, ROW_ID, ROW_NUMBER, TableRead};
 pub use map_source::MapSource;
 pub use parameters::Parameters;
 pub use predicate::Predicate;
@@ -66,6 +67,6 @@ pub use prepared::Prepared;
 pub use schemas::{CATALOG, Listed, PUBLIC, SCHEMAS, Schemas};
 pub use script::{Script, only_reads};
 pub use stage::{Piece, Stage, Subtask, TableView, Work};
+pub use stream::{Region, StreamInput, StreamView};
 pub use syntax::MAX_SCRIPT_BYTES;
 pub use system::SystemTable;
-pub use windowed::Windowed;

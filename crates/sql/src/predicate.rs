@@ -1,8 +1,10 @@
 //! A condition on the rows of one table, such as a load's `replace`.
 
+use arrow::datatypes::Schema;
 use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::Ident;
+use itertools::Itertools;
 
 use crate::syntax::{has_query, read};
 use crate::{Parameters, Script};
@@ -31,6 +33,13 @@ impl Predicate {
 
     pub fn delete_matches(&self) -> Result<Script> {
         Script::parse(&format!("DELETE FROM {} WHERE {}", self.table, self.text), &self.parameters)
+    }
+
+    /// The matching rows, after a column `_change` that has `kind`. Columns that the table gains later are left out.
+    pub fn as_changes(&self, kind: &'static str, columns: &Schema) -> Result<Script> {
+        let Self { table, text, parameters } = self;
+        let columns = columns.fields().iter().map(|field| Ident::with_quote('"', field.name())).join(", ");
+        Script::parse(&format!("SELECT '{kind}' AS _change, {columns} FROM {table} WHERE {text}"), parameters)
     }
 
     pub fn count_others(&self) -> Result<Script> {

@@ -16,7 +16,7 @@ use dorsal_exec::pace;
 use crate::parameters::{Parameters, Values, bind, limit_repeats, named};
 use crate::schemas::{ARGUMENTS, is_public, own_name, public_name};
 use crate::syntax::{balance_chains, normalise, read, search_relations};
-use crate::{Windowed, corrections, show};
+use crate::{StreamView, corrections, show};
 
 const TABLE_FUNCTIONS: [&str; 2] = ["generate_series", "range"];
 
@@ -27,7 +27,7 @@ pub struct Script {
     tables: BTreeSet<String>,
     writes: bool,
     names_system_tables: bool,
-    pub(crate) windowed: Option<Windowed>,
+    pub(crate) stream: Option<StreamView>,
     /// The rows of the temporary table [`ARGUMENTS`].
     pub(crate) arguments: Option<RecordBatch>,
 }
@@ -74,8 +74,9 @@ impl Script {
         }
     }
 
-    pub fn with_windows(self, windowed: Windowed) -> Self {
-        Self { windowed: Some(windowed), ..self }
+    /// Makes the script see a stream's table through `view`.
+    pub fn for_stream(self, view: StreamView) -> Self {
+        Self { stream: Some(view), ..self }
     }
 
     fn push(&mut self, statement: Statement) -> Result<()> {

@@ -33,9 +33,10 @@ use crate::explain::explain;
 use crate::planning::planning;
 use crate::query::{Planner, Query};
 use crate::schemas::{ARGUMENTS, CATALOG, INFORMATION, PUBLIC, SYSTEM, describe_table, is_public};
+use crate::stream::{TracedQuery, reads_source, traced};
 use crate::tables::{InformationSchema, NumberedSchema, PublicSchema, SystemSchema, table_of};
 use crate::temporary::TemporaryTable;
-use crate::{Host, MapSource, Script, map_source};
+use crate::{Host, MapSource, Script, StreamInput, map_source};
 
 pub(crate) struct Session {
     context: SessionContext,
@@ -53,11 +54,11 @@ impl Session {
         script: &Script,
     ) -> Result<Self> {
         let (catalogs, catalog) = (MemoryCatalogProviderList::new(), Arc::new(MemoryCatalogProvider::new()));
-        let (temporary, windowed) = (MemorySchemaProvider::new(), script.windowed.clone());
+        let (temporary, stream) = (MemorySchemaProvider::new(), script.stream.clone());
         if let Some(arguments) = &script.arguments {
             temporary.register_table(ARGUMENTS.into(), table_of(arguments.clone())?)?;
         }
-        let public = PublicSchema { host: host.clone(), temporary, windowed };
+        let public = PublicSchema { host: host.clone(), temporary, stream };
         catalog.register_schema(PUBLIC, Arc::new(public))?;
         catalog.register_schema(SYSTEM, Arc::new(SystemSchema(host.clone())))?;
         catalog.register_schema(INFORMATION, Arc::new(InformationSchema(host.clone())))?;
@@ -67,7 +68,28 @@ impl Session {
     }
 
     pub async fn run(self, script: Script) -> Result<SendableRecordBatchStream> {
-        self.execute(self.run_all_but_last(script).await?).await
+        match script.stream.clone().filter(|stream| stream.is_traced) {
+            Some(stream) => self.query(self.trace(script, &stream.input).await?.plan).await,
+            None => self.execute(self.run_all_but_last(script).await?).await,
+        }
+    }
+
+    /// Runs all but the last statement of a stream's script, and binds that one.
+    pub async fn trace(&self, script: Script, input: &StreamInput) -> Result<TracedQuery> {
+        let mut statements = script.statements;
+        let last = statements.pop().ok_or_else(|| internal_datafusion_err!("a script has a statement"))?;
+        for statement in statements {
+            let plan = bind(&self.context.state(), statement.clone()).await?;
+            if !matches!(plan, LogicalPlan::Ddl(DdlStatement::CreateView(_))) && reads_source(&plan)? {
+                return plan_err!(
+                    "in stream.sql, only temporary views and the last query may read the followed table; use a view \
+                     in place of a temporary table"
+                );
+            }
+            self.finish(statement).await?;
+        }
+        let query = bind(&self.context.state(), last).await?;
+        planning(|| traced(&query, input))
     }
 
     pub async fn run_map_source(self, script: Script, keep_together: &[String]) -> Result<MapSource> {
@@ -86,10 +108,13 @@ impl Session {
         let mut statements = script.statements;
         let last = statements.pop().ok_or_else(|| internal_datafusion_err!("a script has a statement"))?;
         for statement in statements {
-            let mut rows = self.execute(statement).await?;
-            while rows.try_next().await?.is_some() {}
+            self.finish(statement).await?;
         }
         Ok(last)
+    }
+
+    async fn finish(&self, statement: Statement) -> Result<()> {
+        self.execute(statement).await?.try_for_each(|_| async { Ok(()) }).await
     }
 
     async fn execute(&self, statement: Statement) -> Result<SendableRecordBatchStream> {

@@ -92,6 +92,9 @@ impl SystemTable {
                 ("lag_rows", Int64),
                 ("lag_seconds", Int64),
                 ("closed_until", time()),
+                ("mode", Utf8),
+                ("is_suspended", Boolean),
+                ("is_rebuilding", Boolean),
             ],
             Self::Workers => vec![
                 ("name", Utf8),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider, Session, TableProvider};
 use datafusion::common::internal_err;
@@ -12,12 +12,12 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::ExecutionPlan;
 use dorsal_model::Scalar;
-use dorsal_storage::Layout;
+use dorsal_storage::{Layout, ROW_ID_COLUMN};
 use itertools::Itertools;
 
 use crate::prune::Condition;
 use crate::schemas::{INFORMATION_TABLES, with_row_numbers};
-use crate::{Host, ROW_NUMBER, SystemTable, TableRead, TableView, Windowed};
+use crate::{Host, ROW_ID, ROW_NUMBER, StreamInput, StreamView, SystemTable, TableRead, TableView};
 
 type Table = Arc<dyn TableProvider>;
 
@@ -25,7 +25,7 @@ type Table = Arc<dyn TableProvider>;
 pub(crate) struct PublicSchema {
     pub host: Arc<dyn Host>,
     pub temporary: MemorySchemaProvider,
-    pub windowed: Option<Windowed>,
+    pub stream: Option<StreamView>,
 }
 
 #[async_trait]
@@ -36,10 +36,13 @@ impl SchemaProvider for PublicSchema {
 
     async fn table(&self, name: &str) -> Result<Option<Table>> {
         let Some(layout) = self.host.layout(name)? else { return self.temporary.table(name).await };
-        let table = Arc::new(PoolTable::new(self.host.clone(), name, layout));
-        match &self.windowed {
-            Some(windowed) if windowed.table == name => windowed.view(table).map(Some),
-            _ => Ok(Some(table)),
+        let table = PoolTable::new(self.host.clone(), name, layout);
+        match &self.stream {
+            Some(stream) if stream.table == name => match stream.input {
+                StreamInput::Rows { .. } => stream.over(Arc::new(table.with_row_ids())).map(Some),
+                StreamInput::Windows { .. } => stream.over(Arc::new(table)).map(Some),
+            },
+            _ => Ok(Some(Arc::new(table))),
         }
     }
 
@@ -136,6 +139,13 @@ impl PoolTable {
         Self { host, name: name.into(), schema: layout.schema().clone(), layout, is_target: false }
     }
 
+    /// Adds a column with each row's id.
+    fn with_row_ids(self) -> Self {
+        let id = Arc::new(Field::new(ROW_ID_COLUMN, DataType::Int64, true));
+        let fields: Vec<_> = self.schema.fields().iter().cloned().chain([id]).collect();
+        Self { schema: Arc::new(Schema::new(fields)), ..self }
+    }
+
     pub fn sort_by(&self) -> &[String] {
         &self.layout.definition().sort_by
     }
@@ -155,8 +165,12 @@ impl PoolTable {
     pub fn view(&self, projection: Option<&[usize]>, filters: &[Expr]) -> TableView {
         let columns = projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[_]>::to_vec);
         let width = self.layout.schema().fields().len();
-        let columns =
-            columns.into_iter().map(|column| if column < width { column } else { ROW_NUMBER }).collect();
+        let position = |column| match column {
+            _ if column < width => column,
+            _ if self.schema.field(column).name() == ROW_ID_COLUMN => ROW_ID,
+            _ => ROW_NUMBER,
+        };
+        let columns = columns.into_iter().map(position).collect();
         let (condition, stored) = (Condition::of(filters, &self.layout), self.host.stored(&self.name));
         let partitions = stored.as_ref().map_or(Vec::new(), |stored| condition.prune(stored, &self.layout));
         let pruned = stored.map_or(0, |stored| stored.partitions.size()) - partitions.len();

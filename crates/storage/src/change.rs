@@ -8,7 +8,7 @@ use std::sync::Arc;
 use dorsal_model::{Key, PartitionKey, TableDefinition};
 use serde::{Deserialize, Serialize};
 
-use crate::{FileId, LoadTrace, Positions, Segment};
+use crate::{ExpiredRows, FileId, LoadTrace, Positions, Segment, Writer};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -27,6 +27,20 @@ pub struct TableChange {
     /// The rows that this change deletes from segments that stay.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub deleted: BTreeMap<FileId, DeletedRows>,
+    /// The rows that leave the table, as the live rows of their segments. It is stored only if a stream or a subscriber
+    /// [follows](crate::Catalog::is_followed) the table.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retracted: Vec<Arc<Segment>>,
+    /// The successors whose rows count as added again. All the rows of the segments that they replace are `retracted`,
+    /// because a record has no room to list the deleted ones.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub restated: BTreeSet<FileId>,
+    /// Present if retention deletes the rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expired: Option<ExpiredRows>,
+    /// The streams that have written to the table, by name. Only a checkpoint has them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub writers: BTreeMap<String, Writer>,
     /// Gives an id to each of the table's rows, and to each row that is added later. A table that is only appended to
     /// needs none, and so stays in format 1.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -67,10 +81,17 @@ impl TableChange {
     /// Whether format 1 can hold it.
     pub(crate) fn is_plain(&self) -> bool {
         let is_plain = |segment: &Arc<Segment>| {
-            segment.rewritten_from.is_none() && segment.row_ids.is_none() && segment.deleted.is_empty()
+            segment.rewritten_from.is_none()
+                && segment.row_ids.is_none()
+                && segment.deleted.is_empty()
+                && segment.traced.is_none()
         };
         self.traces.is_empty()
             && self.deleted.is_empty()
+            && self.retracted.is_empty()
+            && self.restated.is_empty()
+            && self.expired.is_none()
+            && self.writers.is_empty()
             && self.key.is_none()
             && !self.numbers_rows
             && self.added.iter().all(is_plain)
@@ -87,6 +108,11 @@ impl TableChange {
     pub(crate) fn appended(&self) -> impl Iterator<Item = &Arc<Segment>> {
         let rewritten: BTreeSet<_> = self.successors.values().collect();
         self.added.iter().filter(move |segment| !rewritten.contains(&segment.file.id))
+    }
+
+    /// With `retracted`, these segments give the whole effect of the change on the table's rows.
+    pub fn arrived(&self) -> impl Iterator<Item = &Arc<Segment>> {
+        self.added.iter().filter(|segment| self.restated.contains(&segment.file.id)).chain(self.appended())
     }
 
     pub(crate) fn added_by_id(&self) -> BTreeMap<FileId, Arc<Segment>> {

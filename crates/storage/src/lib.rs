@@ -1,10 +1,11 @@
 //! A worker's storage: segments and the commit log on disk, and decoded columns in memory.
 //!
 //! - `volume` opens the data folder, which holds the worker's id, its `files` (segments and results) and its log.
-//! - `local_log` is the worker's copy of the commit log, stored by `log_files`. `record` and `change` define what a
-//!   record holds.
+//! - `local_log` is the worker's copy of the commit log, stored by `log_files`. `record`, `change` and
+//!   `stream_change` define what a record holds.
 //! - `catalog` is the state that results from replaying the log: tables with their `partitions` and `loads`, each
-//!   `stream`, Jobs' outcomes, and the `footprints` that keep scripts serialisable.
+//!   `stream` and what is known of its `output`, subscribers' `leases`, Jobs' outcomes, and the `footprints` that keep
+//!   scripts serialisable.
 //! - `layout` splits rows into partitions. `segment` encodes and decodes them, using `order`, `statistics` and
 //!   `scalars`. `cache` holds the decoded columns.
 //! - `rows` and `row_set` name single rows, and `key_index` finds those with equal keys.
@@ -25,11 +26,13 @@ mod filesystem;
 mod footprints;
 mod key_index;
 mod layout;
+mod leases;
 mod loads;
 mod local_log;
 mod log_files;
 mod merge_policy;
 mod order;
+mod output;
 mod partitions;
 mod record;
 mod row_set;
@@ -39,6 +42,7 @@ mod sealed;
 mod segment;
 mod statistics;
 mod stream;
+mod stream_change;
 mod volume;
 
 pub use cache::{CacheCounts, ColumnCache, column_bytes};
@@ -51,9 +55,11 @@ pub use filesystem::{FileSystem, Space};
 pub use footprints::{Dependencies, Footprints, Reads, SerialOrder, TableNames};
 pub use key_index::KeyIndex;
 pub use layout::{BadRow, Layout};
+pub use leases::{Lease, Leases};
 pub use loads::LoadTrace;
 pub use local_log::{History, LocalLog};
 pub use merge_policy::{MergePolicy, SegmentSize, write_delay};
+pub use output::{ExpiredRows, TraceStats, Writer, trace_fields};
 pub use partitions::{Partition, Partitions};
 pub use record::{Commit, Ending, Outcome, Record, SealedRecord};
 pub use row_set::RowSet;
@@ -64,7 +70,11 @@ pub use segment::{
     decode_rows,
 };
 pub use statistics::ColumnStats;
-pub use stream::{Append, EventClock, StoredStream, StreamBatch, StreamChange, StreamDefinition, StreamStep};
+pub use stream::{QueuedChange, StoredStream};
+pub use stream_change::{
+    Configuration, EventClock, Restart, StreamBatch, StreamChange, StreamDefinition, StreamSettings,
+    StreamStep,
+};
 pub use volume::Volume;
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use dorsal_model::{Checksum, Head, JobId, JobResult, LoadCounts, SubtaskCounts};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Reads, Result, StoredFile, StreamChange, StreamStep, TableChange, sealed};
+use crate::{Lease, Reads, Result, StoredFile, StreamChange, TableChange, sealed};
 
 /// One entry of the commit log. It holds all the commits that shared one compare-and-swap of the head.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,22 +41,24 @@ pub struct Commit {
     /// If several jobs share the commit, each one with the number of its rows. The first is `job`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shared_by: Vec<(JobId, u64)>,
+    /// Present for a subscriber.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<Lease>,
 }
 
 impl Commit {
     pub fn new(job: JobId, tables: BTreeMap<String, TableChange>, outcome: Option<Outcome>) -> Self {
-        Self { job, tables, outcome: outcome.map(Arc::new), stream: None, reads: None, shared_by: Vec::new() }
+        let (stream, reads, shared_by, lease) = Default::default();
+        Self { job, tables, outcome: outcome.map(Arc::new), stream, reads, shared_by, lease }
     }
 
     /// The oldest storage format that can hold this commit. A new stored field must be counted here.
     pub fn format(&self) -> u32 {
-        let open = self.stream.iter().filter_map(|change| match &change.step {
-            StreamStep::Batch(batch) => Some(&batch.open),
-            StreamStep::Start { .. } => None,
-        });
         let has_details =
             |outcome: &Arc<Outcome>| **outcome != Outcome::new(outcome.name.clone(), Ending::Deleted);
-        if !self.tables.values().chain(open).all(TableChange::is_plain)
+        if !self.tables.values().all(TableChange::is_plain)
+            || !self.stream.iter().all(StreamChange::is_plain)
+            || self.lease.is_some()
             || self.reads.is_some()
             || !self.shared_by.is_empty()
             || self.outcome.as_ref().is_some_and(has_details)

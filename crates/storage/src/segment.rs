@@ -22,7 +22,10 @@ use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
 use crate::order::order;
-use crate::{ColumnStats, FileId, KeyIndex, Layout, Positions, ROW_ID_COLUMN, Result, RowIds, StoredFile};
+use crate::output::WRITER_COLUMN;
+use crate::{
+    ColumnStats, FileId, KeyIndex, Layout, Positions, ROW_ID_COLUMN, Result, RowIds, StoredFile, TraceStats,
+};
 
 pub const BATCH_ROWS: usize = 8192;
 pub const MAX_SEGMENT_ROWS: usize = 1 << 20;
@@ -54,6 +57,9 @@ pub struct Segment {
     /// The rows of the file that are no longer in the table. The statistics still cover them.
     #[serde(default, skip_serializing_if = "Positions::is_empty")]
     pub deleted: Positions,
+    /// Present if the file has the hidden columns of rows that a stream has written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traced: Option<Arc<TraceStats>>,
 }
 
 impl Segment {
@@ -68,6 +74,21 @@ impl Segment {
     /// The same file, with these rows deleted too.
     pub fn without(&self, positions: &RoaringBitmap) -> Arc<Self> {
         Arc::new(Self { deleted: (&*self.deleted | positions).into(), ..self.clone() })
+    }
+
+    /// The same file, with no live rows but those at `positions`.
+    pub fn only(&self, positions: &RoaringBitmap) -> Arc<Self> {
+        let mut all = RoaringBitmap::new();
+        all.insert_range(0..self.rows as u32);
+        self.without(&(all - positions))
+    }
+
+    /// The least and the greatest time in a column of timestamps, in nanoseconds. `None` if all are NULL.
+    pub fn times(&self, column: usize) -> Option<(i64, i64)> {
+        match self.columns.get(column)?.range.as_ref()? {
+            (Scalar::Int(least), Scalar::Int(greatest)) => Some((*least as i64, *greatest as i64)),
+            _ => None,
+        }
     }
 
     /// Whether a row of each could have the same values in these columns.
@@ -94,7 +115,7 @@ impl Segment {
 pub struct Draft {
     pub layout: Arc<Layout>,
     pub partition: PartitionKey,
-    /// They have the table's columns, and in a rewrite also [`ROW_ID_COLUMN`].
+    /// They have the table's columns, then any [traces](crate::trace_fields), and in a rewrite [`ROW_ID_COLUMN`].
     pub batches: Arc<[RecordBatch]>,
     /// There must be at least one.
     pub rows: Vec<Position>,
@@ -189,6 +210,7 @@ pub struct Encoder {
     rows: u64,
     plain_bytes: u64,
     has_ids: bool,
+    has_traces: bool,
 }
 
 impl Encoder {
@@ -201,6 +223,7 @@ impl Encoder {
             rows: 0,
             plain_bytes: 0,
             has_ids: schema.fields().last().is_some_and(|field| field.name() == ROW_ID_COLUMN),
+            has_traces: schema.index_of(WRITER_COLUMN).is_ok(),
         })
     }
 
@@ -219,7 +242,7 @@ impl Encoder {
 
     /// There must be at least one row.
     pub fn finish(self, id: FileId, partition: PartitionKey) -> Result<(Segment, Bytes)> {
-        let Self { writer, mut columns, rows, mut plain_bytes, has_ids } = self;
+        let Self { writer, mut columns, rows, mut plain_bytes, has_ids, has_traces } = self;
         let row_ids = match columns.pop_if(|_| has_ids).and_then(|ids| ids.range) {
             Some((Scalar::Int(least), Scalar::Int(greatest))) => {
                 plain_bytes -= rows * size_of::<i64>() as u64;
@@ -227,6 +250,8 @@ impl Encoder {
             }
             _ => None,
         };
+        let [traces, writers] = [(); 2].map(|()| columns.pop_if(|_| has_traces));
+        let traced = writers.zip(traces).map(|(writers, traces)| Arc::new(TraceStats { writers, traces }));
         columns.iter_mut().for_each(ColumnStats::drop_long_range);
         let content = Bytes::from(writer.into_inner()?);
         let file = StoredFile::new(id, &content);
@@ -240,6 +265,7 @@ impl Encoder {
                 rewritten_from: None,
                 row_ids,
                 deleted: Positions::default(),
+                traced,
             },
             content,
         ))

@@ -1,84 +1,37 @@
-//! A stream's state in the commit log: the rows that it has yet to read, and the rows of its open windows.
+//! A stream's state in the commit log: the changes that it has yet to read, and its open windows.
 //!
-//! Each commit that appends to the stream's table also queues the new segments here. The segments stay until the stream
-//! has processed them, even if compaction or a delete removes them from the table. So the stream needs no old log
+//! Each commit that changes the rows of the stream's table also queues the change here. The segments stay until the
+//! stream has read them, even if compaction or a delete removes them from the table. So the stream needs no old log
 //! records, and never mistakes a rewritten row for a new row.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use dorsal_model::{JobId, StreamProgress, StreamStart};
+use dorsal_model::{JobId, StreamMode, StreamProgress};
 use jiff::Timestamp;
 use rpds::QueueSync;
 use serde::{Deserialize, Serialize};
 
-use crate::{FileId, Partitions, Segment, TableChange};
+use crate::{EventClock, FileId, Partitions, Segment, StreamBatch, StreamDefinition, StreamSettings};
 
-/// What one commit does to the named stream.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct StreamChange {
-    pub name: String,
-    pub step: StreamStep,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub enum StreamStep {
-    /// Starts the stream. If a stream of that name has not ended, the job resumes from that stream's position instead.
-    Start {
-        #[serde(rename = "course")]
-        definition: StreamDefinition,
-        start: StreamStart,
-    },
-    Batch(Box<StreamBatch>),
-}
-
-/// The settings that must not change, or the stream's stored position would lose its meaning.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct StreamDefinition {
-    pub table: String,
-    pub into: String,
-    /// The column of times, and the windows' size in nanoseconds.
-    pub window: Option<(String, i64)>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct StreamBatch {
-    /// The stream's version when the batch began. The commit log accepts only one batch for each version.
-    pub version: u64,
-    /// How many queued appends the batch read. In a windowed stream, their segments move to the open segments.
-    pub appends: usize,
-    /// The change to the open segments, applied after the appends have moved there.
-    pub open: TableChange,
-    pub clock: EventClock,
-    /// Whether the batch left some windows that could already close to the next batch.
-    pub is_partial: bool,
-    pub written_rows: u64,
-    pub late_rows: u64,
-}
-
-/// A stream's progress in event time, in nanoseconds, as read from its time column.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct EventClock {
-    pub newest: Option<i64>,
-    /// The watermark: all windows before this time have been written.
-    pub closed_until: Option<i64>,
-}
-
-/// The rows that one commit appended.
+/// What one commit did to the table, or a part of that. The rows were removed before the others were added.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Append {
+pub struct QueuedChange {
     pub time: Timestamp,
-    pub segments: Arc<[Arc<Segment>]>,
+    #[serde(rename = "segments")]
+    pub added: Arc<[Arc<Segment>]>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub removed: Arc<[Arc<Segment>]>,
 }
 
-impl Append {
+impl QueuedChange {
+    pub fn segments(&self) -> impl Iterator<Item = &Arc<Segment>> {
+        self.removed.iter().chain(self.added.iter())
+    }
+
     pub fn rows(&self) -> u64 {
-        self.segments.iter().map(|segment| segment.live_rows()).sum()
+        self.segments().map(|segment| segment.live_rows()).sum()
     }
 }
 
@@ -88,13 +41,25 @@ pub struct StoredStream {
     pub job: JobId,
     #[serde(rename = "course")]
     pub definition: StreamDefinition,
+    /// `None` for a stream that format 1 started, until a Job has configured it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Arc<StreamSettings>>,
     pub version: u64,
     #[serde(with = "as_list")]
-    pub unread: QueueSync<Append>,
-    /// Segments that the stream has read and that hold rows of open windows. They may also hold rows of closed windows.
+    pub unread: QueueSync<QueuedChange>,
+    /// In the mode `Append`, the segments that hold rows of open windows. They may also hold rows of closed windows.
     pub open: Partitions,
+    /// In the mode `Update`, the starts of the windows that have changed and have yet to be computed, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pending: Vec<Range<i64>>,
+    /// In the mode `Update`, the sequence number of the last commit that queued a change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_change: Option<u64>,
+    /// Whether the next batch must replace all of the output that can be computed again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_rebuilding: bool,
     pub clock: EventClock,
-    /// Since when some windows have been due to close.
+    /// Since when some work other than `unread` has been due.
     pub behind_since: Option<Timestamp>,
     pub read_rows: u64,
     pub written_rows: u64,
@@ -103,78 +68,104 @@ pub struct StoredStream {
 
 impl StoredStream {
     pub(crate) fn new(job: JobId, definition: StreamDefinition) -> Self {
-        let (unread, open, clock) = Default::default();
-        let (version, read_rows, written_rows, late_rows) = Default::default();
+        let (settings, unread, open, pending, last_change, is_rebuilding, clock) = Default::default();
+        let (version, behind_since, read_rows, written_rows, late_rows) = Default::default();
         Self {
             job,
             definition,
+            settings,
             version,
             unread,
             open,
+            pending,
+            last_change,
+            is_rebuilding,
             clock,
-            behind_since: None,
+            behind_since,
             read_rows,
             written_rows,
             late_rows,
         }
     }
 
-    /// All the segments that the stream protects from garbage collection.
-    pub fn segments(&self) -> impl Iterator<Item = &Arc<Segment>> {
-        self.open.segments().chain(self.unread.iter().flat_map(|append| append.segments.iter()))
+    pub fn mode(&self) -> StreamMode {
+        self.settings.as_ref().map_or(StreamMode::Append, |settings| settings.mode)
     }
 
-    /// Since when the stream has had work waiting. `None` if it is idle.
+    pub fn is_suspended(&self) -> bool {
+        self.settings.as_ref().is_some_and(|settings| settings.is_suspended)
+    }
+
+    /// All the segments that the stream protects from garbage collection.
+    pub fn segments(&self) -> impl Iterator<Item = &Arc<Segment>> {
+        self.open.segments().chain(self.unread.iter().flat_map(QueuedChange::segments))
+    }
+
+    /// Since when the stream has had work waiting. Open windows do not count.
     pub fn due_since(&self) -> Option<Timestamp> {
-        self.behind_since.or(self.unread.peek().map(|append| append.time))
+        self.behind_since.or(self.unread.peek().map(|change| change.time))
+    }
+
+    /// Whether the stream will write nothing more until its table or its Job changes.
+    pub fn is_idle(&self) -> bool {
+        self.is_suspended() || (self.due_since().is_none() && self.pending.is_empty())
     }
 
     pub fn progress(&self, now: Timestamp) -> StreamProgress {
         let time = |nanos: i64| Some(Timestamp::from_nanosecond(nanos.into()).ok()?.to_string());
         StreamProgress {
+            mode: Some(self.mode()),
+            suspended: self.is_suspended(),
+            rebuilding: self.is_rebuilding,
             batches: self.version,
             read_rows: self.read_rows,
             written_rows: self.written_rows,
             late_rows: self.late_rows,
-            lag_rows: self.unread.iter().map(Append::rows).sum(),
-            lag_seconds: self
-                .due_since()
+            lag_rows: self.unread.iter().map(QueuedChange::rows).sum(),
+            lag_seconds: (self.due_since().filter(|_| !self.is_suspended()))
                 .map_or(0, |since| now.duration_since(since).as_secs().max(0) as u64),
             closed_until: self.clock.closed_until.and_then(time),
         }
     }
 
-    pub(crate) fn notice(&mut self, segments: Arc<[Arc<Segment>]>, time: Timestamp) {
-        if !segments.is_empty() {
-            self.unread.enqueue_mut(Append { time, segments });
+    pub(crate) fn queue(&mut self, change: QueuedChange) {
+        if change.segments().next().is_some() {
+            self.unread.enqueue_mut(change);
         }
+    }
+
+    /// The least id among the added rows that the stream has yet to read.
+    pub(crate) fn first_unread_id(&self) -> Option<u64> {
+        let added = self.unread.iter().flat_map(|change| change.added.iter());
+        added.filter_map(|segment| Some(*segment.id_range()?.start())).min()
     }
 
     /// Applies a batch. Returns the files that the stream no longer needs.
     pub(crate) fn advance(&mut self, batch: &StreamBatch) -> Vec<FileId> {
         self.behind_since = self.due_since().filter(|_| batch.is_partial);
         let mut freed: Vec<_> = batch.open.removed.keys().copied().collect();
+        let keeps_rows = self.definition.window.is_some() && self.mode() == StreamMode::Append;
         for _ in 0..batch.appends {
-            let Some(append) = self.unread.peek().cloned() else { break };
+            let Some(change) = self.unread.peek().cloned() else { break };
             self.unread.dequeue_mut();
-            self.read_rows += append.rows();
-            match self.definition.window {
-                Some(_) => self.open.extend(append.segments.iter()),
-                None => freed.extend(append.segments.iter().map(|segment| segment.file.id)),
+            self.read_rows += change.rows();
+            match keeps_rows {
+                true => self.open.extend(change.added.iter()),
+                false => freed.extend(change.segments().map(|segment| segment.file.id)),
             }
         }
         self.open.change(&batch.open);
         (self.version, self.clock) = (self.version + 1, batch.clock);
+        (self.pending, self.is_rebuilding) = (batch.pending.clone(), false);
         self.written_rows += batch.written_rows;
         self.late_rows += batch.late_rows;
         freed
     }
 
-    /// Discards the stream's rows because its table was dropped. A batch that is under way then fails to commit.
+    /// Discards all work that is waiting. Returns the files that the stream no longer needs.
     pub(crate) fn clear(&mut self) -> Vec<FileId> {
         let freed = self.segments().map(|segment| segment.file.id).collect();
-        (self.unread, self.open, self.behind_since) = Default::default();
-        self.version += 1;
+        (self.unread, self.open, self.pending, self.behind_since, self.is_rebuilding) = Default::default();
         freed
     }
 }
@@ -183,13 +174,13 @@ mod as_list {
     use rpds::QueueSync;
     use serde::{Deserialize, Deserializer, Serializer};
 
-    use super::Append;
+    use super::QueuedChange;
 
-    pub fn serialize<S: Serializer>(queue: &QueueSync<Append>, to: S) -> Result<S::Ok, S::Error> {
+    pub fn serialize<S: Serializer>(queue: &QueueSync<QueuedChange>, to: S) -> Result<S::Ok, S::Error> {
         to.collect_seq(queue.iter())
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<QueueSync<Append>, D::Error> {
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<QueueSync<QueuedChange>, D::Error> {
         Ok(Vec::deserialize(from)?.into_iter().collect())
     }
 }

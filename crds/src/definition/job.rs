@@ -35,7 +35,27 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
         "a stream has no result to show",
     );
     schema.rule("spec.stream.sql", "self.trim() != ''", "the query is empty");
-    schema.rule("spec.stream.window.size", "self.matches('[1-9]')", "must be longer than nothing");
+    for length in ["spec.stream.window.size", "spec.stream.window.slide"] {
+        schema.rule(length, "self.matches('[1-9]')", "must be longer than nothing");
+    }
+    schema.rule_blaming(
+        "spec",
+        "suspend",
+        "has(self.stream) || !has(self.suspend) || !self.suspend",
+        "only a stream can be suspended",
+    );
+    schema.rule_blaming(
+        "spec.stream",
+        "emit",
+        "has(self.window) || !has(self.emit)",
+        "it applies only to a stream with a window",
+    );
+    schema.rule_blaming(
+        "spec.stream",
+        "mode",
+        "!has(self.mode) || self.mode != 'Append' || !(has(self.emit) || has(self.window) && has(self.window.idle))",
+        "Append writes each window once, when it closes, so it takes neither emit nor window.idle",
+    );
     schema.rule_blaming(
         "spec.stream",
         "into",
@@ -48,8 +68,10 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
         schema.rule(path, "self == oldSelf", fixed);
     }
     // A rule on the field itself does not run when the field is added or removed.
-    for field in ["load", "mapReduce", "stream"] {
+    for field in ["load", "mapReduce", "stream.table", "stream.into", "stream.start"] {
         schema.rule(&format!("spec.{field}"), "[self] == [oldSelf]", fixed);
+    }
+    for field in ["load", "mapReduce", "stream"] {
         schema.rule_blaming("spec", field, &format!("has(self.{field}) == has(oldSelf.{field})"), fixed);
     }
     for field in ["activeDeadlineSeconds", "previewRows", "scheduledBy"] {

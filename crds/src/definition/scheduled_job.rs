@@ -22,7 +22,9 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
     schema.rule("spec.timeZone", TIME_ZONE_RULE, "must be an IANA zone, such as America/New_York");
 
     if let Value::Object(fields) = &mut schema.at(TEMPLATE)["properties"] {
-        fields.retain(|name, _| !["priority", "cancel", "stream", "scheduledBy"].contains(&name.as_str()));
+        fields.retain(|name, _| {
+            !["priority", "cancel", "suspend", "stream", "scheduledBy"].contains(&name.as_str())
+        });
     }
     let mut template = Schema(schema.at(TEMPLATE));
     job::constrain_spec(&mut template, &["sql", "load", "mapReduce"]);

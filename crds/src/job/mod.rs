@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use self::status::{JobStatus, Phase, StopReason, WaitingFor};
 use crate::pool;
 
-/// What to run. Only priority, parallelism, ttlSecondsAfterFinished and cancel may change.
+/// What to run. Only priority, parallelism, ttlSecondsAfterFinished, cancel, suspend and most of stream may change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(
     group = "dorsal.dev",
@@ -80,6 +80,9 @@ pub struct JobSpec {
     /// It cannot be unset.
     #[serde(default)]
     pub cancel: bool,
+    /// Set it to pause a stream, which keeps its place and catches up when this is unset.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspend: bool,
     /// How many new attempts may follow a lost coordinator. An error in the script itself is
     /// final. For a stream, the count starts again whenever it makes progress. Defaults to 6.
     #[serde(default = "default_backoff_limit")]
@@ -108,7 +111,7 @@ pub struct JobSpec {
     /// Python that runs beside each partition. The Job waits until its pool has python.enabled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub map_reduce: Option<MapReduce>,
-    /// A query over the rows that are appended to a table. It runs until it is cancelled, and each
+    /// A query whose result is kept up to date in another table. It runs until it is cancelled, and each
     /// batch is one transaction.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stream: Option<Stream>,

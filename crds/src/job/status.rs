@@ -141,7 +141,9 @@ impl JobStatus {
     /// Whether it waits for something that its spec names, and not for its turn or for workers.
     pub fn lacks_something(&self) -> bool {
         match self.reason() {
-            "WaitingForTables" | "WaitingForPython" | "PoolNotFound" | "DependencyCycle" => true,
+            "WaitingForTables" | "WaitingForPython" | "PoolNotFound" | "DependencyCycle" | "InvalidEdit" => {
+                true
+            }
             // These also stand for a Job that is still running, and for a bucket that is down.
             "WaitingForJobs" | "WaitingForSource" => self.message.contains("does not exist"),
             _ => false,
@@ -247,6 +249,12 @@ impl JobStatus {
                 ("WaitingForTables", format!("waiting for PartitionTable {}", tables.join(", ")), tables, 2)
             }
             Wait::Workers(message) => ("WaitingForWorkers", message, Vec::new(), 5),
+            Wait::Edit(message) => (
+                "InvalidEdit",
+                format!("the stream keeps its place until this is corrected: {message}"),
+                Vec::new(),
+                5,
+            ),
             Wait::Source(message) => ("WaitingForSource", message, Vec::new(), 10),
             Wait::Python(message) => ("WaitingForPython", message, Vec::new(), 5),
             Wait::Runner(message) => {

@@ -111,7 +111,7 @@ pub struct JobTemplate {
     /// For each run's Job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<TemplateMetadata>,
-    /// A Job's spec, without priority, cancel and stream. Runs have priority 4, and the parameters
+    /// A Job's spec, without priority, cancel, suspend and stream. Runs have priority 4, and the parameters
     /// scheduled_time, in UTC, and scheduled_date, in timeZone.
     pub spec: JobSpec,
 }

@@ -857,6 +857,30 @@ kind: Job
 metadata: {name: j}
 spec: {stream: {table: t, into: u, sql: SELECT * FROM t, window: {column: ts, size: 0m}}}
 ---
+# field: spec.suspend
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec: {sql: SELECT 1, suspend: true}
+---
+# field: spec.stream.emit
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec: {stream: {table: t, into: u, sql: SELECT * FROM t, emit: Live}}
+---
+# field: spec.stream.mode
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec: {stream: {table: t, into: u, sql: SELECT * FROM t, mode: Append, window: {column: ts, size: 1m, idle: 1s}}}
+---
+# field: spec.stream.window.slide
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec: {stream: {table: t, into: u, sql: SELECT * FROM t, window: {column: ts, size: 1m, slide: 0s}}}
+---
 # field: spec.stream.window.lateness
 apiVersion: dorsal.dev/v1alpha1
 kind: Job

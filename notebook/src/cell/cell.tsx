@@ -10,13 +10,14 @@ import { Editor } from "./editor";
 import { Grid } from "./grid";
 import type { Cell } from "./model";
 import { Plan } from "./plan";
-import { countRows, Progress, Trouble } from "./status";
+import { Alert, countRows, Progress, Trouble } from "./status";
 
 export function CellView({ cell }: { cell: Cell }) {
   const isWaiting = isQueued(cell);
   const run = isWaiting ? undefined : cell.run.value;
   const state = run?.state.value;
   const result = state?.state === "answered" ? state.result : undefined;
+  const stopped = cell.follower.value?.error.value;
   return (
     <section class="cell card">
       <Editor cell={cell} />
@@ -52,6 +53,7 @@ export function CellView({ cell }: { cell: Cell }) {
         </span>
       </div>
       {run && <Trouble run={run} />}
+      {stopped && <Alert text={`The result no longer follows its tables. ${stopped}`} />}
       {result && <DownloadStatus cell={cell} result={result} />}
       {result && result.columns.length > 0 && <Rows key={result.id} cell={cell} result={result} />}
     </section>
@@ -67,6 +69,7 @@ function Rows({ cell, result }: { cell: Cell; result: Result }) {
 function Controls({ cell, run, result }: { cell: Cell; run: Run; result: Result }) {
   // The one row of an INSERT's count must not pass for the number of rows written.
   const rows = countRows(result.rows, result.hasWritten && !result.isCut ? "result row" : "row");
+  const isFollowing = cell.follower.value?.error.value === "";
   return (
     <>
       <span class="tabs" hidden={result.isPlan}>
@@ -84,6 +87,15 @@ function Controls({ cell, run, result }: { cell: Cell; run: Run; result: Result 
         ))}
       </span>
       <DownloadButtons cell={cell} result={result} />
+      {!result.hasWritten && (
+        <button
+          type="button"
+          title="Run this query again whenever its tables change"
+          onClick={() => (isFollowing || !run.sql ? cell.unfollow() : cell.follow(run.sql))}
+        >
+          {isFollowing ? "Stop following" : "Follow"}
+        </button>
+      )}
       <span role="status">
         {result.hasWritten &&
           (run.wasAskedToStop.value ? (

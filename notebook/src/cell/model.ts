@@ -4,6 +4,7 @@ import { computed, type Signal, signal } from "@preact/signals";
 import type { FileKind, Result } from "../api";
 import type { SavedCell, View } from "../format";
 import { Run } from "../run";
+import { Follower } from "./follow";
 
 export class Cell {
   readonly id: string;
@@ -13,6 +14,8 @@ export class Cell {
   readonly run = signal<Run | undefined>();
   /** Of the last run's result. */
   readonly download = signal<Run | undefined>();
+  /** Present while the result is refreshed whenever its tables change. */
+  readonly follower = signal<Follower | undefined>();
   readonly isRunning = computed(() => this.run.value?.isRunning.value ?? false);
 
   constructor(
@@ -42,10 +45,23 @@ export class Cell {
   }
 
   show(run: Run): Run {
+    this.unfollow();
     this.download.value?.cancel();
     this.download.value = undefined;
     this.run.value = run;
     return run;
+  }
+
+  follow(sql: string): void {
+    this.unfollow();
+    this.follower.value = new Follower(sql, (run) => {
+      this.run.value = run;
+    });
+  }
+
+  unfollow(): void {
+    this.follower.value?.stop();
+    this.follower.value = undefined;
   }
 
   export(kind: FileKind, result: Result): Run {

@@ -73,7 +73,7 @@ spec:
                 type: string
             type: object
           spec:
-            description: What to run. Only priority, parallelism, ttlSecondsAfterFinished and cancel may change.
+            description: What to run. Only priority, parallelism, ttlSecondsAfterFinished, cancel, suspend and most of stream may change.
             properties:
               activeDeadlineSeconds:
                 description: How many seconds after status.startTime the Job fails as DeadlineExceeded, with nothing written. Later attempts and waits count too. So does a wait before that for a pool with no workers, or for a Job that is missing or can never succeed. By default there is no deadline.
@@ -376,15 +376,30 @@ spec:
                 - message: cannot change; delete the Job and apply it again, or give it a new name
                   rule: self == oldSelf
               stream:
-                description: A query over the rows that are appended to a table. It runs until it is cancelled, and each batch is one transaction.
+                description: A query whose result is kept up to date in another table. It runs until it is cancelled, and each batch is one transaction.
                 properties:
+                  emit:
+                    description: OnClose writes a window when it closes, or when the table has been quiet for window.idle. Live keeps open windows current as rows arrive. Defaults to OnClose.
+                    enum:
+                    - OnClose
+                    - Live
+                    type: string
                   into:
-                    description: The PartitionTable that takes the query's rows.
+                    description: The PartitionTable that takes the query's rows. It cannot change.
                     maxLength: 63
                     minLength: 1
                     type: string
+                    x-kubernetes-validations:
+                    - message: cannot change; delete the Job and apply it again, or give it a new name
+                      rule: '[self] == [oldSelf]'
+                  mode:
+                    description: Update keeps the output equal to the query's result, whatever is corrected in the table. Append reads only appended rows, and never takes output back. Defaults to Update, but a stream that began in a release without this field is Append until it is edited.
+                    enum:
+                    - Update
+                    - Append
+                    type: string
                   sql:
-                    description: A query. In it, the table has only the batch's rows, and other tables are whole.
+                    description: A query that reads the table, and may look up rows in other tables. An edit rebuilds the output.
                     maxLength: 262144
                     type: string
                     x-kubernetes-validations:
@@ -392,23 +407,35 @@ spec:
                       rule: self.trim() != ''
                   start:
                     default: Earliest
-                    description: Earliest begins with the rows that the table has. Latest takes only those that are appended once the Job is Ready. Defaults to Earliest.
+                    description: Earliest begins with the rows that the table has. Latest begins with the changes that are made once the Job is Ready. It cannot change. Defaults to Earliest.
                     enum:
                     - Earliest
                     - Latest
                     type: string
+                    x-kubernetes-validations:
+                    - message: cannot change; delete the Job and apply it again, or give it a new name
+                      rule: '[self] == [oldSelf]'
                   table:
-                    description: The PartitionTable to follow, by its resource name or its SQL name.
+                    description: The PartitionTable to follow, by its resource name or its SQL name. It cannot change.
                     maxLength: 63
                     minLength: 1
                     type: string
+                    x-kubernetes-validations:
+                    - message: cannot change; delete the Job and apply it again, or give it a new name
+                      rule: '[self] == [oldSelf]'
                   window:
-                    description: Holds rows back until their window of time has closed. Without it, sql sees each batch of new rows.
+                    description: Divides the rows into windows of time. Without it, the query must treat each row by itself, unless mode is Append. An edit rebuilds the output.
                     properties:
                       column:
                         description: The TIMESTAMP or TIMESTAMPTZ column that has each row's time. The query also gets the columns window_start and window_end.
                         maxLength: 64
                         minLength: 1
+                        type: string
+                      idle:
+                        description: Open windows are written once the table has had no change for this long. Defaults to 5s.
+                        maxLength: 40
+                        minLength: 2
+                        pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
                         type: string
                       lateness:
                         default: 0s
@@ -417,8 +444,20 @@ spec:
                         minLength: 2
                         pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
                         type: string
+                      lookback:
+                        description: The query also sees the windows of this much time before each window that it writes, for lag, moving averages and ASOF JOIN. Defaults to 0s.
+                        maxLength: 40
+                        minLength: 2
+                        pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
+                        type: string
+                      offset:
+                        description: Windows are counted from this long after midnight on 1 January 1970, such as 9h30m or -7h. Defaults to 0s.
+                        maxLength: 40
+                        minLength: 2
+                        pattern: ^-?([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
+                        type: string
                       size:
-                        description: The length of each window, such as 500ms, 1m or 1h30m. Windows are counted from the start of 1970, in UTC.
+                        description: The length of each window, such as 500ms, 1m or 1h30m.
                         maxLength: 40
                         minLength: 2
                         pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
@@ -426,6 +465,20 @@ spec:
                         x-kubernetes-validations:
                         - message: must be longer than nothing
                           rule: self.matches('[1-9]')
+                      slide:
+                        description: The time from one window's start to the next. Less than size gives overlapping windows, and more leaves gaps between them. Defaults to size.
+                        maxLength: 40
+                        minLength: 2
+                        pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?([0-9]{1,6}ms)?$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be longer than nothing
+                          rule: self.matches('[1-9]')
+                      timeZone:
+                        description: The IANA zone whose clock the windows follow. A TIMESTAMP is taken to be in UTC. Defaults to UTC.
+                        maxLength: 64
+                        minLength: 1
+                        type: string
                     required:
                     - column
                     - size
@@ -436,11 +489,18 @@ spec:
                 - table
                 type: object
                 x-kubernetes-validations:
+                - fieldPath: .emit
+                  message: it applies only to a stream with a window
+                  rule: has(self.window) || !has(self.emit)
+                - fieldPath: .mode
+                  message: Append writes each window once, when it closes, so it takes neither emit nor window.idle
+                  rule: '!has(self.mode) || self.mode != ''Append'' || !(has(self.emit) || has(self.window) && has(self.window.idle))'
                 - fieldPath: .into
                   message: a stream cannot write to the table that it follows, which would be a cycle
                   rule: self.into != self.table
-                - message: cannot change; delete the Job and apply it again, or give it a new name
-                  rule: '[self] == [oldSelf]'
+              suspend:
+                description: Set it to pause a stream, which keeps its place and catches up when this is unset.
+                type: boolean
               ttlSecondsAfterFinished:
                 description: How many seconds after status.completionTime the Job is deleted, with its result. It stays while a Job that is after it has yet to start. It may be changed. By default the Job is kept. A GitOps tool applies a deleted Job again, and then it runs again.
                 format: int64
@@ -460,6 +520,9 @@ spec:
             - fieldPath: .previewRows
               message: a stream has no result to show
               rule: '!has(self.stream) || !has(self.previewRows)'
+            - fieldPath: .suspend
+              message: only a stream can be suspended
+              rule: has(self.stream) || !has(self.suspend) || !self.suspend
             - fieldPath: .load
               message: cannot change; delete the Job and apply it again, or give it a new name
               rule: has(self.load) == has(oldSelf.load)
@@ -643,7 +706,7 @@ spec:
                     description: All windows before this time have closed.
                     type: string
                   lagRows:
-                    description: The rows appended to the table and not read yet.
+                    description: The rows added to or removed from the table, and not read yet.
                     format: int64
                     minimum: 0
                     type: integer
@@ -653,17 +716,29 @@ spec:
                     minimum: 0
                     type: integer
                   lateRows:
-                    description: The rows left out because their window had closed, or because their time is NULL.
+                    description: The rows left out because their time is NULL, or because their window can no longer be written.
                     format: int64
                     minimum: 0
                     type: integer
+                  mode:
+                    description: 'The mode in force: Update or Append.'
+                    enum:
+                    - Update
+                    - Append
+                    type: string
                   readRows:
-                    description: The rows taken from the table, late ones included.
+                    description: The added and removed rows that the stream has read, late ones included.
                     format: int64
                     minimum: 0
                     type: integer
+                  rebuilding:
+                    description: Whether the stream is computing its output anew. Readers see the old output meanwhile.
+                    type: boolean
+                  suspended:
+                    description: Whether spec.suspend has paused the stream.
+                    type: boolean
                   writtenRows:
-                    description: The rows appended to `into`.
+                    description: The rows written to `into`, including those that replaced earlier ones.
                     format: int64
                     minimum: 0
                     type: integer

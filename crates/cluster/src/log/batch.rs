@@ -52,13 +52,13 @@ impl<'a> Batch<'a> {
             }
             Some(earlier) => return Ok(Verdict::InRecord(Some(earlier.clone()))),
         }
-        self.check_format(commit)?;
         self.check_earlier_job(commit)?;
         new_files(commit).try_for_each(|file| self.check_is_kept(file))?;
         self.check_tables_exist(preconditions)?;
         self.check_loads(commit)?;
         streams::check(commit, &self.view)?;
-        let commit = self.with_new_definitions_only(commit.clone())?;
+        let commit = self.fitted_to_followers(self.with_new_definitions_only(commit.clone())?);
+        self.check_format(&commit)?;
 
         // No verdict depends on the time.
         self.view.apply(&commit, self.parent.head().sequence + 1, Timestamp::UNIX_EPOCH);
@@ -128,6 +128,17 @@ impl<'a> Batch<'a> {
         }
     }
 
+    /// Whether a table has followers is known only once the commit's place in the log is.
+    fn fitted_to_followers(&self, mut commit: Commit) -> Commit {
+        for (name, change) in commit.tables.iter_mut().filter(|(_, change)| !change.dropped) {
+            if !self.view.is_followed(name) {
+                (change.retracted, change.restated) = Default::default();
+            }
+            change.numbers_rows |= self.view.table(name).is_none() && self.view.needs_row_ids(name);
+        }
+        commit
+    }
+
     fn with_new_definitions_only(&self, mut commit: Commit) -> Result<Commit> {
         for (table, change) in &mut commit.tables {
             let (Some(current), Some(written)) = (self.view.table(table), &change.definition) else {
@@ -151,7 +162,7 @@ impl<'a> Batch<'a> {
 fn new_files(commit: &Commit) -> impl Iterator<Item = &StoredFile> {
     let open = commit.stream.iter().filter_map(|change| match &change.step {
         StreamStep::Batch(batch) => Some(&batch.open),
-        StreamStep::Start { .. } => None,
+        StreamStep::Start { .. } | StreamStep::Configure(_) => None,
     });
     let segments =
         commit.tables.values().chain(open).flat_map(|change| &change.added).map(|segment| &segment.file);

@@ -10,6 +10,7 @@ use dorsal_error::{FailureKind, Result};
 use dorsal_model::{Duty, Head};
 use dorsal_runtime::Disk;
 use dorsal_storage::{Catalog, SealedRecord};
+use jiff::Timestamp;
 use tokio::sync::{Mutex, watch};
 use tokio::time::sleep;
 
@@ -125,12 +126,17 @@ cause.kind.because(format!("{} cannot tell which rows are current: it reaches ne
     }
 
     /// The oldest snapshot that any member may be reading. A silent member counts with its last heartbeat, until the
-    /// operator gives it up. If it then wakes, the log refuses its writes, and they run again.
-    pub fn oldest_snapshot(&self, pool: &Pool) -> u64 {
+    /// operator gives it up. If it then wakes, the log refuses its writes, and they run again. A subscriber's lease
+    /// counts as a snapshot.
+    pub fn oldest_snapshot(&self, pool: &Pool, now: Timestamp) -> u64 {
         let members = pool.placement.members.iter().zip(&pool.members);
         let counted = members
             .filter(|(member, peer)| !peer.is_local() && (member.is_up() || member.duty == Duty::Holding));
-        counted.map(|(_, peer)| peer.oldest_snapshot()).fold(self.oldest_local_snapshot(), u64::min)
+        let leased = self.catalog().leases().oldest(now);
+        counted
+            .map(|(_, peer)| peer.oldest_snapshot())
+            .chain(leased)
+            .fold(self.oldest_local_snapshot(), u64::min)
     }
 
     /// Reads the head and catches up with it.

@@ -182,8 +182,9 @@ impl Committer {
         let Some(copies) = waiting.iter().map(|pending| pending.preconditions.copies).max() else {
             return Ok(());
         };
-        let horizon = self.log.oldest_snapshot(&pool).min(head.sequence).max(parent.horizon());
-        let record = Record { parent: head, time: self.platform.now(), horizon, commits };
+        let time = self.platform.now();
+        let horizon = self.log.oldest_snapshot(&pool, time).min(head.sequence).max(parent.horizon());
+        let record = Record { parent: head, time, horizon, commits };
         let record = self.disk.run(|_| Ok::<_, Failure>(SealedRecord::new(record))).await?;
 
         if let Err(failure) = self.propose(&pool, &record, copies).await {

@@ -7,19 +7,22 @@ use dorsal_storage::{Catalog, Commit, StreamChange, StreamDefinition, StreamStep
 
 pub(super) fn check(commit: &Commit, catalog: &Catalog) -> Result<()> {
     let Some(StreamChange { name, step }) = &commit.stream else { return Ok(()) };
-    match (step, catalog.stream(name)) {
-        (StreamStep::Batch(batch), Some(stream)) if stream.job == commit.job && stream.version == batch.version => Ok(()),
-        (StreamStep::Batch(_), _) => Err(FailureKind::Conflict.because("another attempt committed this batch first")),
-        (StreamStep::Start { definition, .. }, Some(stream)) if stream.definition == *definition => Ok(()),
-        (StreamStep::Start { .. }, Some(_)) => Err(FailureKind::Invalid.because(format!(
-            "an earlier stream {name} has not ended, and has another table, window or into; use another name, \
-             or end it with `dorsal cancel {name}`"
-        ))),
-        (StreamStep::Start { definition, .. }, None) => match way_back(definition, &definition.into, catalog, &mut BTreeSet::new()) {
-            None => Ok(()),
-            Some(way) => Err(FailureKind::Invalid
-                .because(format!("the streams would form a cycle: {} → {way}", definition.table))),
-        },
+    let stream = catalog.stream(name);
+    let version = stream.map(|stream| stream.version);
+    match step {
+        StreamStep::Batch(batch)
+            if stream.is_some_and(|stream| stream.job == commit.job) && version == Some(batch.version) =>
+        {
+            Ok(())
+        }
+        StreamStep::Configure(new) if version == new.version => {
+            let definition = &new.definition;
+            way_back(definition, &definition.into, catalog, &mut BTreeSet::new()).map_or(Ok(()), |way| {
+                Err(FailureKind::Invalid
+                    .because(format!("the streams would form a cycle: {} → {way}", definition.table)))
+            })
+        }
+        _ => Err(FailureKind::Conflict.because("another attempt has changed the stream meanwhile")),
     }
 }
 

@@ -30,6 +30,7 @@ mod registry;
 pub mod rounding;
 pub mod single;
 mod summary;
+pub mod window_bounds;
 mod windows;
 
 use std::sync::{Arc, LazyLock};
@@ -75,6 +76,7 @@ pub fn planner_scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
         &intervals::ALL,
         &rounding::ALL,
         &[decimals::QUOTIENT, edit_distance::EDIT_DISTANCE, matching::MATCH_GROUPS, single::ONLY_VALUE],
+        &[window_bounds::WINDOW_BOUND],
     ];
     checked::all()
         .chain([chain::function()])

@@ -3,6 +3,7 @@
 mod actions;
 mod codec;
 mod features;
+mod feed;
 mod handle;
 mod metadata;
 mod result;

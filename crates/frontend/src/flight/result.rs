@@ -76,12 +76,16 @@ pub(super) fn messages(rows: Rows, schema: SchemaRef) -> BoxStream<'static, Resu
     // The encoder's own cut goes by the size of whole buffers, and takes all rows for equally large.
     let encoder =
         FlightDataEncoderBuilder::new().with_schema(schema.clone()).with_max_flight_data_size(usize::MAX);
-    let pieces = rows.batches.map(move |batch| {
-        let pieces = ipc::cut(convert(&batch?, &schema)?, MESSAGE_BYTES)?;
-        Ok::<_, Failure>(stream::iter(pieces).map(Ok::<_, Failure>))
-    });
+    let pieces = rows
+        .batches
+        .map(move |batch| Ok::<_, Failure>(stream::iter(pieces(&batch?, &schema)?).map(Ok::<_, Failure>)));
     let pieces = pieces.try_flatten().map_err(|failure| FlightError::from(Status::from(failure)));
     encoder.build(pieces).map_err(Status::from).boxed()
+}
+
+/// The rows under `schema`, in batches that each fit a message.
+pub(super) fn pieces(batch: &RecordBatch, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
+    Ok(ipc::cut(convert(batch, schema)?, MESSAGE_BYTES)?)
 }
 
 fn convert(batch: &RecordBatch, to: &SchemaRef) -> Result<RecordBatch, ArrowError> {

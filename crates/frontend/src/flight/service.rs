@@ -12,7 +12,7 @@ use arrow_flight::{
     HandshakeRequest, HandshakeResponse, PollInfo, PutResult, SchemaResult, Ticket,
 };
 use dorsal_error::Result;
-use dorsal_protocol::flight::{LOAD, RESULT};
+use dorsal_protocol::flight::{LOAD, RESULT, WATCH};
 use dorsal_protocol::{Backend, Caller, Client, Rows, Statement, Within};
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
@@ -23,7 +23,7 @@ use uuid::Uuid;
 use super::codec::{command, decode, encode_schema, text, transaction, unsupported};
 use super::handle::Handle;
 use super::share::requested_share;
-use super::{actions, metadata, result, upload};
+use super::{actions, feed, metadata, result, upload};
 use crate::auth::{Directory, find_job, token};
 use crate::connection::ConnectionId;
 
@@ -120,6 +120,14 @@ impl FlightService for FlightSql {
 
     async fn do_get(&self, request: Request<Ticket>) -> Answer<Self::DoGetStream> {
         let mut client = client(&request)?;
+        if let Some(options) = request.get_ref().ticket.strip_prefix(WATCH.as_bytes()) {
+            let options = serde_json::from_slice(options).map_err(|cause| {
+                Status::invalid_argument(format!("cannot read the subscription's options: {cause}"))
+            })?;
+            let (changes, headers) =
+                (self.backend.watch(client, options).await?, request.metadata().clone().into_headers());
+            return Ok(Response::new(feed::messages(changes, self.directory.clone(), headers)?));
+        }
         let rows = match command(&request.get_ref().ticket)? {
             Command::TicketStatementQuery(ticket) => {
                 let mut handle: Handle = decode(&ticket.statement_handle)?;

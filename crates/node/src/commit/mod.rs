@@ -20,5 +20,5 @@ mod throttle;
 pub(crate) use groups::{GroupCommitter, GroupQueue};
 pub(crate) use pending::{Changes, PendingCommit};
 pub(crate) use reads::ReadLog;
-pub(crate) use table_write::{Arrival, TableWrite};
+pub(crate) use table_write::{Arrival, Author, TableWrite};
 pub(crate) use throttle::Throttle;

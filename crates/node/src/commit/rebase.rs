@@ -7,7 +7,7 @@ use dorsal_model::{Keep, PartitionKey};
 use dorsal_storage::{Catalog, KeyChange, Segment, StoredTable};
 
 use super::reads::Seen;
-use super::table_write::{Rewrite, TableWrite};
+use super::table_write::{Author, Rewrite, TableWrite};
 use crate::rows::RowFinder;
 
 impl TableWrite {
@@ -42,8 +42,26 @@ impl TableWrite {
             Some(KeyChange::Set(_)) => self.check_newer_rows(now, finder).await?,
             _ => self.meet_newer_rows(now, finder).await?,
         }
+        self.check_owners(onto, finder).await?;
         self.base = Seen::new(onto, &self.table.name);
         Ok(self)
+    }
+
+    /// A stream would not notice a change to its rows, so its output would no longer be its query's result.
+    async fn check_owners(&self, now: &Catalog, finder: &RowFinder) -> Result<()> {
+        let table = &self.table.name;
+        for (stream, writer) in now.owners(table).into_iter().filter(|_| self.author == Author::User) {
+            let deleted = self.deleted.iter().map(|(segment, positions)| segment.only(positions)).collect();
+            if !finder.written_by(writer.id, deleted, Vec::new(), |_, _, _| Ok(true)).await?.is_empty() {
+                let message = format!(
+                    "cannot change rows of table {table} that stream {stream} wrote; correct table {}, and the stream \
+                     will follow",
+                    writer.source
+                );
+                return Err(FailureKind::Invalid.because(&message).summarised(message));
+            }
+        }
+        Ok(())
     }
 
     fn conflict(&self, cause: &str) -> Failure {

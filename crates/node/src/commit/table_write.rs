@@ -6,7 +6,7 @@ use std::sync::Arc;
 use dorsal_error::{FailureKind, Result};
 use dorsal_model::{Keep, PartitionKey};
 use dorsal_storage::{
-    Catalog, DeletedRows, FileId, KeyChange, LoadTrace, Positions, RowSet, Segment, TableChange,
+    Catalog, DeletedRows, ExpiredRows, FileId, KeyChange, LoadTrace, Positions, RowSet, Segment, TableChange,
 };
 
 use super::reads::Seen;
@@ -27,6 +27,16 @@ pub(crate) enum Arrival {
     Update,
 }
 
+/// Only a stream and retention may remove the rows that a running stream has written.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) enum Author {
+    #[default]
+    User,
+    Stream,
+    /// With the latest value that the deleted rows have in each timestamp column.
+    Retention(BTreeMap<String, i64>),
+}
+
 #[derive(Clone)]
 pub(crate) struct TableWrite {
     /// Its layout has the key that the new rows keep to.
@@ -45,6 +55,9 @@ pub(crate) struct TableWrite {
     loads: BTreeMap<String, Arc<LoadTrace>>,
     /// Whether the job has run a `DELETE`, whose user expects to get the space back.
     pub frees_space: bool,
+    pub author: Author,
+    /// Whether the table must give its rows ids, even if this job removes none.
+    pub needs_row_ids: bool,
     /// Whether another job has since removed a row that this one deletes, or taken a key that it updates a row to.
     pub(super) is_crossed: bool,
     /// Whether another job has since written a key that this one inserts.
@@ -63,7 +76,7 @@ pub(super) struct Rewrite {
 impl TableWrite {
     pub fn new(table: KnownTable, snapshot: &Catalog) -> Self {
         let (appended, updated, deleted, kept_first, rewrites, key_change, loads) = Default::default();
-        let (base, (frees_space, is_crossed, is_contested)) =
+        let (base, (frees_space, author, needs_row_ids, is_crossed, is_contested)) =
             (Seen::new(snapshot, &table.name), Default::default());
         Self {
             table,
@@ -76,6 +89,8 @@ impl TableWrite {
             key_change,
             loads,
             frees_space,
+            author,
+            needs_row_ids,
             is_crossed,
             is_contested,
         }
@@ -210,6 +225,7 @@ impl TableWrite {
                     .insert(segment.file.id, DeletedRows { partition: segment.partition.clone(), positions });
             }
         }
+        self.note_retractions(&mut change);
         change.added.extend(self.appended.iter().filter(|segment| segment.live_rows() > 0).cloned());
         (change.loads, change.traces) = (self.loads.keys().cloned().collect(), self.loads.clone());
 
@@ -217,8 +233,31 @@ impl TableWrite {
         let brings_key = !self.appended.is_empty() && base.is_none_or(|base| base.key.is_none());
         let first_key = self.table.layout.key().filter(|_| brings_key).cloned().map(KeyChange::Set);
         change.key = self.key_change.clone().or(first_key);
-        let needs_ids = change.key.is_some() || !self.deleted.is_empty() || !self.rewrites.is_empty();
+        let needs_ids = self.needs_row_ids
+            || change.key.is_some()
+            || !self.deleted.is_empty()
+            || !self.rewrites.is_empty();
         change.numbers_rows = needs_ids && !base.is_some_and(|base| base.has_row_ids);
         change
+    }
+
+    /// Tells the table's followers which rows go. `change` must have its rewrites already.
+    fn note_retractions(&self, change: &mut TableChange) {
+        let mut bytes = 0;
+        for (segment, left) in self.shrunk() {
+            let gone = segment.only(&left.deleted);
+            bytes += gone.deleted.serialized_size();
+            match change.successors.get(&segment.file.id).filter(|_| bytes > MOST_POSITION_BYTES) {
+                Some(&successor) => {
+                    change.restated.insert(successor);
+                    change.retracted.push(segment.clone());
+                }
+                None => change.retracted.push(gone),
+            }
+        }
+        if let Author::Retention(times) = &self.author {
+            let row_id = change.retracted.iter().filter_map(|segment| Some(*segment.id_range()?.end())).max();
+            change.expired = Some(ExpiredRows { times: times.clone(), row_id });
+        }
     }
 }

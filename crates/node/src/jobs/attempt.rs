@@ -8,6 +8,7 @@ use dorsal_error::{Failure, FailureKind, Result, brief};
 use dorsal_model::{Attempted, CANCELLED, LoadCounts, Share, StreamProgress, SubtaskCounts, Wait, Work};
 use dorsal_storage::{Commit, Ending, Outcome};
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::adoption::{Adoption, earlier_job};
@@ -34,7 +35,13 @@ pub(crate) struct JobRunner {
 impl JobRunner {
     pub fn start(self: &Arc<Self>, order: JobOrder) -> JobAttempt {
         let job = self.registry.start_job(order.id.clone(), order.name.clone(), order.share);
-        JobAttempt { runner: self.clone(), order, job, writes: Arc::default() }
+        JobAttempt {
+            runner: self.clone(),
+            order,
+            job,
+            writes: Arc::default(),
+            flush: CancellationToken::new(),
+        }
     }
 }
 
@@ -43,6 +50,7 @@ pub struct JobAttempt {
     order: JobOrder,
     job: Arc<RunningJob>,
     writes: Arc<OnceLock<bool>>,
+    flush: CancellationToken,
 }
 
 impl JobAttempt {
@@ -57,6 +65,11 @@ impl JobAttempt {
     /// How far a stream has come, from its start to its end.
     pub fn stream_progress(&self) -> Option<StreamProgress> {
         self.runner.streams.progress(&self.order)
+    }
+
+    /// From now on, a stream writes its open windows without waiting for its table to be quiet.
+    pub fn flush_stream(&self) {
+        self.flush.cancel();
     }
 
     /// Whether this attempt at a stream has committed a batch, or has found none to do.
@@ -153,11 +166,7 @@ impl JobAttempt {
         if let Work::Stream(stream) = &self.order.work {
             drop(snapshot);
             self.writes.get_or_init(|| true);
-            return self
-                .runner
-                .streams
-                .follow(&self.job, &self.order.name, stream, &self.order.parameters)
-                .await;
+            return self.runner.streams.follow(&self.job, &self.order, stream, &self.flush).await;
         }
         self.job.progress().subtasks = SubtaskCounts::default();
         let transaction = self.runner.transactions.begin(self.job.clone(), snapshot);

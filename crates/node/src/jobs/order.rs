@@ -13,6 +13,8 @@ pub struct JobOrder {
     pub share: Share,
     /// How many of the result's rows its outcome is to show.
     pub preview_rows: usize,
+    /// Whether a stream is to keep its place and do nothing.
+    pub is_suspended: bool,
 }
 
 impl JobOrder {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use dorsal_cluster::{CommitLog, Committer, Membership, Preconditions, ReplicaStore};
 use dorsal_error::Result;
+use dorsal_runtime::Platform;
 use dorsal_storage::{Commit, Ending, Outcome, TableChange};
 
 use super::inventory::Inventory;
@@ -20,6 +21,7 @@ pub(crate) struct GarbageCollector {
     pub committer: Arc<Committer>,
     pub replicas: Arc<ReplicaStore>,
     pub tables: TableRegistry,
+    pub platform: Arc<dyn Platform>,
 }
 
 impl GarbageCollector {
@@ -68,7 +70,7 @@ impl GarbageCollector {
         let frees_a_file = inventory
             .awaited_horizons
             .first()
-            .is_some_and(|&awaited| awaited <= self.log.oldest_snapshot(&pool));
+            .is_some_and(|&awaited| awaited <= self.log.oldest_snapshot(&pool, self.platform.now()));
         // A worker that is leaving cannot wait for a user's commit to pass its last proposal or orphan.
         let last_awaited = inventory.awaited_horizons.last().copied().unwrap_or_default();
         let holds_up_leaving = pool.leaving_since.is_some_and(|since| head <= since || head < last_awaited);

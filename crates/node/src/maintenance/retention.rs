@@ -1,26 +1,30 @@
-//! Deletes the rows that are older than their table's retention, with a plain `DELETE`.
+//! Deletes the rows that are older than their table's retention, with a `DELETE` that streams do not follow.
 //!
 //! One worker's wrong clock, or its old copy of a spec, must not cost rows. So every live worker is asked for the
 //! cutoff, and the earliest counts.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::datatypes::DataType;
 use datafusion::sql::sqlparser::ast::Ident;
 use dorsal_cluster::{Call, CommitLog, Membership, Router};
 use dorsal_error::Result;
 use dorsal_model::Scalar;
 use dorsal_runtime::Platform;
-use dorsal_sql::{Parameters, Predicate};
-use dorsal_storage::Catalog;
+use dorsal_sql::{Parameters, Predicate, Script};
+use dorsal_storage::{Catalog, scalar_at};
+use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast;
 use tokio::time::sleep;
 
+use crate::commit::Author;
 use crate::registry::{JobRegistry, Origin};
 use crate::tables::TableRegistry;
-use crate::transaction::Transactions;
+use crate::transaction::{Transaction, Transactions};
 
 /// The most Events that wait for a slow listener.
 const EXPIRIES_KEPT: usize = 1024;
@@ -144,8 +148,16 @@ impl RetentionEnforcer {
         let job = self.registry.start_maintenance(Origin::Retention);
         let transact = async {
             let transaction = self.transactions.begin(job.clone(), self.log.fresh_snapshot().await?);
-            let deleting = transaction.clone();
-            let rows = job.run(async move { deleting.count(delete).await }).await?;
+            let (deleting, table, now) = (transaction.clone(), table.to_owned(), self.platform.now());
+            let expire = async move {
+                let times = latest_times(&deleting, &table, &condition, now).await?;
+                let rows = deleting.count(delete).await?;
+                let mut write = deleting.write_to(&table)?;
+                write.author = Author::Retention(times);
+                deleting.keep(write);
+                Ok(rows)
+            };
+            let rows = job.run(expire).await?;
             // A segment's range also covers the rows that have been deleted from it already.
             if rows == 0 { Ok(0) } else { transaction.commit(None).await.map(|_| rows) }
         };
@@ -158,4 +170,24 @@ impl RetentionEnforcer {
         let _ = self.expiries.send(Expired { table: table.into(), rows, before: day });
         Ok(())
     }
+}
+
+/// The latest value of each timestamp column among the rows that match `condition`. Streams leave the windows up to there
+/// alone, so a value after `now` is left out: one wrong time would stop them for years.
+async fn latest_times(
+    transaction: &Arc<Transaction>,
+    table: &str,
+    condition: &str,
+    now: Timestamp,
+) -> Result<BTreeMap<String, i64>> {
+    let (fields, mut times) = (transaction.table(table)?.layout.schema().fields().clone(), BTreeMap::new());
+    for field in fields.iter().filter(|field| matches!(field.data_type(), DataType::Timestamp(..))) {
+        let [table, time] = [table, field.name()].map(|name| Ident::with_quote('"', name));
+        let sql = format!("SELECT max({time}) FROM {table} WHERE {condition} AND {time} <= '{now}'");
+        let row = transaction.first_rows(Script::parse(&sql, &Parameters::new())?).await?;
+        if let Some(Scalar::Int(nanos)) = row.as_ref().and_then(|row| scalar_at(row.column(0), 0)) {
+            times.insert(field.name().clone(), nanos as i64);
+        }
+    }
+    Ok(times)
 }

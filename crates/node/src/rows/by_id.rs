@@ -5,13 +5,12 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, UInt64Type};
 use dorsal_error::{FailureKind, Result};
-use dorsal_sql::ROW_NUMBER;
+use dorsal_sql::{ROW_ID, ROW_NUMBER};
 use dorsal_storage::{Partitions, RowSet, Segment};
 use futures::TryStreamExt;
 use roaring::{RoaringBitmap, RoaringTreemap};
 
 use super::RowFinder;
-use crate::subtask::ROW_ID;
 
 /// What has become of some rows.
 #[derive(Default)]
@@ -58,6 +57,15 @@ impl RowFinder {
         self.take_positions(segment, &mut ids).await
     }
 
+    /// The ids of the segments' live rows.
+    pub async fn live_ids(&self, segments: &[Arc<Segment>]) -> Result<RoaringTreemap> {
+        let mut all = RoaringTreemap::new();
+        for segment in segments {
+            all = self.fold(segment, all, |ids, _, id| _ = ids.insert(id)).await?;
+        }
+        Ok(all)
+    }
+
     async fn ids(
         &self,
         rows: impl Iterator<Item = (&Arc<Segment>, &RoaringBitmap)>,
@@ -77,7 +85,7 @@ impl RowFinder {
     }
 
     /// Finds the segment's live rows that have one of `ids`, and takes those out of `ids`.
-    async fn take_positions(
+    pub async fn take_positions(
         &self,
         segment: &Arc<Segment>,
         ids: &mut RoaringTreemap,

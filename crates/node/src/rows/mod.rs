@@ -1,7 +1,8 @@
-//! Finds single rows in segments, by their ids or by their keys. It reads the segments on this worker, from any replica.
+//! Finds single rows in segments, by their ids, their keys or their traces. It reads the segments on this worker, from any replica.
 
 mod by_id;
 mod by_key;
+mod by_trace;
 
 use std::sync::Arc;
 

@@ -14,7 +14,7 @@ use dorsal_cluster::ReplicaStore;
 use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_exec::{Chunks, Source, pace, paced};
 use dorsal_runtime::{JobThreads, MemoryBudget, MemoryLimits};
-use dorsal_sql::{Piece, ROW_NUMBER, Work};
+use dorsal_sql::{Piece, ROW_ID, ROW_NUMBER, Work};
 use dorsal_storage::{
     DecodedColumn, Positions, RowIds, Segment, StorageError, StoredFile, column_bytes, decode_column,
     decode_rows,
@@ -25,8 +25,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-/// The position of a pseudo-column that has each row's [id](RowIds), as a `BIGINT`.
-pub(crate) const ROW_ID: usize = ROW_NUMBER - 1;
+/// The positions that stand for the [hidden columns](dorsal_storage::trace_fields) of a stream's output.
+pub(crate) const TRACE_COLUMNS: [usize; 2] = [ROW_ID - 2, ROW_ID - 1];
 
 /// What a scan needs to know of a [`Piece`].
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,6 +38,7 @@ pub(crate) struct Input {
     columns: usize,
     deleted: Positions,
     row_ids: Option<RowIds>,
+    has_traces: bool,
     /// The rows of the whole segment, and their size in memory.
     segment_rows: usize,
     plain_bytes: usize,
@@ -62,6 +63,7 @@ impl Input {
             columns,
             deleted,
             row_ids,
+            has_traces: segment.traced.is_some(),
             segment_rows,
             plain_bytes,
             number,
@@ -71,8 +73,10 @@ impl Input {
 
     /// The position in the file of a column that is in it.
     fn stored(&self, column: usize) -> Option<usize> {
+        let traces = if self.has_traces { &TRACE_COLUMNS[..] } else { &[] };
         match (column, self.row_ids) {
-            (ROW_ID, Some(RowIds::Stored { .. })) => Some(self.columns),
+            (ROW_ID, Some(RowIds::Stored { .. })) => Some(self.columns + traces.len()),
+            _ if let Some(at) = traces.iter().position(|&trace| trace == column) => Some(self.columns + at),
             _ => (column < self.columns).then_some(column),
         }
     }

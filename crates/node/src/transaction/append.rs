@@ -1,14 +1,10 @@
 //! Appends rows to a table.
 
-use std::sync::Arc;
-
-use arrow::array::{RecordBatch, new_null_array};
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::compute::can_cast_types;
-use arrow::datatypes::{Field, Schema};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use dorsal_error::{FailureKind, Result};
-use dorsal_sql::Host;
 use dorsal_vector::type_name;
 use futures::{Stream, StreamExt};
 
@@ -38,32 +34,43 @@ impl Transaction {
 
     /// Takes the writer's rows for a shared commit, if the transaction may have one. Gives their number.
     pub(crate) fn hold_if_few(&self, writer: &mut TableWriter<'_>) -> Option<u64> {
-        let small = self.only_appends.then(|| writer.take_small())??;
+        // A write that would replace a stream's row is refused, and must not take the others of a group with it.
+        let may_fail = writer.table.layout.key().is_some()
+            && !self.snapshot.catalog.owners(&writer.table.name).is_empty();
+        let small = (self.only_appends && !may_fail).then(|| writer.take_small())??;
         Some(self.state.lock().small.insert(small).rows.rows)
     }
 
     /// Appends to the table that a stream or a mapReduce names as `into`. Gives the number of rows.
     pub(crate) async fn append(&self, into: &str, rows: SendableRecordBatchStream) -> Result<u64> {
-        let (sources, arranged) = self.arrange(into, &rows.schema())?;
-        let schema = arranged.clone();
-        let rows = rows.map(move |batch| {
-            let batch = batch?;
-            let columns = sources.iter().zip(schema.fields()).map(|(source, field)| match source {
-                Some(at) => batch.column(*at).clone(),
-                None => new_null_array(field.data_type(), batch.num_rows()),
-            });
-            Ok(RecordBatch::try_from_iter(schema.fields().iter().map(|field| field.name()).zip(columns))?)
-        });
-        Ok(self.insert(into, Box::pin(RecordBatchStreamAdapter::new(arranged, rows))).await?)
+        let arrangement = self.arrange(into, &rows.schema())?;
+        self.add_rows(into, rows.map(|batch| arrangement.apply(&batch?, Vec::new()))).await
     }
 
-    /// For each of the table's columns, the given one that fills it. Gives also the table's schema.
-    pub(crate) fn arrange(&self, into: &str, given: &Schema) -> Result<(Vec<Option<usize>>, Arc<Schema>)> {
-        let table = self.table(into)?.layout.schema();
-        let sources = sources(given, table).map_err(|cause| {
+    pub(crate) fn arrange(&self, into: &str, given: &Schema) -> Result<Arrangement> {
+        let table = self.table(into)?.layout.schema().clone();
+        let sources = sources(given, &table).map_err(|cause| {
             FailureKind::Invalid.because(format!("cannot write to table {into}: {cause}"))
         })?;
-        Ok((sources, table.clone()))
+        Ok(Arrangement { sources, table })
+    }
+}
+
+/// How the columns of some rows fill those of a table.
+pub(crate) struct Arrangement {
+    /// For each of the table's columns, the given column that fills it.
+    pub sources: Vec<Option<usize>>,
+    pub table: SchemaRef,
+}
+
+impl Arrangement {
+    /// The rows with the table's columns, and then the `hidden` ones.
+    pub fn apply(&self, rows: &RecordBatch, hidden: Vec<(&str, ArrayRef)>) -> Result<RecordBatch> {
+        let columns = self.sources.iter().zip(self.table.fields()).map(|(source, field)| match source {
+            Some(at) => (&**field.name(), rows.column(*at).clone()),
+            None => (&**field.name(), new_null_array(field.data_type(), rows.num_rows())),
+        });
+        Ok(RecordBatch::try_from_iter(columns.chain(hidden))?)
     }
 }
 

@@ -4,19 +4,24 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use dorsal_error::Result;
-use dorsal_storage::{Draft, Encoder, ROW_ID_COLUMN, Room, Segment};
+use dorsal_sql::ROW_ID;
+use dorsal_storage::{Draft, Encoder, ROW_ID_COLUMN, Room, Segment, trace_fields};
 use dorsal_vector::ipc;
 use futures::{StreamExt, TryStreamExt};
 
 use super::state::Transaction;
-use crate::subtask::ROW_ID;
+use crate::subtask::TRACE_COLUMNS;
 
 impl Transaction {
-    /// The segments must have a live row. The rows keep their ids. The write may use the disks' reserve.
+    /// The segments must have a live row. The rows keep their ids and traces. The write may use the disks' reserve.
     pub(crate) async fn rewrite(&self, table: &str, old: &[Arc<Segment>]) -> Result<Arc<Segment>> {
         let table = self.table(table)?;
         let mut fields = table.layout.schema().fields().to_vec();
         let mut columns = Vec::from_iter(0..fields.len());
+        if old.iter().any(|segment| segment.traced.is_some()) {
+            fields.extend(trace_fields().map(Arc::new));
+            columns.extend(TRACE_COLUMNS);
+        }
         if old.iter().all(|segment| segment.row_ids.is_some()) {
             fields.push(Arc::new(Field::new(ROW_ID_COLUMN, DataType::Int64, false)));
             columns.push(ROW_ID);

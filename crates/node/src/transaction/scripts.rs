@@ -10,7 +10,9 @@ use datafusion::execution::SendableRecordBatchStream;
 use dorsal_error::{FailureKind, Result};
 use dorsal_exec::spill::Resources;
 use dorsal_protocol::Batches;
-use dorsal_sql::{Capacity, Host, MapSource, ROW_NUMBER, Schemas, Script, Stage, SystemTable, TableRead};
+use dorsal_sql::{
+    Capacity, Host, MapSource, ROW_NUMBER, Schemas, Script, Stage, StreamInput, SystemTable, TableRead,
+};
 use dorsal_storage::{Layout, RowSet, StoredTable};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -35,6 +37,15 @@ impl Transaction {
     /// Plans a mapReduce's source. It must be polled on the job's threads.
     pub async fn map_source(self: &Arc<Self>, script: Script, keep_together: &[String]) -> Result<MapSource> {
         Ok(self.shared.engine.run_map_source(script, keep_together, self.clone()).await?)
+    }
+
+    /// See [`Engine::stream_groups`](dorsal_sql::Engine::stream_groups). It must be polled on the job's threads.
+    pub async fn stream_groups(
+        self: &Arc<Self>,
+        script: Script,
+        input: &StreamInput,
+    ) -> Result<Vec<Option<String>>> {
+        Ok(self.shared.engine.stream_groups(script, input, self.clone()).await?)
     }
 
     /// The first batch of a script's result that has rows, if any has.

@@ -127,6 +127,11 @@ impl Transaction {
         table.check_usable(&self.state.lock().view).map(|()| table)
     }
 
+    /// The tables without the transaction's changes.
+    pub fn snapshot(&self) -> &Catalog {
+        &self.snapshot.catalog
+    }
+
     pub fn stored_table(&self, table: &str) -> Option<StoredTable> {
         self.state.lock().view.table(table).cloned()
     }

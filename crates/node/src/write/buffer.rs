@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{Fields, Schema};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_exec::functions::assignment::{Fit, convert};
 use dorsal_model::PartitionKey;
-use dorsal_storage::{BadRow, Draft, Layout, MAX_SEGMENT_ROWS, Position};
+use dorsal_storage::{BadRow, Draft, Layout, MAX_SEGMENT_ROWS, Position, trace_fields};
 use dorsal_vector::ipc;
 
 const MAX_ROW_BYTES: usize = 64 << 20;
@@ -38,7 +39,7 @@ impl WriteBuffer {
         }
     }
 
-    /// The batch has the table's columns in their order. A row that the table cannot take is an error.
+    /// The batch has the table's columns in their order, and in a stream's output also the traces. A row that the table cannot take is an error.
     pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
         let columns = self.conform(batch)?;
         let partitions = self.layout.split(&columns).map_err(|bad| self.name_row(bad, &columns))?;
@@ -51,7 +52,17 @@ impl WriteBuffer {
                 "one write may touch {MAX_PARTITIONS} partitions at most; write less at once, or partition more coarsely"
             )));
         }
-        let batch = RecordBatch::try_new(self.layout.schema().clone(), columns)?;
+        let batch = match &batch.columns()[columns.len()..] {
+            [] => RecordBatch::try_new(self.layout.schema().clone(), columns)?,
+            traces => {
+                let fields =
+                    self.layout.schema().fields().iter().cloned().chain(trace_fields().map(Arc::new));
+                RecordBatch::try_new(
+                    Arc::new(Schema::new(Fields::from_iter(fields))),
+                    [&columns, traces].concat(),
+                )?
+            }
+        };
         let bytes = ipc::size(&batch)?;
         for row in (0..batch.num_rows()).filter(|_| bytes > MAX_ROW_BYTES) {
             if ipc::size(&batch.slice(row, 1))? > MAX_ROW_BYTES {

@@ -19,7 +19,7 @@ const SMALL_WRITE_BYTES: usize = 1 << 20;
 /// It must be polled on the job's threads.
 pub(crate) struct TableWriter<'a> {
     writer: &'a SegmentWriter,
-    table: &'a KnownTable,
+    pub table: &'a KnownTable,
     buffer: WriteBuffer,
     memory: MemoryReservation,
     segments: Vec<Arc<Segment>>,

@@ -31,3 +31,4 @@ mod support;
 mod transactions;
 mod upgrades;
 mod user_limits;
+mod watch;

@@ -37,8 +37,7 @@ impl Ended {
     /// Whether this Job may have done the work with `fingerprint`. Format 1 stores no fingerprints, except as the
     /// prefix of a Job's id in embedded mode. An unknown fingerprint counts as a match.
     fn may_have_done(&self, id: &JobId, fingerprint: Checksum) -> bool {
-        let in_id = || id.0.split('-').next().filter(|start| start.len() == 32)?.to_owned().try_into().ok();
-        self.outcome.fingerprint.or_else(in_id).is_none_or(|own| own == fingerprint)
+        self.outcome.fingerprint.or_else(|| id.fingerprint()).is_none_or(|own| own == fingerprint)
     }
 }
 
@@ -72,7 +71,8 @@ impl Catalog {
         let earlier = self.outcome(&job).into_iter().flat_map(|earlier| earlier.ending.files());
         let mut freed: Vec<_> = earlier.map(|file| file.id).collect();
         let stream = self.stream(&outcome.name).filter(|stream| stream.job == job).cloned();
-        if stream.is_some() {
+        if let Some(stream) = &stream {
+            self.remember_position(&outcome.name, stream);
             self.streams.remove_mut(&outcome.name);
         }
         freed.extend(stream.iter().flat_map(StoredStream::segments).map(|segment| segment.file.id));

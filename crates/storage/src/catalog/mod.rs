@@ -1,5 +1,6 @@
 //! The state that results from replaying the commit log up to one head. A clone is cheap, and serves as a snapshot.
 
+mod followers;
 mod jobs;
 mod streams;
 mod tables;
@@ -15,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::jobs::Ended;
 pub use self::tables::StoredTable;
-use crate::{Commit, FileId, Footprints, Result, SealedRecord, StoredStream, TableChange, sealed};
+use crate::{Commit, FileId, Footprints, Leases, Result, SealedRecord, StoredStream, TableChange, sealed};
 
 /// Expiring old Job deletions scans all Jobs, so it runs only once in this many records.
 const FORGET_INTERVAL: u64 = 256;
@@ -36,6 +37,7 @@ pub struct Catalog {
     in_effect: RedBlackTreeSetSync<(String, JobId)>,
     /// The streams that have not ended, by Job name.
     streams: Map<String, StoredStream>,
+    leases: Arc<Leases>,
     /// Files that only older snapshots refer to, keyed by the sequence number of the record that removed them.
     retired: Map<u64, Arc<[FileId]>>,
 }
@@ -62,6 +64,10 @@ impl Catalog {
 
     pub fn footprints(&self) -> &Footprints {
         &self.footprints
+    }
+
+    pub fn leases(&self) -> &Leases {
+        &self.leases
     }
 
     /// Each removed file that a snapshot may still read, with the horizon at which the file can be deleted.
@@ -114,6 +120,9 @@ impl Catalog {
         while let Some((&freed, _)) = self.retired.first().filter(|(at, _)| **at <= self.horizon) {
             self.retired.remove_mut(&freed);
         }
+        if !self.leases.is_empty() {
+            Arc::make_mut(&mut self.leases).expire(record.time);
+        }
         if sequence.is_multiple_of(FORGET_INTERVAL) {
             self.forget_deletions(record.time);
         }
@@ -130,8 +139,16 @@ impl Catalog {
             let dropped =
                 self.table(name).filter(|_| change.dropped).into_iter().flat_map(StoredTable::segments);
             freed.extend(dropped.map(|segment| segment.file.id).chain(change.removed.keys().copied()));
+            if change.dropped {
+                freed.extend(self.tell_of_drop(name, time));
+            }
             self.change(name, change);
-            freed.extend(self.tell_followers(name, change, time));
+            if !change.dropped {
+                self.tell_followers(name, change, sequence, time);
+            }
+        }
+        if let Some(lease) = &commit.lease {
+            Arc::make_mut(&mut self.leases).add(lease, sequence);
         }
         if let Some(change) = &commit.stream {
             freed.extend(self.change_stream(&commit.job, change, time));
@@ -159,6 +176,8 @@ struct Checkpoint {
     next_row_id: Option<NonZero<u64>>,
     #[serde(default, skip_serializing_if = "Footprints::is_empty")]
     footprints: Footprints,
+    #[serde(default, skip_serializing_if = "Leases::is_empty")]
+    leases: Arc<Leases>,
 }
 
 impl From<Catalog> for Checkpoint {
@@ -169,6 +188,7 @@ impl From<Catalog> for Checkpoint {
             horizon: catalog.horizon,
             next_row_id: NonZero::new(catalog.next_row_id),
             footprints: catalog.footprints.clone(),
+            leases: catalog.leases.clone(),
             retired: catalog.retired.iter().map(|(sequence, files)| (*sequence, files.clone())).collect(),
             tables: catalog.tables().map(|(name, table)| (name.clone(), table.as_change())).collect(),
             ended: catalog.ended().map(|(job, ended)| (job.clone(), ended.clone())).collect(),
@@ -179,12 +199,31 @@ impl From<Catalog> for Checkpoint {
 
 impl From<Checkpoint> for Catalog {
     fn from(stored: Checkpoint) -> Self {
-        let Checkpoint { head, origin, horizon, tables, ended, streams, retired, next_row_id, footprints } =
-            stored;
+        let Checkpoint {
+            head,
+            origin,
+            horizon,
+            tables,
+            ended,
+            streams,
+            retired,
+            next_row_id,
+            footprints,
+            leases,
+        } = stored;
         let next_row_id = next_row_id.map_or(0, NonZero::get);
         let (streams, retired) = (streams.into_iter().collect(), retired.into_iter().collect());
-        let mut catalog =
-            Self { head, origin, horizon, streams, retired, next_row_id, footprints, ..Self::default() };
+        let mut catalog = Self {
+            head,
+            origin,
+            horizon,
+            streams,
+            retired,
+            next_row_id,
+            footprints,
+            leases,
+            ..Self::default()
+        };
         ended.into_iter().for_each(|(job, ended)| catalog.note_end(job, ended));
         for (name, change) in &tables {
             catalog.change(name, change);

@@ -6,7 +6,7 @@ use dorsal_model::{Key, TableDefinition};
 use rpds::RedBlackTreeMapSync as Map;
 
 use super::Catalog;
-use crate::{KeyChange, LoadTrace, Partitions, RowIds, Segment, TableChange};
+use crate::{ExpiredRows, KeyChange, LoadTrace, Partitions, RowIds, Segment, TableChange, Writer};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredTable {
@@ -18,11 +18,21 @@ pub struct StoredTable {
     pub key: Option<Arc<Key>>,
     /// Whether every segment has [ids](Segment::row_ids). Otherwise none has.
     pub has_row_ids: bool,
+    pub expired: Option<ExpiredRows>,
+    /// The streams that have written to the table, by name. None is ever removed.
+    pub writers: Map<String, Writer>,
 }
 
 impl StoredTable {
     pub fn segments(&self) -> impl Iterator<Item = &Arc<Segment>> {
         self.partitions.segments()
+    }
+
+    /// The latest time in a column, by the segments' statistics. A time after `now` counts as `now`, since it is
+    /// probably a mistake.
+    pub fn latest_time(&self, column: &str, now: i64) -> Option<i64> {
+        let column = self.definition.column_index(column)?;
+        self.segments().filter_map(|segment| Some(segment.times(column)?.1.min(now))).max()
     }
 
     /// Whether this load was committed to the table, and all its rows are known to have been deleted since.
@@ -41,6 +51,8 @@ impl StoredTable {
             loads: self.loads.keys().cloned().collect(),
             traces: self.loads.iter().filter_map(|(id, trace)| Some((id.clone(), trace.clone()?))).collect(),
             numbers_rows: self.has_row_ids,
+            expired: self.expired.clone(),
+            writers: self.writers.iter().map(|(name, writer)| (name.clone(), writer.clone())).collect(),
             key: self.key.as_deref().cloned().map(KeyChange::Set),
             ..TableChange::default()
         }
@@ -56,15 +68,22 @@ impl Catalog {
             return self.footprints.forget(name);
         }
         if let Some(definition) = change.definition.clone().map(Arc::new) {
-            let (partitions, loads, key, has_row_ids) = Default::default();
+            let (partitions, loads, key, has_row_ids, expired, writers) = Default::default();
             let table = match self.table(name) {
                 Some(table) => StoredTable { definition, ..table.clone() },
-                None => StoredTable { definition, partitions, loads, key, has_row_ids },
+                None => StoredTable { definition, partitions, loads, key, has_row_ids, expired, writers },
             };
             self.tables.insert_mut(name.into(), table);
         }
         let table = self.tables.get_mut(name).expect("a table is defined before it has segments");
         change.loads.iter().for_each(|id| table.loads.insert_mut(id.clone(), change.traces.get(id).cloned()));
+        change
+            .writers
+            .iter()
+            .for_each(|(name, writer)| table.writers.insert_mut(name.clone(), writer.clone()));
+        if let Some(expired) = &change.expired {
+            table.expired.get_or_insert_default().include(expired);
+        }
         match &change.key {
             Some(KeyChange::Set(key)) => table.key = Some(Arc::new(key.clone())),
             Some(KeyChange::Removed) => table.key = None,

@@ -1,179 +1,272 @@
 //! Follows a table, and commits a batch whenever one is due.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use dorsal_cluster::CommitLog;
+use dorsal_cluster::{CommitLog, Membership, Snapshot};
 use dorsal_error::{Failure, FailureKind, Result};
-use dorsal_model::{Attempted, Stream, StreamProgress, table_name};
+use dorsal_model::{Attempted, Stream, StreamMode, StreamProgress, Versions, Wait};
 use dorsal_runtime::Platform;
-use dorsal_sql::{Parameters, Script};
-use dorsal_storage::{MergePolicy, Outcome, StreamBatch, StreamChange, StreamDefinition, StreamStep};
+use dorsal_storage::{
+    Catalog, Configuration, MergePolicy, Outcome, StoredStream, StreamBatch, StreamChange, StreamStep,
+};
 use dorsal_telemetry::Scrape;
-use prometheus::IntCounter;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
-use super::batch::StreamQuery;
-use super::windows::Windows;
+use super::append::AppendBatch;
+use super::configure::{configuration, is_edited, mode_of};
+use super::metrics::StreamMetrics;
+use super::query::StreamQuery;
+use super::spec::StreamSpec;
+use super::update_rows;
+use super::update_windows::WindowBatch;
 use crate::jobs::order::JobOrder;
 use crate::registry::RunningJob;
-use crate::transaction::Transactions;
+use crate::transaction::{Transaction, Transactions};
+
+/// After a batch, a stream rests this long for each other stream on its table. So the streams of one table make about
+/// 50 batches a second together, however many they are, and leave the pool to the writers.
+const REST_PER_STREAM: Duration = Duration::from_millis(20);
 
 pub(crate) struct StreamRunner {
     pub transactions: Arc<Transactions>,
     pub log: Arc<CommitLog>,
+    pub membership: Arc<Membership>,
     pub platform: Arc<dyn Platform>,
+    /// About how many rows one batch covers while a stream is behind.
     pub batch_rows: u64,
     pub merge_policy: MergePolicy,
     pub metrics: StreamMetrics,
 }
 
-pub(crate) struct StreamMetrics {
-    batches: IntCounter,
-    written_rows: IntCounter,
-    late_rows: IntCounter,
-}
-
-impl StreamMetrics {
-    pub fn new() -> prometheus::Result<Self> {
-        Ok(Self {
-            batches: IntCounter::new(
-                "dorsal_stream_batches_total",
-                "Streams' batches that this coordinator committed.",
-            )?,
-            written_rows: IntCounter::new("dorsal_stream_written_rows_total", "The rows that those wrote.")?,
-            late_rows: IntCounter::new(
-                "dorsal_stream_late_rows_total",
-                "The rows that those left out as late.",
-            )?,
-        })
-    }
-
-    fn count(&self, committed: &StreamBatch) {
-        self.batches.inc();
-        self.written_rows.inc_by(committed.written_rows);
-        self.late_rows.inc_by(committed.late_rows);
-    }
-}
+type Ended = Attempted<Arc<Outcome>>;
 
 impl StreamRunner {
-    /// `None` unless the log has a running stream for this very Job.
+    /// `None` unless the log has a running stream for this very Job, as the Job now wants it.
     pub fn progress(&self, order: &JobOrder) -> Option<StreamProgress> {
         let catalog = self.log.catalog();
-        Some(
-            catalog
-                .stream(&order.name)
-                .filter(|stream| stream.job == order.id)?
-                .progress(self.platform.now()),
-        )
+        let is_current = |stream: &&StoredStream| {
+            let work = stream.settings.as_ref().map(|settings| settings.work);
+            stream.job == order.id
+                && stream.is_suspended() == order.is_suspended
+                && work.is_none_or(|work| work == order.fingerprint())
+        };
+        Some(catalog.stream(&order.name).filter(is_current)?.progress(self.platform.now()))
     }
 
-    /// The gauges come from the log, so that a stream which has no coordinator still shows.
     pub fn add_metrics(&self, scrape: &Scrape) -> prometheus::Result<()> {
-        let StreamMetrics { batches, written_rows, late_rows } = &self.metrics;
-        [batches, written_rows, late_rows].into_iter().try_for_each(|counter| scrape.add(counter))?;
-        let (snapshot, now) = (self.log.catalog(), self.platform.now());
-        let all: Vec<_> = snapshot.streams().map(|(_, stream)| stream.progress(now)).collect();
-        let seconds = all.iter().map(|stream| stream.lag_seconds).max().unwrap_or_default();
-        let rows: u64 = all.iter().map(|stream| stream.lag_rows).sum();
-        scrape.gauge("dorsal_streams", "The pool's streams that have not ended.", all.len() as f64)?;
-        scrape.gauge(
-            "dorsal_stream_lag_seconds",
-            "The lag of the one that is furthest behind.",
-            seconds as f64,
-        )?;
-        scrape.gauge("dorsal_stream_lag_rows", "The appended rows that they have yet to read.", rows as f64)
+        self.metrics.add_to(scrape, &self.log.catalog(), self.platform.now())
     }
 
-    /// Returns only once the log has ended the Job, or when it must wait or fail.
+    /// Returns only once the log has ended the Job, or when it must wait or fail. Once `flush` is cancelled, open windows
+    /// are written without waiting for `window.idle`.
     pub async fn follow(
         &self,
         job: &Arc<RunningJob>,
-        name: &str,
+        order: &JobOrder,
         stream: &Stream,
-        parameters: &Parameters,
-    ) -> Result<Attempted<Arc<Outcome>>> {
-        let (mut commits, batch_rows, merge_policy) =
-            (self.log.subscribe(), self.batch_rows, self.merge_policy);
-        let (spec, values) = (stream.clone(), parameters.clone());
-        let query = Arc::new(job.run(async move { parse(&spec, &values, batch_rows, merge_policy) }).await?);
+        flush: &CancellationToken,
+    ) -> Result<Ended> {
         self.log.read_head().await?;
+        let ended = match self.prepare(job, order, stream).await {
+            Ok(Attempted::Done(query)) => self.run(job, Arc::new(query), flush).await,
+            Ok(Attempted::MustWait(wait)) => Ok(Attempted::MustWait(wait)),
+            Err(failure) => Err(failure),
+        };
+        // A slip in an edit must not cost a running stream its place.
+        let is_unapplied = |stored: &StoredStream| {
+            let work = stored.settings.as_ref().map(|settings| settings.work);
+            stored.job == order.id && work != Some(order.fingerprint()) && !job.progress().has_seen_rows
+        };
+        match ended {
+            Err(failure @ Failure { kind: FailureKind::Invalid | FailureKind::NotFound, .. })
+                if self.log.catalog().stream(&order.name).is_some_and(is_unapplied) =>
+            {
+                Ok(Attempted::MustWait(Wait::Edit(failure.brief())))
+            }
+            ended => ended,
+        }
+    }
+
+    async fn prepare(
+        &self,
+        job: &Arc<RunningJob>,
+        order: &JobOrder,
+        stream: &Stream,
+    ) -> Result<Attempted<StreamQuery>> {
+        job.renew();
+        let (order, stream) = (order.clone(), stream.clone());
+        let spec = Arc::new(job.run(async move { StreamSpec::parse(order, stream) }).await?);
+        let transaction = self.transactions.begin(job.clone(), self.log.local_snapshot());
+        if let Some(wait) = missing_tables(&spec, &transaction)? {
+            return Ok(Attempted::MustWait(wait));
+        }
+        let mode = mode_of(&spec, transaction.snapshot().stream(&spec.name));
+        job.run(async move { StreamQuery::check(spec, mode, &transaction).await }.boxed())
+            .await
+            .map(Attempted::Done)
+    }
+
+    async fn run(
+        &self,
+        job: &Arc<RunningJob>,
+        query: Arc<StreamQuery>,
+        flush: &CancellationToken,
+    ) -> Result<Ended> {
+        let (spec, mut commits, mut pool) = (&query.spec, self.log.subscribe(), self.membership.subscribe());
+        let mut last_change = (None, Instant::now());
         loop {
             commits.mark_unchanged();
             let snapshot = self.log.local_snapshot();
             if let Some(outcome) = snapshot.catalog.outcome(job.id()) {
                 return Ok(Attempted::Done(outcome.clone()));
             }
-            let stored = snapshot.catalog.stream(name).filter(|stored| stored.job == *job.id()).cloned();
-            job.progress().is_following = stored.is_some();
-            if stored.as_ref().is_some_and(|stored| stored.due_since().is_none()) {
-                drop(snapshot);
-                job.progress().has_advanced = true;
-                let _ = job.unless_cancelled(commits.changed()).await?;
-                continue;
-            }
-            let transaction = self.transactions.begin(job.clone(), snapshot);
-            if let Some(wait) =
-                transaction.missing_tables(query.script.tables().iter().chain([&query.definition.into]))?
-            {
-                return Ok(Attempted::MustWait(wait));
-            }
-            job.renew();
-            let (working, shared) = (transaction.clone(), query.clone());
-            let step = match stored {
-                Some(stored) => {
-                    job.progress().has_seen_rows = true;
-                    StreamStep::Batch(
-                        job.run(async move { shared.run(&working, stored).await }).await?.into(),
-                    )
+            let ended = match (
+                self.configuration(&query, &snapshot.catalog)?,
+                snapshot.catalog.stream(&spec.name).cloned(),
+            ) {
+                (Some(configuration), _) => self.configure(job, spec, snapshot, configuration).await?,
+                (None, None) => {
+                    return Err(FailureKind::Internal.because("a stream that is not there needs no start"));
                 }
-                None => {
-                    job.run(async move { shared.check(&working).await }).await?;
-                    StreamStep::Start { definition: query.definition.clone(), start: stream.start }
+                (None, Some(stored)) => {
+                    job.progress().is_following = true;
+                    if stored.last_change != last_change.0 {
+                        last_change = (stored.last_change, Instant::now());
+                    }
+                    let idle =
+                        spec.windows.as_ref().filter(|_| !flush.is_cancelled()).map(|windows| windows.idle);
+                    let until_quiet = idle.unwrap_or_default().saturating_sub(last_change.1.elapsed());
+                    if stored.is_idle() || (stored.due_since().is_none() && !until_quiet.is_zero()) {
+                        drop(snapshot);
+                        job.progress().has_advanced = true;
+                        let woken = async {
+                            tokio::select! {
+                                biased;
+                                _ = commits.changed() => {}
+                                _ = pool.changed() => {}
+                                _ = flush.run_until_cancelled(sleep(until_quiet)), if !stored.is_idle() => {}
+                            }
+                        };
+                        job.unless_cancelled(woken).await?;
+                        continue;
+                    }
+                    self.batch(job, &query, snapshot, stored, until_quiet.is_zero()).await?
                 }
             };
-            transaction.change_stream(StreamChange { name: name.into(), step: step.clone() });
-            match (transaction.commit(None).await, step) {
-                (Ok(Some(outcome)), _) => return Ok(Attempted::Done(outcome)),
-                (Ok(None), StreamStep::Batch(batch)) => {
-                    job.progress().has_advanced = true;
-                    self.metrics.count(&batch);
-                }
-                (Ok(None), StreamStep::Start { .. }) => {}
-                (Err(failure), _) => return Err(failure),
+            if let Some(ended) = ended {
+                return Ok(ended);
             }
         }
     }
+
+    /// A stream from format 1 runs on as it is until every member can read its settings.
+    fn configuration(&self, query: &StreamQuery, catalog: &Catalog) -> Result<Option<Configuration>> {
+        let spec = &query.spec;
+        let runs_as_it_is = |stored: &StoredStream| {
+            stored.settings.is_none()
+                && (&stored.job, stored.mode(), false) == (&spec.job, query.mode, spec.is_suspended)
+                && !is_edited(spec, stored)
+        };
+        if catalog.stream(&spec.name).is_some_and(runs_as_it_is)
+            && self.membership.pool()?.placement.member_behind(Versions::CURRENT.format).is_some()
+        {
+            return Ok(None);
+        }
+        configuration(spec, query.mode, catalog, self.platform.now())
+    }
+
+    async fn configure(
+        &self,
+        job: &Arc<RunningJob>,
+        spec: &StreamSpec,
+        snapshot: Snapshot,
+        new: Configuration,
+    ) -> Result<Option<Ended>> {
+        let transaction = self.transactions.begin(job.clone(), snapshot);
+        if let Some(wait) = missing_tables(spec, &transaction)? {
+            return Ok(Some(Attempted::MustWait(wait)));
+        }
+        for table in [&spec.definition.table, &spec.definition.into] {
+            let mut write = transaction.write_to(table)?;
+            write.needs_row_ids = true;
+            transaction.keep(write);
+        }
+        commit(&transaction, spec, StreamStep::Configure(new.into())).await
+    }
+
+    async fn batch(
+        &self,
+        job: &Arc<RunningJob>,
+        query: &Arc<StreamQuery>,
+        snapshot: Snapshot,
+        stored: StoredStream,
+        is_quiet: bool,
+    ) -> Result<Option<Ended>> {
+        let is_rival = |(_, other): &(_, &StoredStream)| {
+            other.definition.table == stored.definition.table && !other.is_suspended()
+        };
+        let rest =
+            REST_PER_STREAM * snapshot.catalog.streams().filter(is_rival).count().saturating_sub(1) as u32;
+        let transaction = self.transactions.begin(job.clone(), snapshot);
+        if let Some(wait) = missing_tables(&query.spec, &transaction)? {
+            return Ok(Some(Attempted::MustWait(wait)));
+        }
+        job.renew();
+        job.progress().has_seen_rows = true;
+        let batch = job.run(self.compute(query.clone(), transaction.clone(), stored, is_quiet)).await?;
+        let ended = commit(&transaction, &query.spec, StreamStep::Batch(batch.clone().into())).await?;
+        drop(transaction);
+        if ended.is_none() {
+            job.progress().has_advanced = true;
+            self.metrics.count(&batch);
+            job.unless_cancelled(sleep(if batch.is_partial { Duration::ZERO } else { rest })).await?;
+        }
+        Ok(ended)
+    }
+
+    fn compute(
+        &self,
+        query: Arc<StreamQuery>,
+        transaction: Arc<Transaction>,
+        stored: StoredStream,
+        is_quiet: bool,
+    ) -> BoxFuture<'static, Result<StreamBatch>> {
+        let (most_rows, merge_policy, now) = (self.batch_rows, self.merge_policy, self.platform.now());
+        async move {
+            let (query, transaction) = (&*query, &transaction);
+            match (query.mode, &query.spec.windows) {
+                (StreamMode::Append, _) => {
+                    AppendBatch { query, transaction, most_rows, merge_policy }.run(stored).await
+                }
+                (StreamMode::Update, None) => update_rows::run(query, transaction, stored, most_rows).await,
+                (StreamMode::Update, Some(windows)) => {
+                    WindowBatch { query, windows, transaction, most_rows, now, is_quiet }.run(stored).await
+                }
+            }
+        }
+        .boxed()
+    }
+}
+
+async fn commit(
+    transaction: &Arc<Transaction>,
+    spec: &StreamSpec,
+    step: StreamStep,
+) -> Result<Option<Ended>> {
+    transaction.change_stream(StreamChange { name: spec.name.clone(), step });
+    Ok(transaction.commit(None).await?.map(Attempted::Done))
+}
+
+fn missing_tables(spec: &StreamSpec, transaction: &Transaction) -> Result<Option<Wait>> {
+    transaction.missing_tables(spec.script.tables().iter().chain([&spec.definition.into]))
 }
 
 /// Whether a failure may pass by itself. Such a failure makes a stream wait, and does not end it.
 pub(crate) fn may_pass(failure: &Failure) -> bool {
     use FailureKind::{Conflict, Damaged, OutOfMemory, SnapshotExpired, Unavailable, Unknown};
     matches!(failure.kind, Conflict | Damaged | OutOfMemory | SnapshotExpired | Unavailable | Unknown)
-}
-
-fn parse(
-    stream: &Stream,
-    parameters: &Parameters,
-    batch_rows: u64,
-    merge_policy: MergePolicy,
-) -> Result<StreamQuery> {
-    let (table, into) = (table_name(&stream.table), table_name(&stream.into));
-    let script = Script::parse_query(&stream.sql, parameters, "stream.sql")?;
-    if !script.tables().contains(&table) {
-        return Err(
-            FailureKind::Invalid.because(format!("stream.sql must read {table}, the table that it follows"))
-        );
-    }
-    let windows = stream.window.as_ref().map(|window| {
-        Windows::of(window)
-            .ok_or_else(|| FailureKind::Invalid.because("stream.window has a length that cannot be used"))
-    });
-    let windows = windows.transpose()?;
-    let window = windows.as_ref().map(|windows| (windows.column.clone(), windows.size));
-    Ok(StreamQuery {
-        batch_rows,
-        merge_policy,
-        definition: StreamDefinition { table, into, window },
-        script,
-        windows,
-    })
 }

@@ -213,6 +213,7 @@ pub fn order(name: &str, sql: &str) -> JobOrder {
         parameters,
         share: Share::DEFAULT,
         preview_rows: 20,
+        is_suspended: false,
     }
 }
 

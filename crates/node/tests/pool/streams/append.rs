@@ -1,15 +1,13 @@
-//! Streams: every appended row counts once, whatever happens to the table or to the coordinator.
+//! In the mode `Append`, every appended row counts once, whatever happens to the table or to the coordinator.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use dorsal_model::{JobId, Table, Wait, Work};
-use dorsal_node::{JobAttempt, JobOrder};
-use dorsal_storage::{Ending, Outcome};
+use dorsal_model::{Table, Wait};
+use dorsal_storage::Ending;
 use serde_json::{Value, json};
-use tokio_util::task::AbortOnDropHandle;
 
-use crate::support::{Client, Pool, eventually, insert_trades, order, table, trades};
+use super::{attempt, follow, refusal};
+use crate::support::{Client, Pool, eventually, insert_trades, table, trades};
 
 const BARS: &str = "SELECT window_start, symbol, first(price ORDER BY ts) AS open, sum(size) AS volume
                     FROM trades GROUP BY window_start, symbol";
@@ -23,45 +21,12 @@ fn bars(name: &str) -> Table {
 }
 
 fn copy(from: &str, into: &str) -> Value {
-    json!({"table": from, "into": into, "sql": format!("SELECT * FROM {from}")})
+    json!({"mode": "Append", "table": from, "into": into, "sql": format!("SELECT * FROM {from}")})
 }
 
 fn sums() -> Value {
     let sql = "SELECT window_start AS ts, sum(n) AS n FROM a GROUP BY window_start";
-    json!({"table": "a", "into": "b", "sql": sql, "window": {"column": "ts", "size": "1m", "lateness": "5s"}})
-}
-
-fn attempt(pool: &Pool, at: usize, name: &str, id: &str, stream: &Value) -> JobAttempt {
-    let work = Work::Stream(serde_json::from_value(stream.clone()).unwrap());
-    pool.node(at).coordinate(JobOrder { id: JobId(id.into()), work, ..order(name, "") })
-}
-
-type Following = AbortOnDropHandle<Result<Arc<Outcome>, Wait>>;
-
-/// Returns once it has its place. Like the operator, it starts again when the attempt is handed back.
-async fn follow(job: JobAttempt) -> Following {
-    let job = Arc::new(job);
-    let running = job.clone();
-    let task = AbortOnDropHandle::new(tokio::runtime::Handle::current().spawn(async move {
-        loop {
-            match running.run().await {
-                Err(Wait::Workers(_)) => tokio::time::sleep(Duration::from_millis(50)).await,
-                ended => return ended,
-            }
-        }
-    }));
-    eventually(async || (job.stream_progress().is_some() || task.is_finished()).then_some(())).await;
-    if task.is_finished() {
-        panic!("{:?}", task.await);
-    }
-    task
-}
-
-async fn refusal(job: JobAttempt) -> String {
-    match &job.run().await.unwrap().ending {
-        Ending::Aborted { message, .. } => message.clone(),
-        other => panic!("{other:?}"),
-    }
+    json!({"mode": "Append", "table": "a", "into": "b", "sql": sql, "window": {"column": "ts", "size": "1m", "lateness": "5s"}})
 }
 
 /// Each row is a time on 1 January 1970 and a number.
@@ -99,12 +64,11 @@ async fn a_backfill_in_steps_gives_the_batch_querys_bars_and_so_does_a_stream_of
     client.rows(&insert_trades(1500, 3000)).await;
     client.rows(&insert_trades(0, 1500)).await;
     let coarse = json!({
-        "table": "bars", "into": "coarse", "window": {"column": "window_start", "size": "30m"},
+        "mode": "Append", "table": "bars", "into": "coarse", "window": {"column": "window_start", "size": "30m"},
         "sql": "SELECT window_start, symbol, first(open ORDER BY source_window_start), sum(volume) FROM public.bars GROUP BY 1, 2",
     });
     let _coarse = follow(attempt(&pool, 2, "coarse", "coarse", &coarse)).await;
-    let fine =
-        json!({"table": "trades", "into": "bars", "sql": BARS, "window": {"column": "ts", "size": "5m"}});
+    let fine = json!({"mode": "Append", "table": "trades", "into": "bars", "sql": BARS, "window": {"column": "ts", "size": "5m"}});
     let _fine = follow(attempt(&pool, 1, "fine", "fine", &fine)).await;
 
     let closed = "SELECT name, late_rows, closed_until FROM system.streams ORDER BY name";
@@ -197,9 +161,7 @@ async fn a_new_job_of_the_name_goes_on_from_a_stream_that_never_ended() {
         (pool.client(0).await, follow(attempt(&pool, 0, "s", "old", &copy("a", "b"))).await);
     append(&mut client, &[("00:00", 1)]).await;
     assert!(
-        refusal(attempt(&pool, 1, "s", "other", &copy("a", "c")))
-            .await
-            .contains("another table, window or into")
+        refusal(attempt(&pool, 1, "s", "other", &copy("a", "c"))).await.contains("another table or into")
     );
     let new = follow(attempt(&pool, 1, "s", "new", &copy("a", "b"))).await;
     assert_eq!(old.await.unwrap().unwrap().ending, Ending::Deleted);

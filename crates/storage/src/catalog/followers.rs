@@ -1,0 +1,135 @@
+//! Queues each change of a table for the streams that follow it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use dorsal_model::{PartitionKey, StreamMode};
+use jiff::Timestamp;
+
+use super::Catalog;
+use crate::{FileId, QueuedChange, Segment, TableChange};
+
+/// A batch reads whole queued changes, so a larger change is queued in parts of about this many rows.
+const PART_ROWS: u64 = 4 << 20;
+
+impl Catalog {
+    /// Whether a stream or a subscriber needs to know which rows a commit removes from the table.
+    pub fn is_followed(&self, table: &str) -> bool {
+        self.leases.since(table).is_some()
+            || self
+                .streams
+                .values()
+                .any(|stream| stream.definition.table == table && stream.mode() == StreamMode::Update)
+    }
+
+    /// Whether a stream tells the table's rows apart by their ids.
+    pub fn needs_row_ids(&self, table: &str) -> bool {
+        self.streams.values().any(|stream| stream.definition.table == table && stream.settings.is_some())
+    }
+
+    fn followers(&self, table: &str) -> Vec<String> {
+        let followers = self.streams.iter().filter(|(_, stream)| stream.definition.table == table);
+        followers.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Call it once the change has been applied to the table.
+    pub(super) fn tell_followers(
+        &mut self,
+        table: &str,
+        change: &TableChange,
+        sequence: u64,
+        time: Timestamp,
+    ) {
+        let followers = self.followers(table);
+        if followers.is_empty() {
+            return;
+        }
+        let added = self.as_stored(table, change.appended().collect()).into();
+        let append = QueuedChange { time, added, removed: Arc::default() };
+        let updates = match change.expired {
+            Some(_) => Vec::new(),
+            None => in_parts(&change.retracted, &self.as_stored(table, change.arrived().collect()), time),
+        };
+        for name in followers {
+            let Some(stream) = self.streams.get_mut(&name) else { continue };
+            match stream.mode() {
+                StreamMode::Append => stream.queue(append.clone()),
+                StreamMode::Update => updates.iter().for_each(|part| {
+                    stream.queue(part.clone());
+                    stream.last_change = Some(sequence);
+                }),
+            }
+        }
+    }
+
+    /// The table's entries for segments that have just been added. Only those have their rows' ids.
+    fn as_stored(&self, table: &str, added: Vec<&Arc<Segment>>) -> Vec<Arc<Segment>> {
+        let mut wanted = BTreeMap::<&PartitionKey, usize>::new();
+        added.iter().for_each(|segment| *wanted.entry(&segment.partition).or_default() += 1);
+        let ids: BTreeSet<_> = added.iter().map(|segment| segment.file.id).collect();
+        let partitions = &self.tables[table].partitions;
+        let stored: BTreeMap<_, _> = (wanted.into_iter())
+            .flat_map(|(key, count)| {
+                let newest_first = partitions.get(key).into_iter().flat_map(|segments| segments.iter().rev());
+                newest_first.filter(|segment| ids.contains(&segment.file.id)).take(count)
+            })
+            .map(|segment| (segment.file.id, segment))
+            .collect();
+        added
+            .into_iter()
+            .map(|segment| Arc::clone(stored.get(&segment.file.id).unwrap_or(&segment)))
+            .collect()
+    }
+
+    /// Call it before the table is dropped. The output that was made of its rows may be the only copy from now on, so
+    /// the rows of a later table of the same name must not replace it. Returns the files that streams no longer need.
+    pub(super) fn tell_of_drop(&mut self, table: &str, time: Timestamp) -> Vec<FileId> {
+        let (source, now) = (self.table(table).cloned(), time.as_nanosecond() as i64);
+        for (output, stored) in &self.tables.clone() {
+            for (name, writer) in stored.writers.iter().filter(|(_, writer)| writer.source == table) {
+                let mut writer = writer.clone();
+                match writer.window.as_ref().zip(source.as_ref()) {
+                    Some((window, source)) => {
+                        let expired =
+                            source.expired.as_ref().and_then(|rows| rows.times.get(&window.column).copied());
+                        writer.dropped_until =
+                            writer.dropped_until.max(expired).max(source.latest_time(&window.column, now));
+                    }
+                    None if writer.window.is_none() => writer.floor = self.next_row_id.cast_signed(),
+                    None => {}
+                }
+                self.set_writer(name, output, writer);
+            }
+        }
+        let mut freed = Vec::new();
+        for name in self.followers(table) {
+            let Some(stream) = self.streams.get_mut(&name) else { continue };
+            // A batch that is under way then fails to commit.
+            stream.version += 1;
+            freed.extend(stream.clear());
+        }
+        freed
+    }
+}
+
+/// The removed rows come first.
+pub(super) fn in_parts(
+    removed: &[Arc<Segment>],
+    added: &[Arc<Segment>],
+    time: Timestamp,
+) -> Vec<QueuedChange> {
+    let (mut parts, mut rows) = (Vec::<[Vec<_>; 2]>::new(), PART_ROWS);
+    for (side, segments) in [removed, added].into_iter().enumerate() {
+        for segment in segments {
+            if rows >= PART_ROWS {
+                parts.push(Default::default());
+                rows = 0;
+            }
+            rows += segment.live_rows();
+            parts.last_mut().expect("a part has been begun")[side].push(segment.clone());
+        }
+    }
+    let queued =
+        |[removed, added]: [Vec<_>; 2]| QueuedChange { time, added: added.into(), removed: removed.into() };
+    parts.into_iter().map(queued).collect()
+}
