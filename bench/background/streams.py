@@ -40,12 +40,7 @@ def backfill(setting: Setting) -> Iterator[Figure]:
     runs = [[_run(setting, job) for _ in range(RUNS)] for job in jobs]
     streamed, queried, inserted = (min(seconds for seconds, _ in times) for times in runs)
     bars, right = runs[0][0][1], runs[2][0][1]
-    # The last minute stays open, and so does the one before it for its first five seconds.
-    still_open = right.slice(bars.num_rows)["minute"].unique()
-    require(
-        bars.equals(right.slice(0, bars.num_rows)) and len(still_open) in {1, 2},
-        "the bars are not the query's",
-    )
+    require(bars.equals(right), "the bars are not the query's")
     ratio = streamed / queried
     measured = f"{ratio:.2f}: {streamed:.2f} s against {queried:.2f} s, or {inserted:.2f} s as an INSERT"
     yield Figure(f"A backfill of {bars.num_rows:,} bars, of the query's time", measured, "3", ratio <= 3)
