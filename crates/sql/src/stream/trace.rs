@@ -116,7 +116,9 @@ impl Tracer<'_> {
             }
             (_, [Some(input)]) => self.step(node, input)?,
             _ => {
-                return Err(self.reach.refuse("a recursive or materialised WITH", "write it as a plain WITH"));
+                return Err(self
+                    .reach
+                    .refuse("a recursive or materialised WITH", "write it as a plain WITH"));
             }
         }))
     }

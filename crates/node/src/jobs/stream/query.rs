@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::sql::sqlparser::ast::Ident;
 use dorsal_error::{FailureKind, Result};
-use dorsal_model::StreamMode;
+use dorsal_model::{JobId, StreamMode};
 use dorsal_sql::{Parameters, Script, StreamInput, StreamView};
 use dorsal_storage::{Partitions, Segment, Writer};
 use jiff::Timestamp;
@@ -25,6 +25,15 @@ pub(super) struct StreamQuery {
     pub spec: Arc<StreamSpec>,
     pub mode: StreamMode,
     pub groups: Vec<GroupColumn>,
+    /// The [`identities`] of the tables that it was checked against.
+    tables: [JobId; 2],
+}
+
+/// They change when the source or the output is dropped and made again.
+fn identities(spec: &StreamSpec, transaction: &Transaction) -> Result<[JobId; 2]> {
+    let [source, output] =
+        [&spec.definition.table, &spec.definition.into].map(|name| transaction.table(name));
+    Ok([source?.drop_id.clone(), output?.drop_id.clone()])
 }
 
 impl StreamQuery {
@@ -34,7 +43,8 @@ impl StreamQuery {
         mode: StreamMode,
         transaction: &Arc<Transaction>,
     ) -> Result<Self> {
-        let query = Self { spec: spec.clone(), mode, groups: Vec::new() };
+        let query =
+            Self { spec: spec.clone(), mode, groups: Vec::new(), tables: identities(&spec, transaction)? };
         let input = match &spec.windows {
             Some(windows) => query.input(windows, &Scope::of_windows(i64::MIN..i64::MAX)),
             None => StreamInput::Rows { least_id: 0 },
@@ -65,6 +75,14 @@ impl StreamQuery {
             },
         );
         Ok(Self { groups: groups.take(MOST_GROUP_COLUMNS).collect(), ..query })
+    }
+
+    /// A new table of the same name may have other columns, so the query must then be checked again.
+    pub fn check_is_current(&self, transaction: &Transaction) -> Result<()> {
+        match identities(&self.spec, transaction)? == self.tables {
+            true => Ok(()),
+            false => Err(FailureKind::Conflict.because("one of the stream's tables has been made again")),
+        }
     }
 
     pub fn input(&self, windows: &Windows, scope: &Scope) -> StreamInput {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dorsal_cluster::{CommitLog, Membership, Snapshot};
-use dorsal_error::{Failure, FailureKind, Result};
+use dorsal_error::{Failure, FailureKind, Result, brief};
 use dorsal_model::{Attempted, Stream, StreamMode, StreamProgress, Versions, Wait};
 use dorsal_runtime::Platform;
 use dorsal_storage::{
@@ -79,13 +79,15 @@ impl StreamRunner {
         // A slip in an edit must not cost a running stream its place.
         let is_unapplied = |stored: &StoredStream| {
             let work = stored.settings.as_ref().map(|settings| settings.work);
-            stored.job == order.id && work != Some(order.fingerprint()) && !job.progress().has_seen_rows
+            stored.job == order.id && work != Some(order.fingerprint())
         };
         match ended {
             Err(failure @ Failure { kind: FailureKind::Invalid | FailureKind::NotFound, .. })
                 if self.log.catalog().stream(&order.name).is_some_and(is_unapplied) =>
             {
-                Ok(Attempted::MustWait(Wait::Edit(failure.brief())))
+                let message =
+                    if job.progress().has_seen_rows { failure.public() } else { Some(&*failure.message) };
+                Ok(Attempted::MustWait(Wait::Edit(brief(message.unwrap_or("its query fails")))))
             }
             ended => ended,
         }
@@ -215,6 +217,7 @@ impl StreamRunner {
         if let Some(wait) = missing_tables(&query.spec, &transaction)? {
             return Ok(Some(Attempted::MustWait(wait)));
         }
+        query.check_is_current(&transaction)?;
         job.renew();
         job.progress().has_seen_rows = true;
         let batch = job.run(self.compute(query.clone(), transaction.clone(), stored, is_quiet)).await?;

@@ -1,11 +1,11 @@
 //! Editing, suspending and applying a stream again.
 
-use dorsal_model::{JobId, Wait};
+use dorsal_model::{JobId, Table, Wait};
 use dorsal_node::JobOrder;
 use serde_json::{Value, json};
 
 use super::{SUMS, attempt, follow, insert, readings, refusal, settled, stream_order, windowed, with};
-use crate::support::Pool;
+use crate::support::{Pool, table};
 
 const ROWS: [(i64, &str, i64); 4] = [(1, "x", 1), (61, "x", 2), (121, "x", 4), (181, "x", 8)];
 
@@ -68,6 +68,24 @@ async fn a_wrong_edit_waits_and_the_stream_keeps_its_place() {
     }
     pool.client(0).await.rows("DELETE FROM a WHERE n > 1").await;
     assert_eq!(output_after(&pool, "s", &stream).await, "0|x|1");
+}
+
+#[tokio::test]
+async fn an_output_that_is_dropped_and_made_again_with_other_columns_is_filled_anew() {
+    let stream = windowed(SUMS, json!({}));
+    let mut pool = start(&stream).await;
+    let (mut client, _stream) = (pool.client(0).await, follow(attempt(&pool, 1, "s", "s", &stream)).await);
+    insert(&mut client, &[(2, "x", 0)]).await;
+    settled(&pool, "b").await;
+    let again =
+        Table { uid: "again".into(), ..table("b", "device VARCHAR, n BIGINT, ts TIMESTAMP", json!([]), &[]) };
+    pool.node(1).set_tables([readings("a"), again.clone()]);
+    pool.node(0).set_tables([readings("a"), Table { dropping: true, ..readings("b") }]);
+    client.until("SELECT count(*) FROM system.commits WHERE outcome = 'Deleted'", &["1"]).await;
+    pool.apply(vec![readings("a"), again]);
+    client.until("SELECT sum(n) FROM b", &["15"]).await;
+    client.rows("UPDATE a SET n = 3 WHERE n = 1").await;
+    assert_eq!(settled(&pool, "b").await, ["0|x|3", "60|x|2", "120|x|4", "180|x|8"]);
 }
 
 #[tokio::test]
