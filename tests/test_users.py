@@ -79,6 +79,17 @@ def test_a_later_edit_is_bound_too(shared_pool, capped):
     assert shared_pool.until_ended("edited")["phase"] == "Cancelled"
 
 
+def test_editing_a_stream_takes_what_creating_it_would(shared_pool, capped):
+    stream = {"table": "absent", "into": "other", "sql": "SELECT * FROM absent"}
+    shared_pool.apply(resource("Job", "followed", stream=stream, priority=9))
+    steward = User(shared_pool, "steward", "dorsal-manager")
+    for user, cause in [(steward, "right to create Jobs"), (capped["intern"], r"spec\.priority to 2")]:
+        with pytest.raises(CommandFailed, match=cause):
+            user.patch("djob", "followed", stream={"sql": "SELECT 1 FROM absent"})
+    steward.patch("djob", "followed", suspend=True)
+    shared_pool.kubectl("delete", "djob", "followed")
+
+
 def test_scheduled_jobs_are_bound(shared_pool, capped):
     intern, staff = capped["intern"], capped["staff"]
     assert "the runs of a ScheduledJob have priority 4" in refusal(intern, scheduled("yearly", parallelism=1))

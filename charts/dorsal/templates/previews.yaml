@@ -9,7 +9,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      # A Job's work and previewRows cannot change.
+      # A Job's previewRows cannot change, and neither can the work of a Job that has a result.
       - {apiGroups: [dorsal.dev], apiVersions: ["*"], resources: [jobs], operations: [CREATE]}
       - {apiGroups: [dorsal.dev], apiVersions: ["*"], resources: [scheduledjobs], operations: [CREATE, UPDATE]}
   variables:

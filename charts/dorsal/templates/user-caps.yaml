@@ -40,10 +40,11 @@ spec:
       expression: "'pool ' + params.metadata.name + ' caps ' + request.userInfo.username + ' at '"
   validations:
     {{- range $field, $cap := dict "priority" "maxPriority" "parallelism" "maxParallelism" }}
-    # A value that stays as it is passes, so that a capped user can still cancel another's Job.
+    # A value that stays as it is passes, so that a capped user can still cancel another's Job. An edit makes a stream theirs.
     - expression: >-
         variables.isScheduled || object.spec.{{ $field }} <= variables.{{ $cap }}
         || oldObject != null && object.spec.{{ $field }} == oldObject.spec.{{ $field }}
+        && object.spec.?stream == oldObject.spec.?stream
       reason: Forbidden
       messageExpression: >-
         variables.who + '{{ $field }} ' + string(variables.{{ $cap }}) + '; set spec.{{ $field }} to '

@@ -12,7 +12,7 @@ use prometheus::Result;
 use super::jobs::KIND;
 
 const PHASES: [&str; 5] = ["Pending", "Running", "Succeeded", "Failed", "Cancelled"];
-const WAITS: [&str; 10] = [
+const WAITS: [&str; 11] = [
     "Queued",
     "WaitingForJobs",
     "DependencyCycle",
@@ -23,6 +23,7 @@ const WAITS: [&str; 10] = [
     "WaitingForPool",
     "PoolNotFound",
     "CoordinatorLost",
+    "InvalidEdit",
 ];
 
 /// Tables and Jobs may name a pool that has no resource.
