@@ -27,8 +27,8 @@ use crate::jobs::order::JobOrder;
 use crate::registry::RunningJob;
 use crate::transaction::{Transaction, Transactions};
 
-/// After a batch, a stream rests this long for each other stream on its table. So the streams of one table make about
-/// 50 batches a second together, however many they are, and leave the pool to the writers.
+/// After a batch, a stream rests this long for each other stream on its table, and twice as long if the batch wrote
+/// rows. So the streams of one table make 50 batches a second at most, however many they are, and leave the pool to the writers.
 const REST_PER_STREAM: Duration = Duration::from_millis(20);
 
 pub(crate) struct StreamRunner {
@@ -226,6 +226,7 @@ impl StreamRunner {
         if ended.is_none() {
             job.progress().has_advanced = true;
             self.metrics.count(&batch);
+            let rest = if batch.written_rows > 0 { rest * 2 } else { rest };
             job.unless_cancelled(sleep(if batch.is_partial { Duration::ZERO } else { rest })).await?;
         }
         Ok(ended)
