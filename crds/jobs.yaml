@@ -60,7 +60,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: 'Work for a pool: a SQL script, a load or Python, which run once as one transaction, or a stream. Call it djob in kubectl, where job means batch/v1.'
+        description: 'Work for a pool: a SQL script, a load, Python or an export, which run once as one transaction, or a stream. Call it djob in kubectl, where job means batch/v1.'
         properties:
           metadata:
             properties:
@@ -106,6 +106,51 @@ spec:
                 x-kubernetes-validations:
                 - message: a cancelled Job cannot be resumed
                   rule: self || !oldSelf
+              export:
+                description: A query whose result is written to files in one of the pool's destinations.
+                properties:
+                  destination:
+                    description: One of the pool's destinations. The Job waits until the pool has it.
+                    maxLength: 48
+                    minLength: 1
+                    type: string
+                  format:
+                    description: parquet or csv. By default a path that ends in .csv gives CSV, and any other gives Parquet.
+                    enum:
+                    - parquet
+                    - csv
+                    type: string
+                  partitionBy:
+                    description: Columns of the query. Each of their values gets a folder such as symbol=SPY, and they are left out of the files.
+                    items:
+                      maxLength: 64
+                      minLength: 1
+                      type: string
+                    maxItems: 8
+                    type: array
+                  path:
+                    description: The file within the destination or, with partitionBy, the folder. An earlier export there is replaced. It may have parameters, as in bars/$scheduled_date.parquet.
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be within the destination, with no / at its start and no ..
+                      rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                  sql:
+                    description: A query. Temporary tables and views may come before it.
+                    maxLength: 262144
+                    type: string
+                    x-kubernetes-validations:
+                    - message: the script is empty
+                      rule: self.trim() != ''
+                required:
+                - destination
+                - path
+                - sql
+                type: object
+                x-kubernetes-validations:
+                - message: cannot change; delete the Job and apply it again, or give it a new name
+                  rule: '[self] == [oldSelf]'
               load:
                 description: Files from one of the pool's sources to add to a table. Each file is a subtask.
                 properties:
@@ -210,7 +255,7 @@ spec:
                     - xlsx
                     type: string
                   id:
-                    description: A name for this load. If the table has taken a load of that name, nothing is loaded.
+                    description: A name for this load. If the table has taken a load of that name, nothing is loaded. It may have the Job's parameters, as a path may.
                     maxLength: 256
                     minLength: 1
                     type: string
@@ -230,7 +275,7 @@ spec:
                     minLength: 1
                     type: string
                   paths:
-                    description: Files within the source. A * or ? stays within one folder, and ** stands for any number of folders. A path that matches only folders stands for the files in them. Each path must match a file, and a file that several match is loaded once.
+                    description: Files within the source. A * or ? stays within one folder, and ** stands for any number of folders. A path that matches only folders stands for the files in them. Each path must match a file, and a file that several match is loaded once. A path may have the Job's parameters, as in ticks/$scheduled_date.csv or ticks/${scheduled_date:%Y%m%d}.csv.
                     items:
                       maxLength: 1024
                       minLength: 1
@@ -274,6 +319,9 @@ spec:
                     maxLength: 128
                     minLength: 1
                     type: string
+                  waitForFiles:
+                    description: Whether the Job waits while a path matches no file, where otherwise it would fail. It needs activeDeadlineSeconds, which ends the wait.
+                    type: boolean
                 required:
                 - paths
                 - source
@@ -305,6 +353,11 @@ spec:
                     x-kubernetes-validations:
                     - message: the script is empty
                       rule: self.trim() != ''
+                  replace:
+                    description: A SQL condition. The rows of into that match it are swapped for the new rows, which must all match it. It may use the Job's parameters.
+                    maxLength: 65536
+                    minLength: 1
+                    type: string
                   source:
                     description: A query. map is called with its rows from each partition.
                     maxLength: 262144
@@ -317,6 +370,9 @@ spec:
                 - source
                 type: object
                 x-kubernetes-validations:
+                - fieldPath: .replace
+                  message: needs into
+                  rule: has(self.into) || !has(self.replace)
                 - message: cannot change; delete the Job and apply it again, or give it a new name
                   rule: '[self] == [oldSelf]'
               parallelism:
@@ -364,7 +420,7 @@ spec:
                 maxLength: 52
                 type: string
               sql:
-                description: The script. Statements run in order, later ones see earlier writes, and the last one gives the result. The Job waits for tables that do not exist yet. A Job has one of sql, load, mapReduce and stream.
+                description: The script. Statements run in order, later ones see earlier writes, and the last one gives the result. The Job waits for tables that do not exist yet. A Job has one of sql, load, mapReduce, export and stream.
                 maxLength: 262144
                 type: string
                 x-kubernetes-validations:
@@ -506,8 +562,11 @@ spec:
             type: object
             x-kubernetes-validations:
             - fieldPath: .sql
-              message: a Job needs exactly one of sql, load, mapReduce, stream
-              rule: '[has(self.sql), has(self.load), has(self.mapReduce), has(self.stream)].exists_one(set, set)'
+              message: a Job needs exactly one of sql, load, mapReduce, export, stream
+              rule: '[has(self.sql), has(self.load), has(self.mapReduce), has(self.export), has(self.stream)].exists_one(set, set)'
+            - fieldPath: .load.waitForFiles
+              message: needs activeDeadlineSeconds, or a file that never comes would be awaited for ever
+              rule: '!has(self.load) || !has(self.load.waitForFiles) || !self.load.waitForFiles || has(self.activeDeadlineSeconds)'
             - fieldPath: .parameters
               message: YAML reads a plain name such as n, y, on or off as true or false; quote it
               rule: '!dyn(self).parameters[?''true''].hasValue() && !dyn(self).parameters[?''false''].hasValue()'
@@ -526,6 +585,9 @@ spec:
             - fieldPath: .mapReduce
               message: cannot change; delete the Job and apply it again, or give it a new name
               rule: has(self.mapReduce) == has(oldSelf.mapReduce)
+            - fieldPath: .export
+              message: cannot change; delete the Job and apply it again, or give it a new name
+              rule: has(self.export) == has(oldSelf.export)
             - fieldPath: .stream
               message: cannot change; delete the Job and apply it again, or give it a new name
               rule: has(self.stream) == has(oldSelf.stream)

@@ -61,7 +61,7 @@ spec:
             properties:
               concurrencyPolicy:
                 default: Allow
-                description: 'What to do when a run is due and the last has not ended: Allow both, Forbid the new one until then, or Replace the old one by cancelling it. Defaults to Allow.'
+                description: 'What to do when a run is due and the last has not ended: Allow both, Forbid the new one until then, or Replace the old one by cancelling it. Under Forbid and Replace, a triggered run waits for its turn and cancels nothing. Defaults to Allow.'
                 enum:
                 - Allow
                 - Forbid
@@ -92,7 +92,7 @@ spec:
                         type: object
                     type: object
                   spec:
-                    description: A Job's spec, without priority, cancel, suspend and stream. Runs have priority 4, and the parameters scheduled_time, in UTC, and scheduled_date, in timeZone.
+                    description: A Job's spec, without priority, cancel, suspend and stream. Runs have priority 4, and the parameters scheduled_time, in UTC, and scheduled_date, in timeZone. Its after may name other ScheduledJobs, and a run then waits for their latest run at or before its own time.
                     properties:
                       activeDeadlineSeconds:
                         description: How many seconds after status.startTime the Job fails as DeadlineExceeded, with nothing written. Later attempts and waits count too. So does a wait before that for a pool with no workers, or for a Job that is missing or can never succeed. By default there is no deadline.
@@ -115,6 +115,48 @@ spec:
                         maximum: 2147483647
                         minimum: 0
                         type: integer
+                      export:
+                        description: A query whose result is written to files in one of the pool's destinations.
+                        properties:
+                          destination:
+                            description: One of the pool's destinations. The Job waits until the pool has it.
+                            maxLength: 48
+                            minLength: 1
+                            type: string
+                          format:
+                            description: parquet or csv. By default a path that ends in .csv gives CSV, and any other gives Parquet.
+                            enum:
+                            - parquet
+                            - csv
+                            type: string
+                          partitionBy:
+                            description: Columns of the query. Each of their values gets a folder such as symbol=SPY, and they are left out of the files.
+                            items:
+                              maxLength: 64
+                              minLength: 1
+                              type: string
+                            maxItems: 8
+                            type: array
+                          path:
+                            description: The file within the destination or, with partitionBy, the folder. An earlier export there is replaced. It may have parameters, as in bars/$scheduled_date.parquet.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be within the destination, with no / at its start and no ..
+                              rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                          sql:
+                            description: A query. Temporary tables and views may come before it.
+                            maxLength: 262144
+                            type: string
+                            x-kubernetes-validations:
+                            - message: the script is empty
+                              rule: self.trim() != ''
+                        required:
+                        - destination
+                        - path
+                        - sql
+                        type: object
                       load:
                         description: Files from one of the pool's sources to add to a table. Each file is a subtask.
                         properties:
@@ -219,7 +261,7 @@ spec:
                             - xlsx
                             type: string
                           id:
-                            description: A name for this load. If the table has taken a load of that name, nothing is loaded.
+                            description: A name for this load. If the table has taken a load of that name, nothing is loaded. It may have the Job's parameters, as a path may.
                             maxLength: 256
                             minLength: 1
                             type: string
@@ -239,7 +281,7 @@ spec:
                             minLength: 1
                             type: string
                           paths:
-                            description: Files within the source. A * or ? stays within one folder, and ** stands for any number of folders. A path that matches only folders stands for the files in them. Each path must match a file, and a file that several match is loaded once.
+                            description: Files within the source. A * or ? stays within one folder, and ** stands for any number of folders. A path that matches only folders stands for the files in them. Each path must match a file, and a file that several match is loaded once. A path may have the Job's parameters, as in ticks/$scheduled_date.csv or ticks/${scheduled_date:%Y%m%d}.csv.
                             items:
                               maxLength: 1024
                               minLength: 1
@@ -283,6 +325,9 @@ spec:
                             maxLength: 128
                             minLength: 1
                             type: string
+                          waitForFiles:
+                            description: Whether the Job waits while a path matches no file, where otherwise it would fail. It needs activeDeadlineSeconds, which ends the wait.
+                            type: boolean
                         required:
                         - paths
                         - source
@@ -311,6 +356,11 @@ spec:
                             x-kubernetes-validations:
                             - message: the script is empty
                               rule: self.trim() != ''
+                          replace:
+                            description: A SQL condition. The rows of into that match it are swapped for the new rows, which must all match it. It may use the Job's parameters.
+                            maxLength: 65536
+                            minLength: 1
+                            type: string
                           source:
                             description: A query. map is called with its rows from each partition.
                             maxLength: 262144
@@ -322,6 +372,10 @@ spec:
                         - python
                         - source
                         type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .replace
+                          message: needs into
+                          rule: has(self.into) || !has(self.replace)
                       parallelism:
                         default: 2
                         description: The most threads that the Job uses on each worker, from 1 to 1024. It may be changed while the Job runs. Defaults to 2.
@@ -353,7 +407,7 @@ spec:
                         minimum: 0
                         type: integer
                       sql:
-                        description: The script. Statements run in order, later ones see earlier writes, and the last one gives the result. The Job waits for tables that do not exist yet. A Job has one of sql, load, mapReduce and stream.
+                        description: The script. Statements run in order, later ones see earlier writes, and the last one gives the result. The Job waits for tables that do not exist yet. A Job has one of sql, load, mapReduce, export and stream.
                         maxLength: 262144
                         type: string
                         x-kubernetes-validations:
@@ -367,8 +421,11 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - fieldPath: .sql
-                      message: a Job needs exactly one of sql, load, mapReduce
-                      rule: '[has(self.sql), has(self.load), has(self.mapReduce)].exists_one(set, set)'
+                      message: a Job needs exactly one of sql, load, mapReduce, export
+                      rule: '[has(self.sql), has(self.load), has(self.mapReduce), has(self.export)].exists_one(set, set)'
+                    - fieldPath: .load.waitForFiles
+                      message: needs activeDeadlineSeconds, or a file that never comes would be awaited for ever
+                      rule: '!has(self.load) || !has(self.load.waitForFiles) || !self.load.waitForFiles || has(self.activeDeadlineSeconds)'
                     - fieldPath: .parameters
                       message: YAML reads a plain name such as n, y, on or off as true or false; quote it
                       rule: '!dyn(self).parameters[?''true''].hasValue() && !dyn(self).parameters[?''false''].hasValue()'
@@ -509,6 +566,74 @@ spec:
                 description: Since when. No run is made for an earlier time.
                 format: date-time
                 type: string
+              succeeded:
+                description: The times for which a run has succeeded, as the latest 100 ranges. A ScheduledJob that is after this one looks here.
+                items:
+                  description: Times of the schedule that follow each other.
+                  properties:
+                    from:
+                      description: The first time.
+                      format: date-time
+                      type: string
+                    to:
+                      description: The last time.
+                      format: date-time
+                      type: string
+                  required:
+                  - from
+                  - to
+                  type: object
+                type: array
+              triggers:
+                description: How far each `dorsal trigger` has come, for those that are under way and some that have ended.
+                items:
+                  description: The latest run of one `dorsal trigger`. The trigger has ended if that run has.
+                  properties:
+                    id:
+                      description: The name of the first run.
+                      type: string
+                    message:
+                      description: What it waits for, or why it failed.
+                      type: string
+                    number:
+                      description: Which of the runs this is, from 1.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    phase:
+                      description: Its phase, once it has been seen. A run that is deleted before it ends counts as Cancelled.
+                      enum:
+                      - Pending
+                      - Running
+                      - Succeeded
+                      - Failed
+                      - Cancelled
+                      type: string
+                    run:
+                      description: The run's name.
+                      type: string
+                    time:
+                      description: The time for which it was made.
+                      format: date-time
+                      type: string
+                    total:
+                      description: How many runs were asked for.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    until:
+                      description: The time of the last of them.
+                      format: date-time
+                      type: string
+                  required:
+                  - id
+                  - number
+                  - run
+                  - time
+                  - total
+                  - until
+                  type: object
+                type: array
             required:
             - observedGeneration
             type: object
@@ -516,6 +641,10 @@ spec:
         - spec
         title: ScheduledJob
         type: object
+        x-kubernetes-validations:
+        - fieldPath: .spec.jobTemplate.spec.after
+          message: a ScheduledJob cannot be after itself
+          rule: '!(self.metadata.name in self.spec.jobTemplate.spec.after)'
     served: true
     storage: true
     subresources:

@@ -569,6 +569,90 @@ spec:
                 maximum: 94608000
                 minimum: 30
                 type: integer
+              destinations:
+                description: All that Jobs of the kind export may write to. A change replaces the pods.
+                items:
+                  description: A place to write files. It has exactly one of s3 and persistentVolumeClaim.
+                  properties:
+                    name:
+                      description: What a Job's export.destination calls it.
+                      maxLength: 48
+                      pattern: ^[a-z]([a-z0-9-]*[a-z0-9])?$
+                      type: string
+                    persistentVolumeClaim:
+                      description: A claim in this namespace. Every worker mounts it for writing, so it must be ReadWriteMany.
+                      properties:
+                        claimName:
+                          description: The claim's name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - claimName
+                      type: object
+                    s3:
+                      description: A bucket of S3, or of a server that speaks its protocol.
+                      properties:
+                        bucket:
+                          description: The bucket's name.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                        caBundle:
+                          description: The certificates, as PEM, of private CAs to trust for the endpoint, beside the public ones.
+                          maxLength: 32768
+                          pattern: '-----BEGIN CERTIFICATE-----'
+                          type: string
+                        endpoint:
+                          description: The server's URL, such as http://s3:8333. By default it is Amazon's for the region.
+                          maxLength: 1024
+                          pattern: ^https?://[^/]
+                          type: string
+                        prefix:
+                          description: The folder in the bucket that holds all that Jobs may reach. By default it is the whole bucket.
+                          maxLength: 1024
+                          type: string
+                        region:
+                          description: Defaults to us-east-1.
+                          maxLength: 64
+                          minLength: 1
+                          type: string
+                        secretName:
+                          description: A Secret in this namespace with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and perhaps AWS_SESSION_TOKEN. Without it or workloadIdentity, requests are anonymous.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        workloadIdentity:
+                          description: 'In place of secretName: signs requests with a role that trusts the workers'' service account, which is the pool''s name and -worker. The node''s own role is never used.'
+                          properties:
+                            roleArn:
+                              description: The role to assume, with a token for the audience sts.amazonaws.com. By default it is the one that EKS gives the pod, by Pod Identity or by an annotation on the service account.
+                              maxLength: 2048
+                              minLength: 1
+                              type: string
+                            stsEndpoint:
+                              description: The URL of the token service. By default it is Amazon's for the region.
+                              maxLength: 1024
+                              pattern: ^https://[^/]
+                              type: string
+                          type: object
+                      required:
+                      - bucket
+                      type: object
+                      x-kubernetes-validations:
+                      - message: takes secretName or workloadIdentity, and not both
+                        rule: '!(has(self.secretName) && has(self.workloadIdentity))'
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: needs exactly one of s3 and persistentVolumeClaim
+                    rule: '[has(self.s3), has(self.persistentVolumeClaim)].exists_one(set, set)'
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               imagePullSecrets:
                 description: Secrets in this namespace with which to pull the worker image.
                 items:
@@ -770,7 +854,7 @@ spec:
                           pattern: ^https?://[^/]
                           type: string
                         prefix:
-                          description: The folder in the bucket that holds all that may be read. By default it is the whole bucket.
+                          description: The folder in the bucket that holds all that Jobs may reach. By default it is the whole bucket.
                           maxLength: 1024
                           type: string
                         region:

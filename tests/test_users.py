@@ -83,7 +83,7 @@ def test_editing_a_stream_takes_what_creating_it_would(shared_pool, capped):
     stream = {"table": "absent", "into": "other", "sql": "SELECT * FROM absent"}
     shared_pool.apply(resource("Job", "followed", stream=stream, priority=9))
     steward = User(shared_pool, "steward", "dorsal-manager")
-    for user, cause in [(steward, "right to create Jobs"), (capped["intern"], r"spec\.priority to 2")]:
+    for user, cause in [(steward, "right to create Jobs"), (capped["intern"], "caps")]:
         with pytest.raises(CommandFailed, match=cause):
             user.patch("djob", "followed", stream={"sql": "SELECT 1 FROM absent"})
     steward.patch("djob", "followed", suspend=True)

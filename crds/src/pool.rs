@@ -35,6 +35,8 @@ const FORMAT: &str = "1";
 
 /// Where a worker has a folder for each source: its files, or the keys of its Secret.
 pub const SOURCES_FOLDER: &str = "/etc/dorsal/sources";
+/// The same for each destination.
+pub const DESTINATIONS_FOLDER: &str = "/etc/dorsal/destinations";
 
 /// On the head's ConfigMap, so that an admission webhook can leave it out.
 const HEAD_LABEL: &str = "dorsal.dev/head";

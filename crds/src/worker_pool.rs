@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dorsal_model::Source;
+use dorsal_model::{Destination, Source};
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::{Affinity, LocalObjectReference, Toleration, TopologySpreadConstraint};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
@@ -98,6 +98,10 @@ pub struct WorkerPoolSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub sources: Option<Vec<Source>>,
+    /// All that Jobs of the kind export may write to. A change replaces the pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub destinations: Option<Vec<Destination>>,
     /// The runner that mapReduce Jobs need. A change replaces the pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub python: Option<Python>,

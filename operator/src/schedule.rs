@@ -26,7 +26,7 @@ pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Recheck> {
     let runs: Vec<_> = jobs.values().filter_map(|job| scheduled.as_run(job)).collect();
     let Plan { start, cancel, delete, status, warning } = plan(&scheduled, &runs, now);
 
-    if let Some(run) = start {
+    for run in start {
         make(&context, &scheduled, &run, &status).await?;
     }
     if write_status(&context, &scheduled, &status).await?

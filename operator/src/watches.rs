@@ -63,13 +63,15 @@ impl Watches {
     fn scheduled_job_changed(&self, scheduled: &ScheduledJob) {
         let key = Key::of(scheduled);
         self.queues.schedule.wake(&key);
-        // A run that has expired may be waiting for this status.
-        self.context
-            .cache
-            .pools
-            .namespace(&key.namespace)
-            .keys()
-            .for_each(|pool| self.queues.housekeeping.wake(&key.sibling(pool)));
+        // Other schedules' runs may be waiting for this status, and so may a run that has expired.
+        self.wake_jobs_of_all_pools(&key);
+    }
+
+    fn wake_jobs_of_all_pools(&self, neighbour: &Key) {
+        for pool in self.context.cache.pools.namespace(&neighbour.namespace).keys() {
+            self.queues.job.wake(&neighbour.sibling(pool));
+            self.queues.housekeeping.wake(&neighbour.sibling(pool));
+        }
     }
 
     fn job_changed(&self, job: &Job) {
@@ -90,9 +92,6 @@ impl Watches {
             self.queues.wake(&own);
         }
         // A Job in any pool of the namespace may name this Job in its `after`.
-        for pool in self.context.cache.pools.namespace(&own.namespace).keys() {
-            self.queues.job.wake(&own.sibling(pool));
-            self.queues.housekeeping.wake(&own.sibling(pool));
-        }
+        self.wake_jobs_of_all_pools(&own);
     }
 }

@@ -29,8 +29,8 @@ COUNT_ROWS = "def map(table): return table.num_rows\ndef reduce(a, b): return a 
 
 
 def map_reduce(name: str, python: str, source: str = "SELECT n FROM numbers", **fields: object) -> dict:
-    """`keepTogether` and `into` go to the mapReduce, and other fields to the Job."""
-    own = {field: fields.pop(field) for field in ["keepTogether", "into"] if field in fields}
+    """`keepTogether`, `into` and `replace` go to the mapReduce, and other fields to the Job."""
+    own = {field: fields.pop(field) for field in ["keepTogether", "into", "replace"] if field in fields}
     work = {"source": source, "python": textwrap.dedent(python).lstrip("\n")} | own
     return resource("Job", name, mapReduce=work, **fields)
 

@@ -57,6 +57,7 @@ class _Carrier(BaseRequestHandler):
 class S3:
     def __init__(self, cable: Cable, tls: Cable, authority: Authority, keys: dict[str, str]) -> None:
         self.cable, self.authority, self.keys = cable, authority, keys
+        self.writer_keys = keys | {"AWS_ACCESS_KEY_ID": "w" + keys["AWS_ACCESS_KEY_ID"]}
         self.tls_endpoint = f"https://{HUB}:{tls.server_address[1]}"
         self.endpoint = f"http://{HUB}:{cable.server_address[1]}"
 
@@ -70,12 +71,14 @@ class S3:
 @contextmanager
 def serving_s3(folder: Path) -> Iterator[S3]:
     key, secret = secrets.token_hex(8), secrets.token_hex(16)
-    reader = {
-        "name": "r",
-        "credentials": [{"accessKey": key, "secretKey": secret}],
-        "actions": ["Read", "List"],
-    }
-    (folder / "s3.json").write_text(json.dumps({"identities": [reader]}))
+    identities = [
+        {"name": name, "credentials": [{"accessKey": access, "secretKey": secret}], "actions": actions}
+        for name, access, actions in [
+            ("r", key, ["Read", "List"]),
+            ("w", f"w{key}", ["Read", "List", "Write"]),
+        ]
+    ]
+    (folder / "s3.json").write_text(json.dumps({"identities": identities}))
     authority = Authority(folder)
     options = [
         f"-s3.port.https={TLS_PORT}",

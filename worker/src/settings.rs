@@ -52,6 +52,9 @@ pub struct Settings {
     /// The pool's sources, as JSON
     #[arg(long, env = "DORSAL_SOURCES", default_value = "[]")]
     sources: String,
+    /// The pool's destinations, as JSON
+    #[arg(long, env = "DORSAL_DESTINATIONS", default_value = "[]")]
+    destinations: String,
     /// The name of the admission policy that checks Sessions, and of its binding
     #[arg(long, env = "DORSAL_SESSION_POLICY")]
     pub session_policy: String,
@@ -91,7 +94,8 @@ impl Settings {
             .threads
             .map_or_else(|| Config::default_threads(self.memory_bytes), |threads| Ok(threads.get()))?;
         let config = Config::new(self.name.clone(), threads, self.memory_bytes);
-        let (tls, sources) = (Some(self.read_tls()?), self.sources(api)?);
+        let (tls, sources) = (Some(self.read_tls()?), stores(&self.sources, pool::SOURCES_FOLDER, api)?);
+        let destinations = stores(&self.destinations, pool::DESTINATIONS_FOLDER, api)?;
         let runner = self.runner.as_ref().map(|name| format!("\0{name}").into());
         let Self { lend_idle_threads, share_by_user, max_spill_bytes, .. } = *self;
         Ok(Config {
@@ -101,24 +105,25 @@ impl Settings {
             guards_process: true,
             tls,
             sources,
+            destinations,
             runner,
             ..config
         })
     }
+}
 
-    fn sources(&self, api: &ApiServer) -> Result<BTreeMap<String, Store>> {
-        let sources: Vec<Source> = serde_json::from_str(&self.sources).context("cannot read the sources")?;
-        let stores = sources.into_iter().map(|Source { name, s3, config_map, .. }| {
-            let folder = Path::new(pool::SOURCES_FOLDER).join(&name);
-            let store = match (s3, config_map) {
-                (Some(bucket), _) => Store::S3(bucket.into(), Keys::Folder(folder)),
-                (_, Some(map)) => {
-                    Store::Memory(Files::new(ConfigMapFiles { maps: api.of(), name: map.name }))
-                }
-                _ => Store::Folder(folder),
-            };
-            (name, store)
-        });
-        Ok(stores.collect())
-    }
+/// `listed` has the sources or the destinations, each of which is mounted in `folder`.
+fn stores(listed: &str, folder: &str, api: &ApiServer) -> Result<BTreeMap<String, Store>> {
+    let sources: Vec<Source> =
+        serde_json::from_str(listed).with_context(|| format!("cannot read the list for {folder}"))?;
+    let stores = sources.into_iter().map(|Source { name, s3, config_map, .. }| {
+        let folder = Path::new(folder).join(&name);
+        let store = match (s3, config_map) {
+            (Some(bucket), _) => Store::S3(bucket.into(), Keys::Folder(folder)),
+            (_, Some(map)) => Store::Memory(Files::new(ConfigMapFiles { maps: api.of(), name: map.name })),
+            _ => Store::Folder(folder),
+        };
+        (name, store)
+    });
+    Ok(stores.collect())
 }

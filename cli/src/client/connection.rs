@@ -11,7 +11,9 @@ use arrow_flight::flight_service_client::FlightServiceClient;
 use arrow_flight::sql::{CommandStatementQuery, ProstMessageExt};
 use arrow_flight::{FlightClient, FlightData, FlightDescriptor, Ticket};
 use bytes::Bytes;
+use dorsal_crds::ScheduledJobStatus;
 use dorsal_crds::model::{LoadCounts, SubtaskCounts, TableDefinition};
+use dorsal_crds::schedule::TriggerRequest;
 use dorsal_protocol::{FeedItem, WatchOptions, flight};
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
@@ -188,10 +190,15 @@ impl Connection {
         replies.try_collect::<Vec<_>>().await.map(drop).map_err(failure)
     }
 
-    /// Gives the run's name.
-    pub async fn trigger(&mut self, name: &str, time: Option<&str>) -> Result<String> {
-        let mut replies = self.flight.do_action(flight::trigger(name, time)).await.map_err(failure)?;
+    /// Gives the first run's name.
+    pub async fn trigger(&mut self, name: &str, request: &TriggerRequest) -> Result<String> {
+        let mut replies = self.flight.do_action(flight::trigger(name, request)).await.map_err(failure)?;
         Ok(String::from_utf8(replies.try_next().await.map_err(failure)?.unwrap_or_default().into())?)
+    }
+
+    pub async fn schedule_status(&mut self, name: &str) -> Result<ScheduledJobStatus> {
+        let mut replies = self.flight.do_action(flight::schedule(name)).await.map_err(failure)?;
+        Ok(serde_json::from_slice(&replies.try_next().await.map_err(failure)?.unwrap_or_default())?)
     }
 
     /// Sends the messages of a load, and returns what was committed.

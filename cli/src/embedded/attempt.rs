@@ -1,4 +1,4 @@
-//! Runs one Job to its end. Here nobody is going to bring what a Job waits for.
+//! Runs one Job to its end. Here nobody is going to bring what a Job waits for, unless that is a file.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +15,7 @@ use tokio::time::{sleep, timeout};
 use crate::output;
 
 const STREAM_RETRY_PAUSE: Duration = Duration::from_secs(5);
+const FILE_RETRY_PAUSE: Duration = Duration::from_secs(2);
 
 /// A Job's result, or why it has none.
 pub type Ended = Result<(JobResult, Option<LoadCounts>), String>;
@@ -66,11 +67,29 @@ impl Attempt {
     }
 
     async fn work(&self, job: &JobAttempt) -> Result<Arc<Outcome>, String> {
-        job.run().await.map_err(|wait| match wait {
-            Wait::Tables(tables) => format!("the manifests have no PartitionTable {}", tables.join(", ")),
-            Wait::Workers(cause) | Wait::Python(cause) | Wait::Runner(cause) | Wait::Edit(cause) => cause,
-            Wait::Source(cause) => format!("{cause}. --source NAME=DIR makes a folder a source"),
-        })
+        let mut is_told = false;
+        loop {
+            return Err(match job.run().await {
+                Ok(outcome) => return Ok(outcome),
+                Err(Wait::Files(cause)) => {
+                    if !std::mem::replace(&mut is_told, true) {
+                        output::remark(&format!("Job {} waits: {cause}", self.order.name));
+                    }
+                    sleep(FILE_RETRY_PAUSE).await;
+                    continue;
+                }
+                Err(Wait::Tables(tables)) => {
+                    format!("the manifests have no PartitionTable {}", tables.join(", "))
+                }
+                Err(Wait::Workers(cause) | Wait::Python(cause) | Wait::Runner(cause) | Wait::Edit(cause)) => {
+                    cause
+                }
+                Err(Wait::Source(cause)) => format!("{cause}. --source NAME=DIR makes a folder a source"),
+                Err(Wait::Destination(cause)) => {
+                    format!("{cause}. --destination NAME=DIR makes a folder a destination")
+                }
+            });
+        }
     }
 }
 

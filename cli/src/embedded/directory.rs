@@ -10,17 +10,18 @@ use dorsal_error::{Failure, FailureKind};
 use dorsal_frontend::Directory;
 use dorsal_node::Node;
 use dorsal_protocol::Caller;
+use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
 use super::Manifests;
-use super::schedules::Triggers;
+use super::schedules::Schedules;
 
 pub struct LocalDirectory {
     pub token: String,
     pub user: Caller,
     /// The Jobs of this run. They hide earlier Jobs of the same name, even before they end.
     pub jobs: HashMap<String, JobId>,
-    pub triggers: Triggers,
+    pub schedules: Arc<Schedules>,
     pub node: Arc<Node>,
 }
 
@@ -47,7 +48,12 @@ impl Directory for LocalDirectory {
         Ok(self.jobs.get(name).cloned().or_else(last_ended))
     }
 
-    async fn trigger(&self, name: &str, time: Option<&str>) -> Result<String, Failure> {
-        self.triggers.trigger(name, time).map_err(|cause| FailureKind::Invalid.because(cause))
+    async fn trigger(&self, name: &str, request: Value) -> Result<String, Failure> {
+        let trigger = || self.schedules.trigger(name, &serde_json::from_value(request)?);
+        trigger().map_err(|cause| FailureKind::Invalid.because(format!("{cause:#}")))
+    }
+
+    async fn schedule_status(&self, name: &str) -> Result<Value, Failure> {
+        Ok(json!(self.schedules.status(name).map_err(|cause| FailureKind::NotFound.because(cause))?))
     }
 }

@@ -6,6 +6,7 @@ mod jobs;
 mod manifests;
 mod pool;
 mod runner;
+mod schedule_store;
 mod schedules;
 mod streams;
 mod token;
@@ -22,6 +23,7 @@ use self::directory::LocalDirectory;
 use self::jobs::Jobs;
 use self::manifests::Manifests;
 use self::pool::Machine;
+use self::schedules::Schedules;
 use self::streams::Streams;
 use crate::output::{self, Format};
 
@@ -109,10 +111,16 @@ pub async fn serve(args: ServeArgs) -> Result<()> {
     let (node, _runner) = pool::start(&args.data, &manifests, &args.machine).await?;
     let (jobs, mut streams) = (Jobs::plan(&node, &manifests).await?, Streams::new(node.clone(), true));
     jobs.start_streams(&mut streams).await;
-    let (triggers, follow_schedules) = schedules::start(&node, &manifests.scheduled);
+    let schedules = Arc::new(Schedules::open(node.clone(), &args.data, &manifests.scheduled)?);
     let token = announce(listener.local_addr()?, &args.data)?;
     let user = directory::local_user(&manifests);
-    let directory = Arc::new(LocalDirectory { token, user, jobs: jobs.ids(), triggers, node: node.clone() });
+    let directory = Arc::new(LocalDirectory {
+        token,
+        user,
+        jobs: jobs.ids(),
+        schedules: schedules.clone(),
+        node: node.clone(),
+    });
 
     let run_jobs = async {
         if let Err(error) =
@@ -123,13 +131,14 @@ pub async fn serve(args: ServeArgs) -> Result<()> {
         jobs.delete_when_due(&node).await;
     };
     let run_jobs = async {
-        tokio::join!(run_jobs, follow_schedules);
+        run_jobs.await;
         std::future::pending().await
     };
     // All that was acknowledged is synced already, so any way of stopping is safe.
     tokio::select! {
         ended = dorsal_frontend::serve(node.backend(), node.certificates(), listener, directory) => Ok(ended?),
         () = run_jobs => Ok(()),
+        never = schedules.follow() => match never {},
         interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
     }
 }

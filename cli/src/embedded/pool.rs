@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use dorsal_cluster::LocalHead;
-use dorsal_crds::model::{Member, Placement, Table};
+use dorsal_crds::model::{Member, Placement, Source, Table};
 use dorsal_loader::{Keys, Store};
 use dorsal_node::{Config, Node};
 use dorsal_storage::Volume;
@@ -27,6 +27,9 @@ pub struct Machine {
     /// A folder for Jobs to load from, in place of any source of that name in the manifests
     #[arg(long = "source", value_name = "NAME=DIR", value_parser = source)]
     sources: Vec<(String, PathBuf)>,
+    /// A folder for Jobs to export to, in place of any destination of that name in the manifests
+    #[arg(long = "destination", value_name = "NAME=DIR", value_parser = source)]
+    destinations: Vec<(String, PathBuf)>,
     /// All the memory that it may use, such as 512MiB or 8GiB. Python may use as much again [default: half the machine's]
     #[arg(long, value_name = "SIZE", value_parser = memory)]
     memory: Option<u64>,
@@ -44,13 +47,11 @@ fn source(text: &str) -> Result<(String, PathBuf), String> {
 }
 
 /// Claims and ConfigMaps exist only in a cluster.
-fn sources(manifests: &Manifests, machine: &Machine) -> BTreeMap<String, Store> {
-    let listed = manifests.pools.iter().flat_map(|pool| pool.spec.sources.iter().flatten());
-    let buckets = listed.filter_map(|source| {
-        Some((source.name.clone(), Store::S3(source.s3.clone()?.into(), Keys::Environment)))
-    });
+fn stores(listed: impl Iterator<Item = Source>, folders: &[(String, PathBuf)]) -> BTreeMap<String, Store> {
+    let buckets =
+        listed.filter_map(|source| Some((source.name, Store::S3(source.s3?.into(), Keys::Environment))));
     buckets
-        .chain(machine.sources.iter().map(|(name, folder)| (name.clone(), Store::Folder(folder.clone()))))
+        .chain(folders.iter().map(|(name, folder)| (name.clone(), Store::Folder(folder.clone()))))
         .collect()
 }
 
@@ -79,6 +80,7 @@ pub async fn start(
         None => Config::default_threads(memory_bytes)?,
     };
     let runner = if manifests.need_python() { Some(Runner::start(memory_bytes).await?) } else { None };
+    let pools = || manifests.pools.iter().map(|pool| pool.spec.clone());
     let config = Config {
         runner: runner.as_ref().map(Runner::socket),
         lend_idle_threads: scheduler.lend_idle_threads.unwrap_or_default(),
@@ -88,7 +90,11 @@ pub async fn start(
         quantum: machine
             .quantum_ms
             .map_or(Config::QUANTUM, |quantum| Duration::from_millis(quantum.get().into())),
-        sources: sources(manifests, machine),
+        sources: stores(pools().flat_map(|pool| pool.sources).flatten(), &machine.sources),
+        destinations: stores(
+            pools().flat_map(|pool| pool.destinations).flatten().map(Source::from),
+            &machine.destinations,
+        ),
         ..Config::new(WORKER.into(), threads, memory_bytes)
     };
     let member = Member::new(volume.id.clone(), WORKER.into(), String::new());

@@ -1,22 +1,19 @@
 //! Writes a result to standard output as it arrives, in bounded memory and with every value exact.
 
-mod csv;
 mod json;
-mod parquet;
 mod pointer;
 mod table;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
 use std::future::ready;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, Result, ensure};
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{Fields, Schema, SchemaRef};
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use dorsal_export::{Audience, Csv, Encoder, Parquet, distinct_names, with_schema};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 pub use self::pointer::point_at;
@@ -49,19 +46,12 @@ impl Format {
     fn encoder(self, schema: SchemaRef, width: Option<u16>) -> Result<Box<dyn Encoder>> {
         Ok(match self {
             Self::Table => Box::new(table::Table::new(&schema, width)),
-            Self::Csv => Box::new(csv::Csv::new(&schema, csv::Audience::Programs)),
-            Self::Spreadsheet => Box::new(csv::Csv::new(&schema, csv::Audience::Spreadsheets)),
+            Self::Csv => Box::new(Csv::new(&schema, Audience::Programs)),
+            Self::Spreadsheet => Box::new(Csv::new(&schema, Audience::Spreadsheets)),
             Self::Json => Box::new(json::Json::new(&schema)),
-            Self::Parquet => Box::new(parquet::Parquet::new(&schema)?),
+            Self::Parquet => Box::new(Parquet::new(&schema)?),
         })
     }
-}
-
-/// Each call returns the bytes that are ready. The first bytes wait for the first call, so a
-/// query that fails before its first row prints nothing.
-trait Encoder: Send {
-    fn encode(&mut self, batch: &RecordBatch) -> Result<Vec<u8>>;
-    fn finish(&mut self) -> Result<Vec<u8>>;
 }
 
 /// Whoever read standard output has stopped, as `head` does.
@@ -142,31 +132,6 @@ pub fn printed(job: &str, text: &str) {
 /// Writes lines to standard output, escaping any characters that could control a terminal.
 pub fn write_lines<'a>(mut lines: impl Iterator<Item = &'a str>) -> Result<()> {
     lines.try_for_each(|line| write(format!("{}\n", table::escape(line, false)).as_bytes()))
-}
-
-/// Numbers repeated names (`a`, `a_1`), for formats whose readers keep one column of each name.
-fn distinct_names(fields: &Fields) -> Fields {
-    let mut taken: HashSet<_> = fields.iter().map(|field| field.name().clone()).collect();
-    let mut seen = HashSet::new();
-    let renamed = fields.iter().map(|field| {
-        let mut name = field.name().clone();
-        if !seen.insert(field.name()) {
-            let mut numbered = (1..).map(|number| format!("{name}_{number}"));
-            name =
-                numbered.find(|candidate| taken.insert(candidate.clone())).expect("numbers do not run out");
-        }
-        field.as_ref().clone().with_name(name)
-    });
-    renamed.collect()
-}
-
-/// The same values under the names and types of `schema`.
-fn with_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let checked = CastOptions { safe: false, ..CastOptions::default() };
-    let columns = batch.columns().iter().zip(schema.fields());
-    let columns = columns.map(|(array, field)| cast_with_options(array, field.data_type(), &checked));
-    let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_, _>>()?, &rows)?)
 }
 
 /// Shows an error with its causes. Many errors quote their own cause, which is then not repeated.

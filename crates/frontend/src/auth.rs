@@ -3,9 +3,10 @@
 use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
-use dorsal_error::{FailureKind, Result};
+use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_model::JobId;
 use dorsal_protocol::{Caller, Right};
+use serde_json::Value;
 use tonic::codegen::http::{HeaderMap, header};
 
 /// What the embedder knows about users and Jobs. In a cluster it asks Kubernetes.
@@ -17,12 +18,19 @@ pub trait Directory: Send + Sync + 'static {
     /// The Job that has this name now.
     async fn job_id(&self, name: &str) -> Result<Option<JobId>>;
 
-    /// Makes a run of a ScheduledJob, as if at `time`, and gives its name. In a cluster, that is
-    /// for the user's own rights to allow, so no worker does it.
-    async fn trigger(&self, _name: &str, _time: Option<&str>) -> Result<String> {
-        Err(FailureKind::Invalid
-            .because("a run is a Job resource; trigger it through a kubeconfig, with no URL"))
+    /// Makes the runs of a ScheduledJob that `request` asks for, and gives the name of the first.
+    async fn trigger(&self, _name: &str, _request: Value) -> Result<String> {
+        Err(only_embedded())
     }
+
+    async fn schedule_status(&self, _name: &str) -> Result<Value> {
+        Err(only_embedded())
+    }
+}
+
+/// In a cluster, the user's own rights decide about ScheduledJobs, so no worker acts on one.
+fn only_embedded() -> Failure {
+    FailureKind::Invalid.because("a run is a Job resource; trigger it through a kubeconfig, with no URL")
 }
 
 /// The Job whose result or log the caller asks for.

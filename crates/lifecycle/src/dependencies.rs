@@ -78,6 +78,10 @@ impl<'a> Dependencies<'a> {
         Self { jobs, deadlocked: blockers.into_keys().collect(), hopeless }
     }
 
+    pub(crate) fn has_job(&self, name: &str) -> bool {
+        self.jobs.contains_key(name)
+    }
+
     /// For the Job `name`, which is after the Jobs `after`.
     pub fn readiness(&self, name: &str, after: &[String]) -> Readiness {
         let (mut waits, mut is_stuck) = (Vec::new(), false);

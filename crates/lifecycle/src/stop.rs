@@ -5,6 +5,7 @@ use std::time::Duration;
 use dorsal_crds::{CANCELLED, JobSpec};
 use jiff::Timestamp;
 
+const DEPENDENCY_FAILED: &str = "DependencyFailed";
 const DEADLINE_EXCEEDED: &str = "DeadlineExceeded";
 
 /// The reason and the message for the Job's status. The message quotes no row.
@@ -56,8 +57,12 @@ impl Stop {
         }
     }
 
+    pub(crate) fn run_was_missed(message: String) -> Self {
+        Self { reason: DEPENDENCY_FAILED, message }
+    }
+
     pub(crate) fn dependency_failed(job: &str, how: &str) -> Self {
-        Self { reason: "DependencyFailed", message: format!("Job {job}, which it is after, {how}") }
+        Self { reason: DEPENDENCY_FAILED, message: format!("Job {job}, which it is after, {how}") }
     }
 }
 

@@ -18,7 +18,7 @@ impl From<LoadError> for Failure {
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::Invalid(cause) => FailureKind::Invalid.because(cause),
+            StoreError::Invalid(cause) | StoreError::NoMatch(cause) => FailureKind::Invalid.because(cause),
             StoreError::Unreachable(cause) => failure_naming_files(FailureKind::Unavailable, &cause),
         }
     }

@@ -40,4 +40,6 @@ pub use kind::STANDARD_INPUT;
 pub use option::BadOption;
 pub use reader::Reader;
 pub use rows::Rows;
-pub use store::{Files, Found, Keys, OpenStore, ReadFiles, Store, StoreError, files_in, is_left_by_spark};
+pub use store::{
+    Files, Found, Keys, OpenStore, ReadFiles, Store, StoreError, as_pattern_part, files_in, is_left_by_spark,
+};

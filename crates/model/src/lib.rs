@@ -3,8 +3,8 @@
 //!
 //! - Tables: `table`, `column`, `level` and `retention` define a table. `partition` maps rows to partitions and slots,
 //!   using the values of `scalar`.
-//! - Jobs: `load`, `source`, `map_reduce` and `stream` describe the work, and `progress` describes its state.
-//!   `window` and `window_grid` define a stream's windows.
+//! - Jobs: `load`, `source`, `export`, `map_reduce` and `stream` describe the work, and `progress` describes its state.
+//!   `window` and `window_grid` define a stream's windows, and `template` puts parameters into paths.
 //! - Pools: the operator writes the `placement`, each worker answers with a `report`, and `ids` has the identifiers.
 //! - Users: `limits` says how much of a pool one user may take.
 //!
@@ -12,6 +12,7 @@
 //! same value in every release.
 
 mod column;
+mod export;
 mod ids;
 mod key;
 mod level;
@@ -27,11 +28,13 @@ mod scalar;
 mod source;
 mod stream;
 mod table;
+mod template;
 mod versions;
 mod window;
 mod window_grid;
 
 pub use column::{Column, ColumnType, PLAIN_TYPES};
+pub use export::{Destination, Export, ExportFormat};
 pub use ids::{Checksum, Head, JobId, WorkerId};
 pub use key::{Keep, Key, KeyViolations};
 pub use level::{Level, LevelType, TimeUnit};
@@ -49,6 +52,7 @@ pub use scalar::Scalar;
 pub use source::{ClaimSource, ConfigMapSource, S3Source, Source, WorkloadIdentity};
 pub use stream::{Emit, Stream, StreamMode, StreamProgress, StreamStart};
 pub use table::{InvalidTable, Table, TableDefinition, resource_name, sql_name, table_name};
+pub use template::{as_path_part, fill_parameters};
 pub use versions::Versions;
 pub use window::Window;
 pub use window_grid::WindowGrid;

@@ -17,7 +17,8 @@ pub struct Load {
     pub source: String,
     /// Files within the source. A * or ? stays within one folder, and ** stands for any number of
     /// folders. A path that matches only folders stands for the files in them. Each path must match
-    /// a file, and a file that several match is loaded once.
+    /// a file, and a file that several match is loaded once. A path may have the Job's parameters, as in
+    /// ticks/$scheduled_date.csv or ticks/${scheduled_date:%Y%m%d}.csv.
     #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = 1024)))]
     pub paths: Vec<String>,
     /// A SQL condition. The rows that match it are swapped for those of the files, which must all
@@ -25,10 +26,15 @@ pub struct Load {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 65536))]
     pub replace: Option<String>,
-    /// A name for this load. If the table has taken a load of that name, nothing is loaded.
+    /// A name for this load. If the table has taken a load of that name, nothing is loaded. It may have
+    /// the Job's parameters, as a path may.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = MAX_LOAD_ID))]
     pub id: Option<String>,
+    /// Whether the Job waits while a path matches no file, where otherwise it would fail. It needs
+    /// activeDeadlineSeconds, which ends the wait.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wait_for_files: bool,
     #[serde(flatten)]
     pub options: ReadOptions,
 }

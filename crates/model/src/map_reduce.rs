@@ -23,4 +23,9 @@ pub struct MapReduce {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63))]
     pub into: Option<String>,
+    /// A SQL condition. The rows of into that match it are swapped for the new rows, which must all match it.
+    /// It may use the Job's parameters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 65536))]
+    pub replace: Option<String>,
 }

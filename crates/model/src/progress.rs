@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Checksum, Load, MapReduce, Stream};
+use crate::{Checksum, Export, Load, MapReduce, Stream};
 
 /// How a step of a Job has ended, if it has not failed.
 #[derive(Debug)]
@@ -33,6 +33,7 @@ pub enum Work {
     Load(Box<Load>),
     MapReduce(Box<MapReduce>),
     Stream(Box<Stream>),
+    Export(Box<Export>),
 }
 
 impl Work {
@@ -46,6 +47,7 @@ impl Work {
     pub fn what_stays(&self) -> &'static str {
         match self {
             Self::Stream(_) => "the batches that it committed stay",
+            Self::Export(_) => "the export may be missing, but no part of it passes for the whole",
             _ => "nothing was written",
         }
     }
@@ -110,6 +112,10 @@ pub enum Wait {
     Workers(String),
     /// The pool lacks a load's source, or it cannot be read, as the message explains.
     Source(String),
+    /// A path of a load matches no file yet, as the message explains.
+    Files(String),
+    /// The pool lacks an export's destination, or it cannot be written, as the message explains.
+    Destination(String),
     /// The pool has no Python runner, as the message explains.
     Python(String),
     /// A Python runner died under the Job, as the message explains, and no other could stand in.

@@ -26,7 +26,7 @@ pub struct S3Source {
     /// The bucket's name.
     #[schemars(length(min = 1, max = 255))]
     pub bucket: String,
-    /// The folder in the bucket that holds all that may be read. By default it is the whole bucket.
+    /// The folder in the bucket that holds all that Jobs may reach. By default it is the whole bucket.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub prefix: Option<String>,

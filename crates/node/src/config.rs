@@ -44,6 +44,8 @@ pub struct Config {
     pub stream_batch_rows: u64,
     /// All that load Jobs may read, by name.
     pub sources: BTreeMap<String, Store>,
+    /// All that export Jobs may write to, by name.
+    pub destinations: BTreeMap<String, Store>,
     /// The socket of the Python runner, if there is one.
     pub runner: Option<PathBuf>,
     /// The first certificate. `None` only for a pool of one, which has no peers.
@@ -82,6 +84,7 @@ impl Config {
             settle: Duration::from_secs(15),
             stream_batch_rows: 32 << 20,
             sources: BTreeMap::new(),
+            destinations: BTreeMap::new(),
             runner: None,
             tls: None,
             platform: Arc::new(SystemPlatform),

@@ -18,7 +18,9 @@ use tokio_util::sync::CancellationToken;
 use crate::commit::{GroupCommitter, GroupQueue, Throttle};
 use crate::config::Config;
 use crate::dispatch::Dispatcher;
-use crate::jobs::{Adoption, JobDeletions, JobRunner, ResultReader, StreamMetrics, StreamRunner, WorkRunner};
+use crate::jobs::{
+    Adoption, ExportRunner, JobDeletions, JobRunner, ResultReader, StreamMetrics, StreamRunner, WorkRunner,
+};
 use crate::load::{FileLoader, SourceLoader, Uploads};
 use crate::maintenance::{
     Compactor, GarbageCollector, InventoryUpdater, KeyKeeper, Repair, RetentionEnforcer, Scrubber,
@@ -356,6 +358,10 @@ fn job_runner(
         work: Arc::new(WorkRunner {
             loader,
             python: python.clone(),
+            exports: ExportRunner {
+                destinations: config.destinations.clone(),
+                platform: config.platform.clone(),
+            },
             max_result_bytes: config.max_result_bytes,
         }),
         streams: StreamRunner {

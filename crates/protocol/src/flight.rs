@@ -4,6 +4,7 @@ use arrow_flight::sql::Any;
 use arrow_flight::{Action, FlightData, FlightDescriptor, Ticket};
 use bytes::Bytes;
 use prost::Message;
+use serde::Serialize;
 
 use crate::backend::{LoadOptions, WatchOptions};
 
@@ -21,6 +22,7 @@ pub const LOAD: &str = "dorsal.dev/Load";
 pub const LOG: &str = "dorsal.dev/Log";
 pub const PROGRESS: &str = "dorsal.dev/Progress";
 pub const RESULT: &str = "dorsal.dev/Result";
+pub const SCHEDULE: &str = "dorsal.dev/Schedule";
 pub const TRIGGER: &str = "dorsal.dev/Trigger";
 pub const WATCH: &str = "dorsal.dev/Watch";
 pub const END_OF_LOAD: &[u8] = b"dorsal.dev/EndOfLoad";
@@ -45,9 +47,14 @@ pub fn progress(tag: Bytes) -> Action {
     Action::new(PROGRESS, tag)
 }
 
-/// For `DoAction` on `dorsal serve`: makes a run of a ScheduledJob. The one reply is the run's name.
-pub fn trigger(name: &str, time: Option<&str>) -> Action {
-    Action::new(TRIGGER, serde_json::json!([name, time]).to_string())
+/// For `DoAction` on `dorsal serve`: makes runs of a ScheduledJob. The one reply is the first run's name.
+pub fn trigger(name: &str, request: &impl Serialize) -> Action {
+    Action::new(TRIGGER, serde_json::json!([name, request]).to_string())
+}
+
+/// For `DoAction` on `dorsal serve`. The one reply is the status of the ScheduledJob with this name, as JSON.
+pub fn schedule(name: &str) -> Action {
+    Action::new(SCHEDULE, name.to_owned())
 }
 
 /// For `DoGet`: the whole result of the Job with this name.

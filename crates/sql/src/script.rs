@@ -28,6 +28,8 @@ pub struct Script {
     writes: bool,
     names_system_tables: bool,
     pub(crate) stream: Option<StreamView>,
+    /// The columns by which to sort the last query's rows.
+    pub(crate) sorted_by: Vec<String>,
     /// The rows of the temporary table [`ARGUMENTS`].
     pub(crate) arguments: Option<RecordBatch>,
 }
@@ -72,6 +74,11 @@ impl Script {
                 plan_err!("{field} must end in a query and write to no table; `into` names where rows go")
             }
         }
+    }
+
+    /// Sorts the last query's rows by these of its columns. Rows that are equal in them keep their order.
+    pub fn sorted_by(self, sorted_by: Vec<String>) -> Self {
+        Self { sorted_by, ..self }
     }
 
     /// Makes the script see a stream's table through `view`.

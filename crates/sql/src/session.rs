@@ -15,7 +15,8 @@ use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{
-    CreateMemoryTable, CreateView, DdlStatement, DmlStatement, LogicalPlan, WriteOp,
+    CreateMemoryTable, CreateView, DdlStatement, DmlStatement, LogicalPlan, LogicalPlanBuilder, WriteOp,
+    ident,
 };
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::memory::MemoryStream;
@@ -70,7 +71,16 @@ impl Session {
     pub async fn run(self, script: Script) -> Result<SendableRecordBatchStream> {
         match script.stream.clone().filter(|stream| stream.is_traced) {
             Some(stream) => self.query(self.trace(script, &stream.input).await?.plan).await,
-            None => self.execute(self.run_all_but_last(script).await?).await,
+            None if script.sorted_by.is_empty() => self.execute(self.run_all_but_last(script).await?).await,
+            None => {
+                let keys: Vec<_> =
+                    script.sorted_by.iter().map(|name| ident(name).sort(true, false)).collect();
+                let last = self.run_all_but_last(script).await?;
+                self.query(
+                    LogicalPlanBuilder::from(bind(&self.context.state(), last).await?).sort(keys)?.build()?,
+                )
+                .await
+            }
         }
     }
 

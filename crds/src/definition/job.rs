@@ -15,7 +15,7 @@ pub(super) const NO_BOOLEAN_NAMES: &str =
 pub(super) fn constrain(schema: &mut Schema<'_>) {
     schema.name(NAME_PATTERN, MAX_NAME);
     schema.pool_reference();
-    constrain_spec(&mut Schema(schema.at("spec")), &["sql", "load", "mapReduce", "stream"]);
+    constrain_spec(&mut Schema(schema.at("spec")), &["sql", "load", "mapReduce", "export", "stream"]);
     schema.rule_blaming(
         "",
         "spec.after",
@@ -68,10 +68,10 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
         schema.rule(path, "self == oldSelf", fixed);
     }
     // A rule on the field itself does not run when the field is added or removed.
-    for field in ["load", "mapReduce", "stream.table", "stream.into", "stream.start"] {
+    for field in ["load", "mapReduce", "export", "stream.table", "stream.into", "stream.start"] {
         schema.rule(&format!("spec.{field}"), "[self] == [oldSelf]", fixed);
     }
-    for field in ["load", "mapReduce", "stream"] {
+    for field in ["load", "mapReduce", "export", "stream"] {
         schema.rule_blaming("spec", field, &format!("has(self.{field}) == has(oldSelf.{field})"), fixed);
     }
     for field in ["activeDeadlineSeconds", "previewRows", "scheduledBy"] {
@@ -94,14 +94,20 @@ pub(super) fn constrain_spec(spec: &mut Schema<'_>, kinds: &[&str]) {
         &format!("[{}].exists_one(set, set)", present.join(", ")),
         &format!("a Job needs exactly one of {}", kinds.join(", ")),
     );
-    for path in ["sql", "mapReduce.source", "mapReduce.python"] {
+    for path in ["sql", "mapReduce.source", "mapReduce.python", "export.sql"] {
         spec.rule(path, "self.trim() != ''", "the script is empty");
     }
-    spec.rule(
-        "load.paths.[]",
-        "!self.matches('^/|(^|/)[.][.](/|$)')",
-        "must be within the source, with no / at its start and no ..",
+    for (path, place) in [("load.paths.[]", "source"), ("export.path", "destination")] {
+        let message = format!("must be within the {place}, with no / at its start and no ..");
+        spec.rule(path, "!self.matches('^/|(^|/)[.][.](/|$)')", &message);
+    }
+    spec.rule_blaming(
+        "",
+        "load.waitForFiles",
+        "!has(self.load) || !has(self.load.waitForFiles) || !self.load.waitForFiles || has(self.activeDeadlineSeconds)",
+        "needs activeDeadlineSeconds, or a file that never comes would be awaited for ever",
     );
+    spec.rule_blaming("mapReduce", "replace", "has(self.into) || !has(self.replace)", "needs into");
 
     // A structural schema has no union of types, but no list or map can meet these limits.
     let scalar = json!({

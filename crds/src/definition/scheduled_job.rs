@@ -21,13 +21,20 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
     );
     schema.rule("spec.timeZone", TIME_ZONE_RULE, "must be an IANA zone, such as America/New_York");
 
+    schema.rule_blaming(
+        "",
+        "spec.jobTemplate.spec.after",
+        "!(self.metadata.name in self.spec.jobTemplate.spec.after)",
+        "a ScheduledJob cannot be after itself",
+    );
+
     if let Value::Object(fields) = &mut schema.at(TEMPLATE)["properties"] {
         fields.retain(|name, _| {
             !["priority", "cancel", "suspend", "stream", "scheduledBy"].contains(&name.as_str())
         });
     }
     let mut template = Schema(schema.at(TEMPLATE));
-    job::constrain_spec(&mut template, &["sql", "load", "mapReduce"]);
+    job::constrain_spec(&mut template, &["sql", "load", "mapReduce", "export"]);
     template.set("pool", json!({"pattern": LABEL_PATTERN, "maxLength": MAX_POOL_NAME}));
     template.set("parameters", json!({"maxProperties": 254}));
     template.rule_blaming("", "parameters", NO_RESERVED_NAMES, RESERVED_NAME);

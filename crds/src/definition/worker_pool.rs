@@ -15,22 +15,24 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
     schema.set("", json!({"required": []}));
     schema.set("spec", json!({"default": {}}));
 
-    schema.set(
-        "spec.sources",
-        json!({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}),
-    );
-    schema.set("spec.sources.[].name", json!({"pattern": LABEL_PATTERN, "maxLength": 48}));
-    schema.rule(
-        "spec.sources.[]",
-        "[has(self.s3), has(self.persistentVolumeClaim), has(self.configMap)].exists_one(set, set)",
-        "needs exactly one of s3, persistentVolumeClaim and configMap",
-    );
-
-    schema.rule(
-        "spec.sources.[].s3",
-        "!(has(self.secretName) && has(self.workloadIdentity))",
-        "takes secretName or workloadIdentity, and not both",
-    );
+    let claim = "has(self.s3), has(self.persistentVolumeClaim)";
+    for (places, kinds, names) in [
+        ("spec.sources", format!("{claim}, has(self.configMap)"), "s3, persistentVolumeClaim and configMap"),
+        ("spec.destinations", claim.into(), "s3 and persistentVolumeClaim"),
+    ] {
+        schema.set(places, json!({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}));
+        schema.set(&format!("{places}.[].name"), json!({"pattern": LABEL_PATTERN, "maxLength": 48}));
+        schema.rule(
+            &format!("{places}.[]"),
+            &format!("[{kinds}].exists_one(set, set)"),
+            &format!("needs exactly one of {names}"),
+        );
+        schema.rule(
+            &format!("{places}.[].s3"),
+            "!(has(self.secretName) && has(self.workloadIdentity))",
+            "takes secretName or workloadIdentity, and not both",
+        );
+    }
 
     schema.rule("spec.users.[]", "has(self.user) != has(self.group)", "needs exactly one of user and group");
     schema.rule(

@@ -4,7 +4,7 @@ mod status;
 
 use std::collections::BTreeMap;
 
-use dorsal_model::{Load, MapReduce, Share, Stream, Work};
+use dorsal_model::{Export, Load, MapReduce, Share, Stream, Work};
 use jiff::{SignedDuration, Timestamp};
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -19,7 +19,7 @@ use crate::pool;
     group = "dorsal.dev",
     version = "v1alpha1",
     kind = "Job",
-    doc = "Work for a pool: a SQL script, a load or Python, which run once as one transaction, or a stream. \
+    doc = "Work for a pool: a SQL script, a load, Python or an export, which run once as one transaction, or a stream. \
            Call it djob in kubectl, where job means batch/v1.",
     namespaced,
     status = "JobStatus",
@@ -101,7 +101,7 @@ pub struct JobSpec {
     pub ttl_seconds_after_finished: Option<u64>,
     /// The script. Statements run in order, later ones see earlier writes, and the last one gives
     /// the result. The Job waits for tables that do not exist yet. A Job has one of sql, load,
-    /// mapReduce and stream.
+    /// mapReduce, export and stream.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 262144))]
     pub sql: Option<String>,
@@ -111,6 +111,9 @@ pub struct JobSpec {
     /// Python that runs beside each partition. The Job waits until its pool has python.enabled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub map_reduce: Option<MapReduce>,
+    /// A query whose result is written to files in one of the pool's destinations.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub export: Option<Export>,
     /// A query whose result is kept up to date in another table. It runs until it is cancelled, and each
     /// batch is one transaction.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -136,9 +139,10 @@ fn default_backoff_limit() -> u32 {
 impl JobSpec {
     /// A spec of a kind that this version does not know gives an empty script, which fails.
     pub fn work(&self) -> Work {
-        match (&self.load, &self.map_reduce, &self.stream) {
+        match (&self.load, &self.map_reduce, &self.export, &self.stream) {
             (Some(load), ..) => Work::Load(Box::new(load.clone())),
-            (_, Some(map_reduce), _) => Work::MapReduce(Box::new(map_reduce.clone())),
+            (_, Some(map_reduce), ..) => Work::MapReduce(Box::new(map_reduce.clone())),
+            (.., Some(export), _) => Work::Export(Box::new(export.clone())),
             (.., Some(stream)) => Work::Stream(Box::new(stream.clone())),
             _ => Work::Sql(self.sql.clone().unwrap_or_default()),
         }

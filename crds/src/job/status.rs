@@ -145,7 +145,9 @@ impl JobStatus {
                 true
             }
             // These also stand for a Job that is still running, and for a bucket that is down.
-            "WaitingForJobs" | "WaitingForSource" => self.message.contains("does not exist"),
+            "WaitingForJobs" | "WaitingForSource" | "WaitingForDestination" => {
+                self.message.contains("does not exist")
+            }
             _ => false,
         }
     }
@@ -256,6 +258,8 @@ impl JobStatus {
                 5,
             ),
             Wait::Source(message) => ("WaitingForSource", message, Vec::new(), 10),
+            Wait::Files(message) => ("WaitingForFiles", message, Vec::new(), 10),
+            Wait::Destination(message) => ("WaitingForDestination", message, Vec::new(), 10),
             Wait::Python(message) => ("WaitingForPython", message, Vec::new(), 5),
             Wait::Runner(message) => {
                 self.lost_runner = Some(true);

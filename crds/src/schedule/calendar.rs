@@ -58,6 +58,14 @@ impl Calendar {
         text.parse().ok().or_else(|| self.instant(text.parse().ok()?))
     }
 
+    /// The same for the end of a span, where a date stands for all of its day.
+    pub fn read_end(&self, text: &str) -> Option<Timestamp> {
+        match Date::strptime("%F", text) {
+            Ok(day) => self.instant(day.at(23, 59, 59, 0)),
+            Err(_) => self.read(text),
+        }
+    }
+
     fn instant(&self, wall: DateTime) -> Option<Timestamp> {
         let candidates = self.zone.to_ambiguous_timestamp(wall);
         let first = candidates.earlier().ok()?;

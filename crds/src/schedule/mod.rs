@@ -2,8 +2,10 @@
 
 mod calendar;
 mod plan;
+mod successes;
 #[cfg(test)]
 mod tests;
+mod trigger;
 
 use std::collections::BTreeMap;
 
@@ -16,6 +18,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::calendar::Calendar;
 pub use self::plan::{Plan, Run, plan};
+pub use self::successes::TimeRange;
+pub use self::trigger::{Trigger, TriggerRequest, TriggerStatus};
 use crate::fault::Fault;
 use crate::{Job, JobSpec, Phase};
 
@@ -67,7 +71,8 @@ pub struct ScheduledJobSpec {
     #[schemars(length(min = 1, max = 64))]
     pub time_zone: Option<String>,
     /// What to do when a run is due and the last has not ended: Allow both, Forbid the new one until
-    /// then, or Replace the old one by cancelling it. Defaults to Allow.
+    /// then, or Replace the old one by cancelling it. Under Forbid and Replace, a triggered run waits
+    /// for its turn and cancels nothing. Defaults to Allow.
     #[serde(default)]
     pub concurrency_policy: ConcurrencyPolicy,
     /// A run that cannot be made within so many seconds of its time is left out. By default the
@@ -112,7 +117,8 @@ pub struct JobTemplate {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<TemplateMetadata>,
     /// A Job's spec, without priority, cancel, suspend and stream. Runs have priority 4, and the parameters
-    /// scheduled_time, in UTC, and scheduled_date, in timeZone.
+    /// scheduled_time, in UTC, and scheduled_date, in timeZone. Its after may name other ScheduledJobs, and
+    /// a run then waits for their latest run at or before its own time.
     pub spec: JobSpec,
 }
 
@@ -147,6 +153,13 @@ pub struct ScheduledJobStatus {
     /// When a run last succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_successful_time: Option<Time>,
+    /// The times for which a run has succeeded, as the latest 100 ranges. A ScheduledJob that is after this one
+    /// looks here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub succeeded: Vec<TimeRange>,
+    /// How far each `dorsal trigger` has come, for those that are under way and some that have ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub triggers: Vec<TriggerStatus>,
     /// When the next run is due, unless the schedule is suspended or wrong.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_schedule_time: Option<Time>,
@@ -174,20 +187,15 @@ impl ScheduledJobSpec {
 
 impl ScheduledJob {
     /// The run that the schedule asks for at `time`. Its name keeps it from being made twice.
-    pub fn scheduled_run(&self, time: Timestamp) -> Result<Job, Fault> {
-        self.run(run_name(&self.name_any(), time), time)
+    fn scheduled_run(&self, time: Timestamp, calendar: &Calendar) -> Job {
+        self.run(run_name(&self.name_any(), time), time, calendar)
     }
 
-    /// One more run, as if for `time`. `random` tells it from others.
-    pub fn triggered_run(&self, time: Timestamp, random: u32) -> Result<Job, Fault> {
-        self.run(format!("{}-t{random:08x}", self.name_any()), time)
-    }
-
-    fn run(&self, name: String, time: Timestamp) -> Result<Job, Fault> {
+    fn run(&self, name: String, time: Timestamp, calendar: &Calendar) -> Job {
         let JobTemplate { metadata, mut spec } = self.spec.job_template.clone();
         spec.scheduled_by = Some(self.name_any());
         spec.parameters.insert(TIME_PARAMETER.into(), format!("{time:.0}").into());
-        spec.parameters.insert(DATE_PARAMETER.into(), self.spec.calendar()?.date(time).to_string().into());
+        spec.parameters.insert(DATE_PARAMETER.into(), calendar.date(time).to_string().into());
         let (mut job, metadata) = (Job::new(&name, spec), metadata.unwrap_or_default());
         (job.metadata.labels, job.metadata.annotations) = (metadata.labels, metadata.annotations);
         job.labels_mut().insert(LABEL.into(), self.name_any());
@@ -196,16 +204,21 @@ impl ScheduledJob {
         let owner = self.controller_owner_ref(&());
         job.metadata.owner_references =
             owner.map(|owner| vec![OwnerReference { block_owner_deletion: None, ..owner }]);
-        Ok(job)
+        job
+    }
+
+    pub fn owns(&self, job: &Job) -> bool {
+        job.owner_references().iter().any(|owner| Some(&owner.uid) == self.metadata.uid.as_ref())
     }
 
     /// The Job as a run of this one, if it is that.
     pub fn as_run(&self, job: &Job) -> Option<Run> {
-        let is_own =
-            job.owner_references().iter().any(|owner| Some(&owner.uid) == self.metadata.uid.as_ref());
         let end = job.status.as_ref().and_then(|status| status.completion_time.as_ref());
         let status = job.status.as_ref();
-        is_own.then(|| Run {
+        self.owns(job).then(|| Run {
+            time: job.scheduled_time(),
+            trigger: Trigger::of(job),
+            message: status.map(|status| status.message.clone()).unwrap_or_default(),
             lacks: status.filter(|status| status.lacks_something()).map(|status| status.message.clone()),
             is_under_way: status
                 .and_then(|status| status.subtasks.as_ref())
@@ -238,6 +251,17 @@ impl ScheduledJob {
         self.time_of(&run.name) <= made
             && (run.phase != Phase::Succeeded || run.end <= succeeded)
             && status.active.iter().all(|active| active.name != run.name)
+            && run
+                .trigger
+                .iter()
+                .all(|trigger| status.triggers.iter().any(|seen| seen.has_recorded(run, trigger)))
+    }
+}
+
+impl Job {
+    /// For a run, the time for which it was made.
+    pub fn scheduled_time(&self) -> Option<Timestamp> {
+        self.spec.scheduled_by.as_ref().and(self.spec.parameters.get(TIME_PARAMETER))?.as_str()?.parse().ok()
     }
 }
 

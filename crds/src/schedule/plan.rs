@@ -1,4 +1,4 @@
-//! Decides, from a ScheduledJob and its runs, which run to make and which to stop or delete.
+//! Decides, from a ScheduledJob and its runs, which runs to make and which to stop or delete.
 //!
 //! The operator and `dorsal serve` both follow it. The status must be stored after the run is made.
 
@@ -8,7 +8,10 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::LocalObjectReference;
 use kube::ResourceExt;
 
-use super::{Calendar, ConcurrencyPolicy, LastRun, ScheduledJob, ScheduledJobStatus, run_name};
+use super::{
+    Calendar, ConcurrencyPolicy, LastRun, ScheduledJob, ScheduledJobStatus, Trigger, run_name, successes,
+    trigger,
+};
 use crate::conditions::{self, Cause, READY, STALLED, time};
 use crate::{Job, Phase};
 
@@ -21,6 +24,11 @@ pub struct Run {
     pub name: String,
     pub phase: Phase,
     pub end: Option<Timestamp>,
+    /// The time for which it was made.
+    pub time: Option<Timestamp>,
+    pub trigger: Option<Trigger>,
+    /// The message of its status.
+    pub message: String,
     /// What it waits for, if that is likely a mistake: a table, source, pool or Job that is not there.
     pub lacks: Option<String>,
     /// Whether it has got as far as a subtask.
@@ -31,13 +39,14 @@ pub struct Run {
 
 impl Run {
     pub fn new(name: String, phase: Phase, end: Option<Timestamp>) -> Self {
-        Self { name, phase, end, lacks: None, is_under_way: false, is_outdated: false }
+        let (time, trigger, message, lacks, is_under_way, is_outdated) = Default::default();
+        Self { name, phase, end, time, trigger, message, lacks, is_under_way, is_outdated }
     }
 }
 
 #[derive(Debug, Default)]
 pub struct Plan {
-    pub start: Option<Job>,
+    pub start: Vec<Job>,
     pub cancel: Vec<String>,
     pub delete: Vec<String>,
     /// As it is once `start` has been made.
@@ -53,7 +62,13 @@ pub fn plan(scheduled: &ScheduledJob, runs: &[Run], now: Timestamp) -> Plan {
     plan.note_schedule(scheduled, now);
     plan.delete = beyond_history(scheduled, runs);
     plan.status.next_schedule_time = None;
-    let (reason, message) = match scheduled.spec.calendar() {
+    let calendar = scheduled.spec.calendar();
+    if let Ok(calendar) = &calendar {
+        let succeeded = runs.iter().filter(|run| run.phase == Phase::Succeeded).filter_map(|run| run.time);
+        successes::remember(&mut plan.status.succeeded, succeeded, calendar);
+        plan.start = trigger::advance(&mut plan.status.triggers, scheduled, calendar, runs);
+    }
+    let (reason, message) = match calendar {
         Err(fault) => ("InvalidSchedule", fault.to_string()),
         Ok(_) if scheduled.spec.suspend => ("Suspended", "spec.suspend is set".into()),
         Ok(calendar) => match plan.hold_for_stuck_run(runs) {
@@ -167,7 +182,7 @@ impl Plan {
             self.warning = Some(("TooManyMissedTimes", message));
         }
         let name = run_name(&scheduled.name_any(), due);
-        self.start = scheduled.scheduled_run(due).ok();
+        self.start.push(scheduled.scheduled_run(due, calendar));
         self.status.last_schedule_time = Some(time(due));
         self.status.last_run = Some(LastRun { name: name.clone(), phase: Phase::Pending });
         self.status.active.push(LocalObjectReference { name });

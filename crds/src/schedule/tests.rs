@@ -93,10 +93,8 @@ impl World {
         self.runs.extend(plan.start.iter().filter_map(|job| self.scheduled.as_run(job)));
         self.runs.retain(|run| !plan.delete.contains(&run.name));
         self.scheduled.status = Some(plan.status.clone());
-        let made = plan
-            .start
-            .as_ref()
-            .map(|job| job.spec.parameters[TIME_PARAMETER].as_str().unwrap()[8..16].into());
+        let made =
+            plan.start.first().map(|job| job.spec.parameters[TIME_PARAMETER].as_str().unwrap()[8..16].into());
         (made, plan)
     }
 
@@ -157,7 +155,8 @@ fn a_run_past_its_deadline_is_left_out_with_one_warning() {
 fn the_policy_decides_what_an_unfinished_run_holds_up() {
     for (policy, is_held, cancelled) in [("Allow", false, 0), ("Forbid", true, 0), ("Replace", true, 1)] {
         let mut world = World::new(json!({"schedule": "0 * * * *", "concurrencyPolicy": policy}));
-        let triggered = world.scheduled.triggered_run(at("2024-01-01T00:00:00Z"), 7).unwrap();
+        let triggered =
+            world.scheduled.trigger(&TriggerRequest::default(), at("2024-01-01T00:00:00Z"), 7).unwrap();
         world.runs.extend(world.scheduled.as_run(&triggered));
         assert!(world.made("01T01:00:00").is_some());
         let (made, plan) = world.pass("01T02:00:00");
@@ -206,7 +205,8 @@ fn history_keeps_the_newest_of_each_outcome() {
 #[test]
 fn a_run_has_priority_4_and_the_date_of_its_zone() {
     let world = World::new(json!({"schedule": "0 6 * * *", "timeZone": "Asia/Tokyo"}));
-    let run = world.scheduled.scheduled_run(at("2024-03-01T21:00:00Z")).unwrap();
+    let run =
+        world.scheduled.scheduled_run(at("2024-03-01T21:00:00Z"), &world.scheduled.spec.calendar().unwrap());
     let expected = json!({"scheduled_time": "2024-03-01T21:00:00Z", "scheduled_date": "2024-03-02"});
     assert_eq!(
         (run.name_any().as_str(), run.spec.priority, json!(run.spec.parameters)),
@@ -230,4 +230,56 @@ fn a_run_that_lacks_a_table_holds_up_the_next_until_the_template_is_corrected() 
     world.runs[0].is_outdated = true;
     let (made, plan) = world.pass("01T03:00:05");
     assert_eq!((made.unwrap().as_str(), plan.cancel), ("01T03:00", vec![world.runs[0].name.clone()]));
+}
+
+fn backfill(world: &mut World, from: &str, to: &str) -> Result<(), String> {
+    let request = TriggerRequest { time: None, span: Some((from.into(), to.into())) };
+    let first = world.scheduled.trigger(&request, at("2024-03-01T00:31:00Z"), world.runs.len() as u32)?;
+    world.runs.extend(world.scheduled.as_run(&first));
+    Ok(())
+}
+
+#[test]
+fn a_backfill_makes_each_run_once_and_in_order_and_stops_at_a_failure() {
+    let spec = json!({"schedule": "0 6 * * 1-5", "successfulJobsHistoryLimit": 0, "suspend": true});
+    let (mut world, now) = (World::new(spec), "01T00:40:00");
+    backfill(&mut world, "2024-02-01 06:00", "2024-02-06").unwrap();
+    assert_eq!(world.made(now), None);
+    for next in ["02T06:00", "05T06:00"] {
+        world.end_last(Phase::Succeeded, now);
+        let before = world.scheduled.status.clone();
+        assert_eq!(world.made(now).unwrap(), next);
+        // The operator dies before it has stored the status.
+        world.scheduled.status = before;
+        assert_eq!([world.made(now), world.made(now)], [None, None]);
+        assert_eq!(world.runs.len(), 1);
+    }
+    world.end_last(Phase::Failed, now);
+    let (made, Plan { status, .. }) = world.pass(now);
+    let [TriggerStatus { trigger, phase, .. }] = &status.triggers[..] else { panic!("{status:?}") };
+    assert_eq!((made, trigger.number, trigger.total, *phase), (None, 3, 4, Some(Phase::Failed)));
+    let [range] = &status.succeeded[..] else { panic!("{status:?}") };
+    assert_eq!([range.from.0, range.to.0], [at("2024-02-01T06:00:00Z"), at("2024-02-02T06:00:00Z")]);
+}
+
+#[test]
+fn deleting_its_run_stops_a_backfill() {
+    let mut world = World::new(json!({"schedule": "0 6 * * *"}));
+    backfill(&mut world, "2024-02-01", "2024-02-06").unwrap();
+    world.made("01T00:40:00");
+    world.runs.clear();
+    assert_eq!(world.pass("01T00:41:00").1.status.triggers[0].phase, Some(Phase::Cancelled));
+}
+
+#[test]
+fn a_backfill_with_no_past_times_or_too_many_is_refused() {
+    for (from, to, cause) in [
+        ("2024-02-06", "2024-02-01", "no time"),
+        ("2024-03-02", "2024-03-09", "no time"),
+        ("2020-01-01", "2024-01-01", "split it"),
+        ("2024-02-01", "today", "is not a time"),
+    ] {
+        let refusal = backfill(&mut World::new(json!({"schedule": "0 * * * *"})), from, to).unwrap_err();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
 }

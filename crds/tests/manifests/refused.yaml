@@ -881,6 +881,24 @@ kind: Job
 metadata: {name: j}
 spec: {stream: {table: t, into: u, sql: SELECT * FROM t, window: {column: ts, size: 1m, slide: 0s}}}
 ---
+# field: spec.load.waitForFiles
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec: {load: {table: t, source: s, paths: [a], waitForFiles: true}}
+---
+# field: spec.mapReduce.replace
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec: {mapReduce: {source: SELECT 1, python: pass, replace: 'true'}}
+---
+# field: spec.export.path
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec: {export: {sql: SELECT 1, destination: d, path: a/../../b}}
+---
 # field: spec.stream.window.lateness
 apiVersion: dorsal.dev/v1alpha1
 kind: Job

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use dorsal_crds::model::{Duty, sql_name};
 use dorsal_crds::{Job, JobStatus, Phase, StopReason, Wait};
-use dorsal_lifecycle::{Dependencies, JobState, Readiness, Stop};
+use dorsal_lifecycle::{Dependencies, JobState, Readiness, Runs, Stop};
 use jiff::Timestamp;
 
 use super::capacity::{Capacity, Ticket, Verdict};
@@ -99,6 +99,7 @@ fn state(job: &Job) -> JobState<'_> {
 struct Pass<'a> {
     snapshot: &'a Snapshot,
     dependencies: Dependencies<'a>,
+    runs: Runs<'a>,
     /// Why no Job can be admitted at all.
     closed: Option<(&'static str, String)>,
     /// The Jobs that each serving worker coordinates.
@@ -135,6 +136,10 @@ impl<'a> Pass<'a> {
         Self {
             snapshot,
             dependencies: Dependencies::new(snapshot.jobs.iter().map(|(name, job)| (&**name, state(job)))),
+            runs: Runs::new(
+                snapshot.schedules.values().map(Arc::as_ref),
+                snapshot.jobs.values().map(Arc::as_ref),
+            ),
             closed,
             loads,
             queued_message: format!(
@@ -190,10 +195,7 @@ impl<'a> Pass<'a> {
         }
         self.recheck_after(job.deadline(self.now).and_then(|deadline| time_until(deadline, self.now)));
         if !was_bound {
-            match self
-                .dependencies
-                .readiness(job.metadata.name.as_deref().unwrap_or_default(), &job.spec.after)
-            {
+            match self.runs.readiness(job, &self.dependencies) {
                 Readiness::Ready => {}
                 Readiness::Waiting { reason, message } => return Step::Hold(reason, message),
                 Readiness::Stuck { reason, message } => {

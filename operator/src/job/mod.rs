@@ -71,6 +71,7 @@ fn snapshot(context: &Context, key: &Key) -> Snapshot {
     Snapshot {
         view: context.cache.view(key),
         jobs: context.cache.jobs.namespace(&key.namespace),
+        schedules: context.cache.scheduled_jobs.namespace(&key.namespace),
         tables: context.cache.tables.namespace(&key.namespace),
     }
 }

@@ -12,13 +12,16 @@ use prometheus::Result;
 use super::jobs::KIND;
 
 const PHASES: [&str; 5] = ["Pending", "Running", "Succeeded", "Failed", "Cancelled"];
-const WAITS: [&str; 11] = [
+const WAITS: [&str; 14] = [
     "Queued",
     "WaitingForJobs",
+    "WaitingForRuns",
     "DependencyCycle",
     "WaitingForTables",
     "WaitingForWorkers",
     "WaitingForSource",
+    "WaitingForFiles",
+    "WaitingForDestination",
     "WaitingForPython",
     "WaitingForPool",
     "PoolNotFound",

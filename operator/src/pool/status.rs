@@ -58,7 +58,7 @@ pub fn decide(snapshot: &Snapshot, template: &Template, found: Found, now: Times
     .unwrap_or_else(|| settling(snapshot, &status));
     readiness.write(&mut status.conditions, status.observed_generation, now);
     // A missing source holds up only the loads that need it, so the pool stays Ready.
-    if pool.spec.sources.iter().flatten().next().is_some() {
+    if pool.spec.sources.iter().flatten().count() + pool.spec.destinations.iter().flatten().count() > 0 {
         let (message, generation) = (&found.missing_sources.join("; "), status.observed_generation);
         let reason = if message.is_empty() { "Found" } else { "SourceMissing" };
         conditions::set(

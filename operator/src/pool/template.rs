@@ -154,7 +154,7 @@ fn container(pool: &WorkerPool, all: &Workers) -> Value {
     if let Some(bytes) = scheduler.max_spill_bytes() {
         env.push(json!({"name": "DORSAL_MAX_SPILL_BYTES", "value": bytes.to_string()}));
     }
-    env.extend(sources::variable(pool));
+    env.extend(sources::variables(pool));
     env.push(json!({"name": "DORSAL_SESSION_POLICY", "value": all.session_policy}));
     let mut mounts = vec![
         json!({"name": DATA_VOLUME, "mountPath": DATA}),

@@ -8,7 +8,7 @@ use arrow_flight::sql::{
 use arrow_flight::{Action, CancelFlightInfoRequest, CancelFlightInfoResult, CancelStatus, FlightInfo};
 use bytes::Bytes;
 use dorsal_error::Result;
-use dorsal_protocol::flight::{CANCEL, DESCRIBE, LOG, PROGRESS, TRIGGER};
+use dorsal_protocol::flight::{CANCEL, DESCRIBE, LOG, PROGRESS, SCHEDULE, TRIGGER};
 use dorsal_protocol::{Backend, Client, Right, TicketState};
 use prost::Message;
 use serde_json::json;
@@ -29,7 +29,7 @@ const SET_OPTIONS: &str = "SetSessionOptions";
 const GET_OPTIONS: &str = "GetSessionOptions";
 const CLOSE_SESSION: &str = "CloseSession";
 
-pub(super) const ALL: [(&str, &str); 14] = [
+pub(super) const ALL: [(&str, &str); 15] = [
     (PREPARE, "Gives a script's handle, parameters and columns"),
     (CLOSE, "Does nothing, since no worker keeps a prepared statement"),
     (BEGIN, "Begins a transaction that spans calls"),
@@ -43,7 +43,8 @@ pub(super) const ALL: [(&str, &str); 14] = [
     (DESCRIBE, "Gives a table's definition as JSON"),
     (LOG, "Gives what a Job has printed, and why it failed, as JSON"),
     (PROGRESS, "Gives the counts of a query's subtasks as JSON"),
-    (TRIGGER, "Makes a run of a ScheduledJob, in embedded mode"),
+    (SCHEDULE, "Gives a ScheduledJob's status as JSON, in embedded mode"),
+    (TRIGGER, "Makes runs of a ScheduledJob, in embedded mode"),
 ];
 
 /// Gives the one reply, if the action has one.
@@ -79,10 +80,11 @@ pub(super) async fn perform(
         PROGRESS => json!(backend.progress(&client.caller, text(&body)?)).to_string().into(),
         TRIGGER => {
             client.caller.check(Right::Write)?;
-            let (name, time): (String, Option<String>) =
+            let (name, request): (String, _) =
                 serde_json::from_slice(&body).map_err(|error| Status::invalid_argument(error.to_string()))?;
-            directory.trigger(&name, time.as_deref()).await?.into()
+            directory.trigger(&name, request).await?.into()
         }
+        SCHEDULE => directory.schedule_status(text(&body)?).await?.to_string().into(),
         BEGIN => {
             let transaction_id = backend.begin_transaction(&client)?.into();
             ActionBeginTransactionResult { transaction_id }.as_any().encode_to_vec()

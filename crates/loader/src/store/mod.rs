@@ -14,13 +14,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use dorsal_model::S3Source;
+use object_store::ObjectStore;
+use object_store::local::LocalFileSystem;
 use serde::{Deserialize, Serialize};
 
 pub use self::credentials::Keys;
 pub use self::folder::files_in;
 pub use self::memory::{Files, ReadFiles};
 use self::pattern::Selector;
-pub use self::pattern::is_left_by_spark;
+pub use self::pattern::{as_pattern_part, is_left_by_spark};
 use self::s3::Bucket;
 use crate::error::quoted;
 
@@ -55,6 +57,9 @@ pub enum StoreError {
     /// The load is wrong, or its files are.
     #[error("{0}")]
     Invalid(String),
+    /// A path matches no file.
+    #[error("{0}")]
+    NoMatch(String),
     /// It may work later, or from another worker.
     #[error("{0}")]
     Unreachable(String),
@@ -82,7 +87,7 @@ impl OpenStore {
                 found = if within.is_empty() { found } else { within };
             }
             if found.is_empty() {
-                return Err(StoreError::Invalid(format!("no file of the source matches {}", quoted(path))));
+                return Err(StoreError::NoMatch(format!("no file of the source matches {}", quoted(path))));
             }
             found.sort_by(|a, b| a.name.cmp(&b.name));
             all.extend(found.into_iter().filter(|file| names.insert(file.name.clone())));
@@ -112,6 +117,26 @@ impl OpenStore {
         match self.select(&format!("{path}/{DELTA_LOG}/*")).await?.is_empty() {
             true => self.select(&format!("{path}/**")).await,
             false => Err(delta_table(path)),
+        }
+    }
+
+    /// The same place, for writing. Each file appears there whole or not at all.
+    pub fn writable(&self) -> Result<Arc<dyn ObjectStore>, StoreError> {
+        match self {
+            Self::Folder(root) => match LocalFileSystem::new_with_prefix(root) {
+                Ok(folder) => Ok(Arc::new(folder.with_fsync(true).with_automatic_cleanup(true))),
+                Err(cause) => Err(StoreError::Unreachable(cause.to_string())),
+            },
+            Self::Memory(_) => Err(StoreError::Invalid("a ConfigMap cannot be written to".into())),
+            Self::S3(bucket) => Ok(bucket.store.clone()),
+        }
+    }
+
+    /// Words an error of the [`writable`](Self::writable) store for the user.
+    pub fn write_failure(&self, error: &object_store::Error) -> StoreError {
+        match self {
+            Self::S3(bucket) => bucket.failure("write to", error),
+            Self::Folder(_) | Self::Memory(_) => StoreError::Unreachable(error.to_string()),
         }
     }
 

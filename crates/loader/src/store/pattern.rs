@@ -36,6 +36,11 @@ pub fn is_left_by_spark(path: &std::path::Path) -> bool {
         })
 }
 
+/// For a parameter's value in a path, where it must match only itself.
+pub fn as_pattern_part(value: &str) -> Result<String, String> {
+    dorsal_model::as_path_part(value).map(|part| Pattern::escape(&part))
+}
+
 impl Selector {
     pub fn new(path: &str) -> Result<Self, StoreError> {
         let refuse = |cause: &str| StoreError::Invalid(format!("the path {} {cause}", quoted(path)));

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use dorsal_model::S3Source;
@@ -24,7 +25,7 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 const LONGEST_RETRYING: Duration = Duration::from_secs(3 * 60);
 
 pub struct Bucket {
-    store: PrefixStore<AmazonS3>,
+    pub(super) store: Arc<PrefixStore<AmazonS3>>,
     name: String,
     prefix: Key,
     odd_keys: OddKeys,
@@ -65,18 +66,21 @@ impl Bucket {
         let prefix = Key::parse(source.prefix.as_deref().unwrap_or_default()).map_err(unreachable)?;
         let store =
             PrefixStore::new(keys.sign(builder, source)?.build().map_err(unreachable)?, prefix.clone());
-        Ok(Self { store, name: source.bucket.clone(), prefix, odd_keys })
+        Ok(Self { store: store.into(), name: source.bucket.clone(), prefix, odd_keys })
     }
 
     /// The client's own message tells of its retries, and quotes the server's whole XML.
-    fn failure(&self, action: &str, error: &Error) -> StoreError {
+    pub(super) fn failure(&self, action: &str, error: &Error) -> StoreError {
         let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
         let root = causes.last().map(ToString::to_string).unwrap_or_default();
         let status = root.split('<').next().unwrap_or_default().trim_end_matches([':', ' ']);
         let status = status.replace("Server returned non-2xx status code:", "the server answered");
         unreachable(match (element(&root, "Code"), element(&root, "Message")) {
             (Some(code), _) if code == "NoSuchBucket" => {
-                format!("bucket {} does not exist; check the source's bucket, region and endpoint", self.name)
+                format!(
+                    "bucket {} does not exist; check its bucket, region and endpoint in the pool",
+                    self.name
+                )
             }
             (_, Some(message)) => format!("cannot {action} bucket {}: {status}: {message}", self.name),
             (_, None) => format!("cannot {action} bucket {}: {status}", self.name),

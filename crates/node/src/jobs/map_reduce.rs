@@ -7,9 +7,11 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::memory::MemoryStream;
 use dorsal_error::Result;
 use dorsal_model::{Attempted, MapReduce, Wait, table_name};
+use dorsal_protocol::LoadOptions;
 use dorsal_sql::{MapSource, Parameters, Script};
 use futures::{StreamExt, TryStreamExt, stream};
 
+use crate::load::Loading;
 use crate::python::{Process, Program, PythonRunner, keep_printed};
 use crate::transaction::Transaction;
 
@@ -30,6 +32,13 @@ pub(super) async fn map_reduce(
             "the pool has no Python runner; set its spec.python.enabled".into(),
         )));
     }
+    let loading = match into {
+        Some(table) => Some(
+            Loading::begin(transaction, LoadOptions { table, id: None, replace: work.replace }, &parameters)
+                .await?,
+        ),
+        None => None,
+    };
     let source = transaction.map_source(script, &work.keep_together).await?;
     let columns = source.schema().fields().iter().map(|field| field.name().clone()).collect();
     let program = Arc::new(Program { python: work.python, parameters, columns });
@@ -47,12 +56,15 @@ pub(super) async fn map_reduce(
     let finished = finished.await;
     let (mut schema, mut batches) = process.end_with(finished).await?;
 
-    if let Some(into) = into {
-        let mut count = 0;
-        if batches.iter().any(|batch| batch.num_rows() > 0) {
-            count =
-                transaction.append(&into, Box::pin(MemoryStream::try_new(batches, schema, None)?)).await?;
-        }
+    if let Some(loading) = loading {
+        // A value with no rows may have any columns.
+        batches.retain(|batch| batch.num_rows() > 0);
+        let arrangement =
+            batches.first().map(|_| transaction.arrange(&loading.table.name, &schema)).transpose()?;
+        let rows = arrangement
+            .iter()
+            .flat_map(|columns| batches.iter().map(|batch| columns.apply(batch, Vec::new())));
+        let count = loading.take(transaction, stream::iter(rows.collect::<Vec<_>>())).await?.rows;
         let row = RecordBatch::try_from_iter([(
             "count",
             Arc::new(Int64Array::from(vec![count.cast_signed()])) as _,

@@ -5,6 +5,7 @@
 
 mod adoption;
 mod attempt;
+mod export;
 mod job_deletion;
 mod map_reduce;
 mod order;
@@ -16,6 +17,7 @@ mod work;
 pub(crate) use adoption::{Adoption, earlier_job};
 pub use attempt::JobAttempt;
 pub(crate) use attempt::JobRunner;
+pub(crate) use export::ExportRunner;
 pub use job_deletion::JobDeletion;
 pub(crate) use job_deletion::JobDeletions;
 pub use order::JobOrder;

@@ -28,6 +28,7 @@ impl JobOrder {
             Work::Sql(sql) => Script::parse(sql, &self.parameters)?.writes(),
             Work::MapReduce(work) => work.into.is_some(),
             Work::Load(_) | Work::Stream(_) => true,
+            Work::Export(_) => false,
         })
     }
 

@@ -1,4 +1,4 @@
-//! Does the work of a Job that is one transaction: a script, a load or a mapReduce.
+//! Does the work of a Job that is one transaction: a script, a load, a mapReduce or an export.
 
 use std::sync::{Arc, OnceLock};
 
@@ -6,10 +6,12 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::memory::MemoryStream;
 use dorsal_error::{FailureKind, Result};
+use dorsal_export::Exported;
 use dorsal_model::{Attempted, LoadCounts, Work};
 use dorsal_sql::Script;
 use dorsal_storage::Ending;
 
+use super::export::ExportRunner;
 use super::map_reduce::map_reduce;
 use super::order::JobOrder;
 use super::results::{StoredResult, store_result};
@@ -20,6 +22,7 @@ use crate::transaction::Transaction;
 pub(crate) struct WorkRunner {
     pub loader: SourceLoader,
     pub python: PythonRunner,
+    pub exports: ExportRunner,
     pub max_result_bytes: u64,
 }
 
@@ -45,7 +48,15 @@ impl WorkRunner {
                 writes.get_or_init(|| true);
                 match self.loader.load(&transaction, *load, &order.parameters).await? {
                     Attempted::MustWait(wait) => return Ok(Attempted::MustWait(wait)),
-                    Attempted::Done(counts) => (counts_as_row(&counts)?, Some(counts)),
+                    Attempted::Done(counts @ LoadCounts { files, bytes, rows, replaced_rows, .. }) => {
+                        let row = [
+                            ("files", files),
+                            ("bytes", bytes),
+                            ("rows", rows),
+                            ("replaced_rows", replaced_rows),
+                        ];
+                        (counts_as_row(row)?, Some(counts))
+                    }
                 }
             }
             Work::MapReduce(work) => {
@@ -53,6 +64,15 @@ impl WorkRunner {
                 match map_reduce(&self.python, &transaction, *work, order.parameters).await? {
                     Attempted::MustWait(wait) => return Ok(Attempted::MustWait(wait)),
                     Attempted::Done(rows) => (rows, None),
+                }
+            }
+            Work::Export(export) => {
+                writes.get_or_init(|| false);
+                match Box::pin(self.exports.run(&transaction, *export, &order.parameters)).await? {
+                    Attempted::MustWait(wait) => return Ok(Attempted::MustWait(wait)),
+                    Attempted::Done(Exported { files, bytes, rows }) => {
+                        (counts_as_row([("files", files), ("bytes", bytes), ("rows", rows)])?, None)
+                    }
                 }
             }
             Work::Stream(_) => return Err(FailureKind::Internal.because("a stream is not one transaction")),
@@ -68,13 +88,7 @@ impl WorkRunner {
     }
 }
 
-fn counts_as_row(counts: &LoadCounts) -> Result<SendableRecordBatchStream> {
-    let columns = [
-        ("files", counts.files),
-        ("bytes", counts.bytes),
-        ("rows", counts.rows),
-        ("replaced_rows", counts.replaced_rows),
-    ];
+fn counts_as_row<const N: usize>(columns: [(&str, u64); N]) -> Result<SendableRecordBatchStream> {
     let row = RecordBatch::try_from_iter(
         columns
             .map(|(name, count)| (name, Arc::new(Int64Array::from(vec![count.cast_signed()])) as ArrayRef)),

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use dorsal_cluster::Membership;
 use dorsal_error::{FailureKind, Result};
-use dorsal_loader::{StoreError, failure_naming_files, without_folder_values};
-use dorsal_model::{Attempted, Load, LoadCounts, Wait, table_name};
+use dorsal_loader::{StoreError, as_pattern_part, failure_naming_files, without_folder_values};
+use dorsal_model::{Attempted, Load, LoadCounts, Wait, fill_parameters, table_name};
 use dorsal_protocol::LoadOptions;
 use dorsal_sql::Parameters;
 use futures::TryStreamExt;
@@ -27,7 +27,7 @@ impl SourceLoader {
     pub async fn load(
         &self,
         transaction: &Arc<Transaction>,
-        load: Load,
+        mut load: Load,
         parameters: &Parameters,
     ) -> Result<Attempted<LoadCounts>> {
         let (job, table, reader) =
@@ -35,6 +35,11 @@ impl SourceLoader {
         if let Some(wait) = transaction.missing_tables([&table])? {
             return Ok(Attempted::MustWait(wait));
         }
+        let fill = |template: &String, encode: fn(&str) -> Result<String, String>| {
+            fill_parameters(template, parameters, encode).map_err(|cause| FailureKind::Invalid.because(cause))
+        };
+        load.paths = load.paths.iter().map(|path| fill(path, as_pattern_part)).collect::<Result<_>>()?;
+        load.id = load.id.as_ref().map(|id| fill(id, |value| Ok(value.into()))).transpose()?;
         let options =
             LoadOptions { table: table.clone(), id: load.id.clone(), replace: load.replace.clone() };
         let loading = Loading::begin(transaction, options, parameters).await?;
@@ -47,7 +52,10 @@ impl SourceLoader {
         job.progress().has_seen_rows = true;
         let files = match found {
             Ok(files) => files,
-            Err(StoreError::Invalid(cause)) => {
+            Err(StoreError::NoMatch(cause)) if load.wait_for_files => {
+                return Ok(Attempted::MustWait(Wait::Files(without_folder_values(&cause))));
+            }
+            Err(StoreError::Invalid(cause) | StoreError::NoMatch(cause)) => {
                 return Err(failure_naming_files(FailureKind::Invalid, &cause));
             }
             Err(StoreError::Unreachable(cause)) => {

@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_model::{LoadCounts, MAX_LOAD_ID};
 use dorsal_protocol::LoadOptions;
 use dorsal_sql::{Parameters, Predicate};
 use dorsal_storage::Segment;
+use futures::Stream;
 
 use crate::commit::Arrival;
 use crate::tables::KnownTable;
 use crate::transaction::Transaction;
-use crate::write::{count_rows, row_text};
+use crate::write::{TableWriter, count_rows, row_text};
 
 /// Its methods must be polled on the job's threads.
-pub(super) struct Loading {
+pub(crate) struct Loading {
     /// With the key that the new segments keep to.
     pub table: KnownTable,
     id: Option<String>,
@@ -84,6 +86,17 @@ impl Loading {
                     .summarised(summary))
             }
         }
+    }
+
+    /// Does a whole load of rows that have the table's columns.
+    pub async fn take(
+        &self,
+        transaction: &Arc<Transaction>,
+        rows: impl Stream<Item = Result<RecordBatch>> + Unpin,
+    ) -> Result<LoadCounts> {
+        let added = TableWriter::new(&transaction.writer, &self.table).push_all(rows).await?.finish().await?;
+        self.check(transaction, &added).await?;
+        self.apply(transaction, added).await
     }
 
     /// Makes the changes that are to be committed.

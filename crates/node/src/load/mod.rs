@@ -11,4 +11,5 @@ mod upload;
 
 pub(crate) use file::FileLoader;
 pub(crate) use from_source::SourceLoader;
+pub(crate) use loading::Loading;
 pub(crate) use upload::{Uploads, load_within};

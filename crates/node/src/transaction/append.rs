@@ -41,7 +41,7 @@ impl Transaction {
         Some(self.state.lock().small.insert(small).rows.rows)
     }
 
-    /// Appends to the table that a stream or a mapReduce names as `into`. Gives the number of rows.
+    /// Appends to the table that a stream names as `into`. Gives the number of rows.
     pub(crate) async fn append(&self, into: &str, rows: SendableRecordBatchStream) -> Result<u64> {
         let arrangement = self.arrange(into, &rows.schema())?;
         self.add_rows(into, rows.map(|batch| arrangement.apply(&batch?, Vec::new()))).await

@@ -80,3 +80,21 @@ async fn a_wrong_load_writes_nothing_and_a_missing_source_or_table_is_waited_for
     }
     assert_eq!(pool.client(0).await.rows("SELECT count(*), min(n) FROM t").await, ["100|800"]);
 }
+
+#[tokio::test]
+async fn a_parameter_in_a_path_matches_only_itself() {
+    let (pool, folder) = pool().await;
+    std::fs::write(folder.path().join("[1].csv"), "n,k\n-1,0\n").unwrap();
+    let load = async |name: &str, value: &str| {
+        let load = json!({"table": "t", "source": "drop", "paths": ["$file.csv"], "id": "$file", "waitForFiles": true});
+        let (work, parameters) =
+            (Work::Load(serde_json::from_value(load).unwrap()), [("file".into(), json!(value))].into());
+        pool.node(0).coordinate(JobOrder { work, parameters, ..order(name, "") }).run().await
+    };
+    for (name, value) in [("a", "[1]"), ("b", "0"), ("c", "0")] {
+        load(name, value).await.unwrap();
+    }
+    assert_eq!(pool.client(0).await.rows("SELECT count(*), min(n), max(n) FROM t").await, ["101|-1|99"]);
+    assert!(matches!(load("d", "*").await, Err(Wait::Files(_))));
+    assert!(matches!(load("e", "../0").await.unwrap().ending, Ending::Aborted { .. }));
+}

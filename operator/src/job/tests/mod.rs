@@ -28,7 +28,7 @@ impl Snapshot {
         let mut view = serving_pool(workers);
         let scheduler = Scheduler { max_running_jobs: Some(max_running_jobs), ..Scheduler::default() };
         Arc::make_mut(view.pool.as_mut().unwrap()).spec.scheduler = Some(scheduler);
-        Self { view, jobs: Arc::default(), tables: Arc::default() }
+        Self { view, jobs: Arc::default(), schedules: Arc::default(), tables: Arc::default() }
     }
 
     /// Adds a Job that is younger than all before it.

@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, Schema};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use dorsal_loader::NULL_MARKERS;
 
-use super::Encoder;
+use crate::encoder::Encoder;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Audience {

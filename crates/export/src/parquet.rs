@@ -10,10 +10,10 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
-use super::{Encoder, distinct_names, with_schema};
+use crate::encoder::{Encoder, distinct_names, with_schema};
 
-const ROW_GROUP_BYTES: usize = 64 << 20;
-const UNWRITABLE: &str = "cannot write this result as Parquet; cast the column, or use -o csv or -o json";
+const ROW_GROUP_BYTES: usize = 32 << 20;
+const UNWRITABLE: &str = "cannot write this result as Parquet; cast the column, or use another format";
 
 pub struct Parquet {
     schema: SchemaRef,
