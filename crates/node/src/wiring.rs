@@ -427,6 +427,7 @@ impl Maintenance {
             tables: tables.clone(),
             platform: platform.clone(),
             expiries: RetentionEnforcer::channel(),
+            turn: Default::default(),
         };
         let keys = KeyKeeper {
             registry: registry.clone(),

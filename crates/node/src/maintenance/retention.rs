@@ -18,7 +18,7 @@ use dorsal_storage::{Catalog, scalar_at};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
-use tokio::sync::broadcast;
+use tokio::sync::{Mutex, broadcast};
 use tokio::time::sleep;
 
 use crate::commit::Author;
@@ -81,6 +81,8 @@ pub(crate) struct RetentionEnforcer {
     pub tables: TableRegistry,
     pub platform: Arc<dyn Platform>,
     pub expiries: broadcast::Sender<Expired>,
+    /// Held through a pass over the tables, since two passes would delete the same rows and conflict.
+    pub turn: Mutex<()>,
 }
 
 impl RetentionEnforcer {
@@ -121,6 +123,7 @@ impl RetentionEnforcer {
 
     /// A table that fails holds up no other.
     pub async fn expire_rows(&self) -> Result<()> {
+        let _turn = self.turn.lock().await;
         let mut outcome = Ok(());
         for table in self.tables.current().keys() {
             outcome = outcome.and(self.expire(table).await);
