@@ -81,7 +81,7 @@ def test_a_later_edit_is_bound_too(shared_pool, capped):
 
 def test_editing_a_stream_takes_what_creating_it_would(shared_pool, capped):
     stream = {"table": "absent", "into": "other", "sql": "SELECT * FROM absent"}
-    shared_pool.apply(resource("Job", "followed", stream=stream, priority=9))
+    shared_pool.apply(resource("Job", "followed", stream=stream, priority=4))
     steward = User(shared_pool, "steward", "dorsal-manager")
     for user, cause in [(steward, "right to create Jobs"), (capped["intern"], "caps")]:
         with pytest.raises(CommandFailed, match=cause):
