@@ -45,8 +45,10 @@ async fn insert(client: &mut Client, rows: &[(i64, &str, i64)]) {
     client.rows(&format!("INSERT INTO a VALUES {}", rows.join(", "))).await;
 }
 
+/// It asks every worker, since one may not have heard yet of a stream that another has started.
 async fn until_idle(pool: &Pool) {
-    eventually(async || pool.node(0).streams().values().all(|stream| stream.is_idle).then_some(())).await;
+    let streams = || pool.nodes().flat_map(|node| node.streams().into_values());
+    eventually(async || streams().all(|stream| stream.is_idle).then_some(())).await;
 }
 
 /// The rows of a table of readings, once the streams have caught up.

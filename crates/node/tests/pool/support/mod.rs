@@ -163,7 +163,7 @@ impl Pool {
         }
     }
 
-    fn nodes(&self) -> impl Iterator<Item = &Node> {
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.workers.iter().filter_map(|worker| Some(&*worker.process.as_ref()?.node))
     }
 
