@@ -76,9 +76,12 @@ def test_a_second_query_queues_and_a_long_one_times_out(namespace):
 
 @pytest.mark.long
 def test_every_statement_is_answered_and_no_pod_restarts(namespace):
-    """The tests' debug build is slow, so the trades are fewer, and their user has less memory to match."""
+    """The debug build is slow, so the trades are fewer, and their user has less memory to match.
+
+    Its code also takes more of the pod than a release build does, so the pod is larger than in the benchmark.
+    """
     rows = 400_000
-    careless, careful = start(namespace, "512Mi", maxRunningQueries=1)
+    careless, careful = start(namespace, "640Mi", maxRunningQueries=1)
     tight = User(namespace, "tight", "dorsal-edit")
     namespace.edit_pool(users=[{"user": tight.name, "maxMemory": "16Mi"}])
     namespace.dorsal.sql(f"INSERT INTO trades {statements.trades(rows)}")
