@@ -130,10 +130,17 @@ def test_the_wheel_scrolls_the_page_and_zooms_with_shift(page):
     add_cell(page, "\n" * 100)
     before = int(sweep(cell, "y")[0])
     tooltip(cell, 0.5)
-    top = page.evaluate("scrollY")
     page.keyboard.down("Shift")
     page.mouse.wheel(0, -600)
     page.keyboard.up("Shift")
     until("the zoom", lambda: int(sweep(cell, "y")[0]) > before)
-    page.mouse.wheel(0, 200)
-    until("the page to scroll", lambda: page.evaluate("scrollY") > top)
+
+    def scrolls():
+        # Pointing at the chart may scroll the page, so the position is read after that.
+        tooltip(cell, 0.5)
+        top = page.evaluate("scrollY")
+        page.mouse.wheel(0, 200)
+        page.wait_for_timeout(500)
+        return page.evaluate("scrollY") > top
+
+    until("the page to scroll", scrolls)
