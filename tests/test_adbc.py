@@ -274,8 +274,8 @@ def test_an_ingest_that_breaks_off_writes_nothing(server, db, how):
             "INVALID_ARGUMENT",
             "by name",
         ),
-        (lambda c: c.adbc_ingest("ticks", ticks(1)), "ALREADY_EXISTS", "append or replace"),
-        (lambda c: c.adbc_ingest("tocks", ticks(1)), "NOT_FOUND", "apply a PartitionTable"),
+        (lambda c: c.adbc_ingest("ticks", ticks(1)), "ALREADY_EXISTS", "append to it, or replace it"),
+        (lambda c: c.adbc_ingest("tocks", ticks(1), mode="append"), "NOT_FOUND", "tocks does not exist"),
         (lambda c: c.adbc_ingest("ticks", ticks(1), temporary=True), "NOT_IMPLEMENTED", "temporary"),
     ],
 )
@@ -288,7 +288,7 @@ def test_an_error_has_its_code_and_its_cause(cursor, call, code, cause):
 def test_the_catalogue_and_sql_list_the_same_columns(db, cursor):
     assert db.adbc_get_info()["vendor_name"] == "Dorsal"
     assert (db.adbc_current_catalog, db.adbc_current_db_schema) == ("dorsal", "public")
-    assert db.adbc_get_table_types() == ["SYSTEM TABLE", "TABLE"]
+    assert db.adbc_get_table_types() == ["SYSTEM TABLE", "TABLE", "VIEW"]
     [catalog] = db.adbc_get_objects().read_all().to_pylist()
     listed = {
         (

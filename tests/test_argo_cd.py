@@ -22,6 +22,7 @@ def test_each_state_has_its_health(shared_pool):
         job("argo-failed", "SELECT 1 / 0"),
         job("argo-waiting", "SELECT * FROM missing"),
         table("argo-homeless", {"n": "BIGINT"}, pool="missing"),
+        resource("View", "argo-view", sql="SELECT n FROM numbers"),
         resource("WorkerPool", "argo-suspended", workers=1, suspend=True),
         resource("ScheduledJob", "argo-daily", schedule="@yearly", jobTemplate={"spec": {"sql": "SELECT 1"}}),
     ]
@@ -31,6 +32,7 @@ def test_each_state_has_its_health(shared_pool):
         ("djob", "argo-waiting"): ("Progressing", "WaitingForTables"),
         ("ptable", "numbers"): ("Healthy", "Serving"),
         ("ptable", "argo-homeless"): ("Progressing", "PoolNotFound"),
+        ("dview", "argo-view"): ("Healthy", "Serving"),
         ("sjob", "argo-daily"): ("Healthy", "Scheduled"),
         ("dpool", "default"): ("Healthy", "Serving"),
         ("dpool", "argo-suspended"): ("Suspended", "Suspended"),

@@ -20,7 +20,7 @@ def manifests() -> list[dict]:
 
 def test_every_manifest_becomes_ready_or_succeeds(namespace):
     shown = manifests()
-    assert {found["kind"] for found in shown} == {"WorkerPool", "PartitionTable", "Job", "ConfigMap"}
+    assert {found["kind"] for found in shown} == {"WorkerPool", "PartitionTable", "View", "Job", "ConfigMap"}
     namespace.apply(*shown)
     namespace.kubectl("apply", "-f", QUICKSTART)
     for found in shown:

@@ -2,6 +2,7 @@
 //!
 //! - `commands`, `shell` and `notebook` are the client's front ends. They reach a pool through `client`.
 //! - `embedded` runs the worker's code in this process, for `dorsal run` and `dorsal serve`.
+//! - `manifests` reads the files of `-f`, and `requests` is how a client passes them to `dorsal serve`.
 //! - `arguments` prepares the command line for clap, `execute` runs a script for a terminal, and `output` formats
 //!   results and errors.
 //!
@@ -12,8 +13,10 @@ mod client;
 mod commands;
 mod embedded;
 mod execute;
+mod manifests;
 mod notebook;
 mod output;
+mod requests;
 mod shell;
 
 use std::process::ExitCode;
@@ -22,7 +25,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 
-use crate::commands::{cancel, jobs, load, logs, result, schema, sql, token, trigger, watch};
+use crate::commands::{cancel, jobs, load, logs, resources, result, schema, sql, token, trigger, watch};
 
 #[global_allocator]
 static ALLOCATOR: dorsal_allocator::Allocator = dorsal_allocator::Allocator;
@@ -39,6 +42,12 @@ enum Command {
     Run(embedded::RunArgs),
     /// Serve tables on this machine to Flight SQL clients
     Serve(embedded::ServeArgs),
+    /// Create or change resources on a running `dorsal serve`
+    Apply(resources::ApplyArgs),
+    /// List the resources of a running `dorsal serve`
+    Get(resources::GetArgs),
+    /// Delete resources from a running `dorsal serve`
+    Delete(resources::DeleteArgs),
     /// Run a query or script; without one, read standard input or start a shell
     Sql(sql::SqlArgs),
     /// Serve a web notebook for the pool, on this machine only
@@ -72,6 +81,9 @@ impl Command {
         match self {
             Self::Run(args) => embedded::run(args).await,
             Self::Serve(args) => embedded::serve(args).await,
+            Self::Apply(args) => resources::apply(args).await,
+            Self::Get(args) => resources::get(args).await,
+            Self::Delete(args) => resources::delete(args).await,
             Self::Sql(args) => sql::run(args).await,
             Self::Notebook(args) => notebook::run(args).await,
             Self::Load(args) => load::run(args).await,

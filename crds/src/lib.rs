@@ -16,6 +16,7 @@ pub mod schedule;
 pub mod session;
 mod table;
 pub mod users;
+mod view;
 mod worker_pool;
 pub mod yaml;
 
@@ -25,11 +26,18 @@ pub use job::{Job, JobSpec, JobStatus, Phase, StopReason, WaitingFor};
 pub use schedule::{ScheduledJob, ScheduledJobSpec, ScheduledJobStatus};
 pub use session::{Session, SessionSpec};
 pub use table::{
-    ColumnSpec, DeletionPolicy, PartitionTable, PartitionTableSpec, PartitionTableStatus, TableWorker,
+    ColumnSpec, DeletionPolicy, MADE_IN_SQL, PartitionTable, PartitionTableSpec, PartitionTableStatus,
+    TableWorker,
 };
+pub use view::{View, ViewSpec, ViewStatus};
 pub use worker_pool::{
     Python, Resources, Scheduler, ShareBy, Storage, WorkerPool, WorkerPoolSpec, WorkerPoolStatus,
 };
 
 /// The API group of every resource.
 pub const GROUP: &str = "dorsal.dev";
+
+/// Changes with every edit of a resource's spec, and when the resource is made anew.
+fn revision(metadata: &kube::core::ObjectMeta) -> String {
+    format!("{}/{}", metadata.uid.as_deref().unwrap_or_default(), metadata.generation.unwrap_or_default())
+}

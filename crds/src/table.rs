@@ -1,15 +1,23 @@
 //! The PartitionTable resource.
 
-use dorsal_model::{Column, InvalidTable, Key, Level, Retention, Table, TableDefinition, sql_name};
+use std::collections::HashSet;
+
+use dorsal_model::{
+    Column, FormerColumns, InvalidTable, Key, Level, Retention, Table, TableDefinition, TableSpec,
+    resource_name, sql_name,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::pool;
+use crate::{pool, revision};
 
-/// The table's columns and layout. Nullable columns, bounds and lists may be appended, and
-/// key, replicationFactor, deletionPolicy and retention may change. Everything else is fixed.
+/// The label of the resources that only show a table made in SQL.
+pub const MADE_IN_SQL: &str = "dorsal.dev/made-in-sql";
+
+/// The table's columns and layout. Columns may be appended, widened, renamed and dropped, bounds and lists may be
+/// appended, and key, replicationFactor, deletionPolicy and retention may change. Everything else is fixed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(
     group = "dorsal.dev",
@@ -58,10 +66,20 @@ pub struct PartitionTableSpec {
     /// The columns, in order. Nullable ones may be appended; earlier rows hold NULL there.
     #[schemars(length(min = 1, max = 1024))]
     pub columns: Vec<ColumnSpec>,
+    /// The columns that the table has lost. To drop a column, take it out of columns and name it here. Its values
+    /// are gone for good.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(min = 1, max = 64)))]
+    pub dropped_columns: Vec<String>,
     /// Up to three levels, of which at most one is a Hash. With none, the table is one partition.
     #[serde(default)]
     #[schemars(length(max = 3))]
     pub partition_by: Vec<Level>,
+    /// For a table with no partitionBy and no key: a new partition starts after about this many rows, in their order of
+    /// arrival. This spreads a table over the pool when no column suits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1000, max = 1_000_000_000))]
+    pub partition_rows: Option<u32>,
     /// The columns by which each file of a partition is sorted. Ties keep their order of arrival.
     #[serde(default)]
     #[schemars(length(max = 16), inner(length(min = 1, max = 64)))]
@@ -81,6 +99,10 @@ pub struct PartitionTableSpec {
     /// all rows are kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention: Option<Retention>,
+    /// Only the operator sets it, on a resource named TABLE.POOL that shows a table made in SQL. It is the user who made
+    /// the table. Editing or deleting such a resource does nothing to the table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub created_by: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -101,13 +123,18 @@ pub struct ColumnSpec {
     #[schemars(length(min = 1, max = 64))]
     pub name: String,
     /// BOOLEAN, SMALLINT, INTEGER, BIGINT, REAL, DOUBLE, DECIMAL(p,s), VARCHAR, BYTEA, DATE, TIME,
-    /// TIMESTAMP or TIMESTAMPTZ, in any letter case. Times have nanoseconds.
+    /// TIMESTAMP or TIMESTAMPTZ, in any letter case. Times have nanoseconds. A number's type may change to one
+    /// that holds all its values.
     #[serde(rename = "type")]
     #[schemars(length(max = 32))]
     pub column_type: String,
     /// Whether the column may hold NULL. Defaults to true.
     #[serde(default = "default_nullable")]
     pub nullable: bool,
+    /// The name that the column had before. The column keeps its place and its values.
+    #[serde(rename = "renamedFrom", skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64))]
+    pub renamed_from: Option<String>,
 }
 
 fn default_nullable() -> bool {
@@ -159,6 +186,49 @@ pub struct TableWorker {
 }
 
 impl PartitionTable {
+    /// The resource for the table of this SQL name. If SQL has made the table, the resource's name has the pool's too, so
+    /// it clashes with no manifest and with no other pool's table.
+    pub fn describing(table: &str, pool: &str, spec: TableSpec) -> Self {
+        let TableSpec { definition, key, replication_factor, retention, created_by } = spec;
+        let TableDefinition { columns, partition_by, partition_rows, sort_by } = definition;
+        let columns = columns.into_iter().map(|Column { name, column_type, nullable }| ColumnSpec {
+            name,
+            column_type: column_type.into(),
+            nullable,
+            renamed_from: None,
+        });
+        let mut resource = Self::new(
+            &resource_name(table).unwrap_or_default(),
+            PartitionTableSpec {
+                pool: pool.into(),
+                columns: columns.collect(),
+                dropped_columns: Vec::new(),
+                deletion_policy: DeletionPolicy::Retain,
+                partition_by,
+                partition_rows,
+                sort_by,
+                key,
+                replication_factor,
+                retention,
+                created_by,
+            },
+        );
+        if resource.is_made_in_sql() {
+            resource.metadata.name = Some(format!("{}.{pool}", resource.name_any()));
+            resource.labels_mut().insert(MADE_IN_SQL.into(), "true".into());
+        }
+        resource
+    }
+
+    /// Whether the resource only shows a table, and declares none.
+    pub fn is_made_in_sql(&self) -> bool {
+        self.spec.created_by.is_some()
+    }
+
+    pub fn sql_name(&self) -> String {
+        sql_name(self.name_any().split('.').next().unwrap_or_default())
+    }
+
     /// The table that this resource asks for, checked in full.
     pub fn table(&self) -> Result<Table, InvalidTable> {
         let columns = self.spec.columns.iter().enumerate().map(|(at, column)| {
@@ -169,6 +239,7 @@ impl PartitionTable {
         let definition = TableDefinition {
             columns: columns.collect::<Result<_, _>>()?,
             partition_by: self.spec.partition_by.clone(),
+            partition_rows: self.spec.partition_rows,
             sort_by: self.spec.sort_by.clone(),
         };
         definition.partitioner()?;
@@ -176,7 +247,8 @@ impl PartitionTable {
         self.spec.key.iter().try_for_each(|key| definition.check_key(key))?;
         Ok(Table {
             key: self.spec.key.clone(),
-            name: sql_name(&self.name_any()),
+            name: self.sql_name(),
+            former_columns: self.former_columns()?,
             uid: self.uid().unwrap_or_default(),
             dropping: self.metadata.deletion_timestamp.is_some()
                 && self.spec.deletion_policy == DeletionPolicy::Delete,
@@ -189,7 +261,21 @@ impl PartitionTable {
 
     /// Changes with every edit of the spec, and when the resource is made anew.
     pub fn revision(&self) -> String {
-        let uid = self.metadata.uid.as_deref().unwrap_or_default();
-        format!("{uid}/{}", self.metadata.generation.unwrap_or_default())
+        revision(&self.metadata)
+    }
+
+    /// A former name may have only one meaning, or the next worker to read the spec could take it for another column.
+    fn former_columns(&self) -> Result<FormerColumns, InvalidTable> {
+        let (columns, dropped) = (&self.spec.columns, self.spec.dropped_columns.clone());
+        let renamed = columns.iter().filter_map(|column| Some((column.renamed_from.as_ref()?, &column.name)));
+        let mut names: HashSet<_> = columns.iter().map(|column| &column.name).collect();
+        if let Some(name) =
+            renamed.clone().map(|(old, _)| old).chain(&dropped).find(|name| !names.insert(*name))
+        {
+            let cause =
+                format!("{name:?} is named twice among the columns, their renamedFrom and droppedColumns");
+            return Err(InvalidTable { field: "spec.columns".into(), cause });
+        }
+        Ok(FormerColumns { renamed: renamed.map(|(old, new)| (old.clone(), new.clone())).collect(), dropped })
     }
 }

@@ -37,9 +37,11 @@ fn a_wrong_manifest_is_refused_by_its_field() {
 }
 
 #[test]
-fn a_right_manifest_is_accepted() {
+fn a_right_manifest_is_accepted_and_reads_back_as_it_is_written() {
     for case in cases(include_str!("manifests/accepted.yaml")) {
-        assert_eq!(parse(case).unwrap_or_else(|error| panic!("{case}\n{error}")).len(), 1);
+        let read = |text: &str| parse(text).unwrap_or_else(|error| panic!("{text}\n{error}"));
+        let [manifest] = &read(case)[..] else { panic!("{case}") };
+        assert_eq!(read(&json!(manifest).to_string()), std::slice::from_ref(manifest));
     }
 }
 
@@ -101,7 +103,7 @@ fn plain_scalars_mean_what_they_mean_to_kubectl() {
 
 #[test]
 fn a_job_may_change_only_its_share_and_ttl_or_be_cancelled() {
-    let definition = &definition::all()[1];
+    let definition = &definition::all()[2];
     let schema = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     let before = json!(jobs(JOB)[0]);
     let allows = |field: &str, value| {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use dorsal_crds::{Job, PartitionTable, ScheduledJob, Session, WorkerPool, pool as names};
+use dorsal_crds::{Job, PartitionTable, ScheduledJob, Session, View, WorkerPool, pool as names};
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -16,6 +16,7 @@ use crate::view::{Absence, PoolView, Worker, instance, is_running};
 pub struct Cache {
     pub pools: Store<WorkerPool>,
     pub tables: Store<PartitionTable>,
+    pub views: Store<View>,
     pub jobs: Store<Job>,
     pub scheduled_jobs: Store<ScheduledJob>,
     pub sessions: Store<Session>,

@@ -81,9 +81,7 @@ pub fn table_report(conflict: Option<&str>, slots: Vec<SlotReport>) -> TableRepo
     TableReport {
         revision: table(1).revision(),
         conflict: conflict.map(Into::into),
-        dropped: false,
-        is_key_pending: false,
-        key_violations: None,
         slots,
+        ..TableReport::default()
     }
 }

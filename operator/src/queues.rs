@@ -37,12 +37,17 @@ impl Queues {
 
     /// Has every controller look at the pool again.
     pub fn wake(&self, pool: &Key) {
-        for queue in [&self.pool, &self.table, &self.job, &self.housekeeping] {
+        self.table.wake(pool);
+        self.wake_all_but_tables(pool);
+    }
+
+    pub fn wake_all_but_tables(&self, pool: &Key) {
+        for queue in [&self.pool, &self.job, &self.housekeeping] {
             queue.wake(pool);
         }
     }
 
-    /// The same, for the pool that a pod, claim or ConfigMap belongs to.
+    /// The same, for the pool that a pod or a claim belongs to.
     pub fn wake_pool_of(&self, part: &impl Resource) {
         if let Some(pool) = part.labels().get(LABEL) {
             self.wake(&Key::of(part).sibling(pool));

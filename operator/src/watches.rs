@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use dorsal_crds::pool::LABEL;
-use dorsal_crds::{Job, PartitionTable, ScheduledJob, Session};
-use k8s_openapi::api::core::v1::Pod;
-use kube::Resource;
+use dorsal_crds::pool::{LABEL, head_name};
+use dorsal_crds::{Job, PartitionTable, ScheduledJob, Session, View};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use kube::{Resource, ResourceExt};
 use tokio::task::JoinSet;
 
 use crate::context::Context;
@@ -34,17 +34,28 @@ impl Watches {
         let mut watch = Watch { observer: Arc::new(self), scopes, tasks, listed: Vec::new() };
         watch.add(None, |all| &all.context.cache.pools, |all, pool| all.queues.wake(&Key::of(pool)));
         watch.add(None, |all| &all.context.cache.tables, Self::table_changed);
+        watch.add(None, |all| &all.context.cache.views, Self::view_changed);
         watch.add(None, |all| &all.context.cache.jobs, Self::job_changed);
         watch.add(None, |all| &all.context.cache.scheduled_jobs, Self::scheduled_job_changed);
         watch.add(None, |all| &all.context.cache.sessions, Self::session_changed);
         watch.add(Some(LABEL), |all| &all.context.cache.claims, Self::part_changed);
-        watch.add(Some(LABEL), |all| &all.context.cache.config_maps, Self::part_changed);
+        watch.add(Some(LABEL), |all| &all.context.cache.config_maps, Self::config_map_changed);
         watch.add(Some(LABEL), |all| &all.context.cache.pods, Self::pod_changed);
         futures::future::join_all(watch.listed).await;
     }
 
     fn part_changed(&self, part: &impl Resource) {
         self.queues.wake_pool_of(part);
+    }
+
+    /// Each commit changes a head. That must not cost a pass over all the pool's tables, whose statuses come from reports.
+    fn config_map_changed(&self, map: &ConfigMap) {
+        let Some(pool) = map.labels().get(LABEL).map(|pool| Key::of(map).sibling(pool)) else { return };
+        if map.name_any() == head_name(&pool.name) && self.context.cache.pools.get(&pool).is_some() {
+            self.queues.wake_all_but_tables(&pool);
+        } else {
+            self.queues.wake(&pool);
+        }
     }
 
     fn pod_changed(&self, pod: &Pod) {
@@ -54,6 +65,10 @@ impl Watches {
 
     fn table_changed(&self, table: &PartitionTable) {
         self.queues.wake(&Key::of(table).sibling(&table.spec.pool));
+    }
+
+    fn view_changed(&self, view: &View) {
+        self.queues.wake(&Key::of(view).sibling(&view.spec.pool));
     }
 
     fn session_changed(&self, session: &Session) {

@@ -55,7 +55,7 @@ class Server:
 
 @contextmanager
 def serving(
-    folder: Path, manifests: Path, *flags: str, again: Server | None = None, own_token: bool = False
+    folder: Path, manifests: Path | None, *flags: str, again: Server | None = None, own_token: bool = False
 ) -> Iterator[Server]:
     """Serve on loopback, on a free port or as `again` did. The data and the log go in `folder`.
 
@@ -63,7 +63,8 @@ def serving(
     """
     token, log = again.token if again else secrets.token_hex(), folder / "serve.log"
     address = again.url.removeprefix("grpc://") if again else "127.0.0.1:0"
-    command = [DORSAL, "serve", "-f", manifests, "--data", folder / "data", "--listen", address, *flags]
+    command = [DORSAL, "serve", "--data", folder / "data", "--listen", address, *flags]
+    command += ["-f", manifests] if manifests else []
     with log.open("wb") as output:
         env = os.environ | {"DORSAL_TOKEN": "" if own_token else token}
         process = subprocess.Popen(command, stdout=output, stderr=output, env=env)

@@ -25,6 +25,11 @@ const PAGE_SIZE: u32 = 100;
 /// Objects by name.
 pub type Objects<K> = BTreeMap<String, Arc<K>>;
 
+/// Selects the objects that match a field selector.
+pub fn with_fields(fields: &str) -> watcher::Config {
+    watcher::Config::default().fields(fields)
+}
+
 pub struct ApiServer {
     pub client: Client,
     pub namespace: String,
@@ -49,27 +54,34 @@ impl ApiServer {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 
-    /// Streams the events of the objects that match `fields`. After a failure, the watch resumes or lists again.
-    pub fn watch<K>(&self, fields: &str) -> impl Stream<Item = Event<DeserializeGuard<K>>> + use<K>
+    /// Streams the events of the selected objects. After a failure, the watch resumes or lists again.
+    pub fn watch<K>(
+        &self,
+        selection: watcher::Config,
+    ) -> impl Stream<Item = Event<DeserializeGuard<K>>> + use<K>
     where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
         K: Clone + Debug + DeserializeOwned + Send + 'static,
     {
-        let config = watcher::Config::default().fields(fields).timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
+        let config = selection.timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
         watcher(self.of(), config).default_backoff().filter_map(|event| {
             let warn = |cause: &watcher::Error| tracing::warn!(kind = %K::kind(&()), %cause, "watch failed");
             std::future::ready(event.inspect_err(warn).ok())
         })
     }
 
-    /// Calls `changed` with all the objects that match `fields`, after the initial list and after each change. Objects
+    /// Calls `changed` with all the selected objects, after the initial list and after each change. Objects
     /// that cannot be decoded are left out.
-    pub async fn follow<K>(&self, fields: &str, mut changed: impl FnMut(&Objects<K>)) -> Result<()>
+    pub async fn follow<K>(
+        &self,
+        selection: watcher::Config,
+        mut changed: impl FnMut(&Objects<K>),
+    ) -> Result<()>
     where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
         K: Clone + Debug + DeserializeOwned + Send + 'static,
     {
-        let mut events = pin!(self.watch::<K>(fields));
+        let mut events = pin!(self.watch::<K>(selection));
         let mut objects = Objects::new();
         while let Some(event) = events.next().await {
             let settled = matches!(event, Event::InitDone | Event::Apply(_) | Event::Delete(_));

@@ -42,7 +42,7 @@ struct Deleted {
 pub async fn follow(api: &ApiServer, node: &Node, running: watch::Sender<RunningJobs>) -> Result<()> {
     // An object that stops matching a selector is also reported as deleted, but a Job's pool is fixed.
     let fields = format!("spec.pool={}", api.pool);
-    let deletions = api.watch::<Job>(&fields).filter_map(|event| {
+    let deletions = api.watch::<Job>(crate::api::with_fields(&fields)).filter_map(|event| {
         running.send_if_modified(|running| note(running, &event));
         let deletion = |job: Deleted| (node.deletion(job.id, job.name), job.may_have_written);
         std::future::ready(to_delete(event).map(deletion))

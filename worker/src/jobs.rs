@@ -27,7 +27,7 @@ pub async fn coordinate_bound_jobs(
     node.until_serving().await;
     let fields = format!("spec.pool={},status.phase=Running,status.coordinator={}", api.pool, api.worker);
     let (listed, mut bound) = watch::channel(Objects::<Job>::new());
-    let follow = api.follow(&fields, |jobs| drop(listed.send_replace(jobs.clone())));
+    let follow = api.follow(crate::api::with_fields(&fields), |jobs| drop(listed.send_replace(jobs.clone())));
 
     let reconcile = async {
         // Dropping a sender tells its attempt that the Job has gone or is bound elsewhere.

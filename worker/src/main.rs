@@ -125,7 +125,7 @@ async fn listen(port: u16) -> Result<TcpListener> {
 async fn follow_placement(api: &ApiServer, node: &Node) -> Result<()> {
     let name = format!("metadata.name={}", pool::placement_name(&api.pool));
     let apply = |map: &ConfigMap| -> Result<()> { Ok(node.set_placement(pool::decode_placement(map)?)?) };
-    api.follow(&name, |maps: &api::Objects<ConfigMap>| {
+    api.follow(api::with_fields(&name), |maps: &api::Objects<ConfigMap>| {
         if let Err(cause) = maps.values().try_for_each(|map| apply(map)) {
             tracing::warn!(%cause, "cannot use the placement");
         }

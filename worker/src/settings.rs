@@ -1,13 +1,13 @@
 //! What the operator tells a worker through its pod.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use dorsal_crds::model::Source;
 use dorsal_crds::pool;
-use dorsal_loader::{Files, Keys, Store};
+use dorsal_loader::{Files, Keys, Store, Stores};
 use dorsal_node::Config;
 use dorsal_telemetry::logs::Logging;
 use dorsal_tls::Tls;
@@ -113,7 +113,7 @@ impl Settings {
 }
 
 /// `listed` has the sources or the destinations, each of which is mounted in `folder`.
-fn stores(listed: &str, folder: &str, api: &ApiServer) -> Result<BTreeMap<String, Store>> {
+fn stores(listed: &str, folder: &str, api: &ApiServer) -> Result<Stores> {
     let sources: Vec<Source> =
         serde_json::from_str(listed).with_context(|| format!("cannot read the list for {folder}"))?;
     let stores = sources.into_iter().map(|Source { name, s3, config_map, .. }| {

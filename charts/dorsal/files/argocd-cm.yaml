@@ -28,6 +28,7 @@ data:
     return {status = "Progressing", message = "it has no conditions yet"}
   resource.customizations.health.dorsal.dev_PartitionTable: *check
   resource.customizations.health.dorsal.dev_ScheduledJob: *check
+  resource.customizations.health.dorsal.dev_View: *check
   resource.customizations.health.dorsal.dev_WorkerPool: *check
   # This replaces Argo CD's own setting for ConfigMaps, so the last two lines repeat that.
   resource.customizations.ignoreResourceUpdates.ConfigMap: |

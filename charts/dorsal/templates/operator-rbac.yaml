@@ -14,12 +14,12 @@ metadata:
   name: {{ $name }}-operator
   labels: {{- include "dorsal.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [dorsal.dev], resources: [partitiontables], verbs: [list, watch, patch]}
+  - {apiGroups: [dorsal.dev], resources: [partitiontables], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [dorsal.dev], resources: [jobs], verbs: [list, watch, create, patch, delete]}
-  - {apiGroups: [dorsal.dev], resources: [scheduledjobs], verbs: [list, watch]}
+  - {apiGroups: [dorsal.dev], resources: [views, scheduledjobs], verbs: [list, watch]}
   - {apiGroups: [dorsal.dev], resources: [workerpools], verbs: [get, list, watch, create]}
   - {apiGroups: [dorsal.dev], resources: [sessions], verbs: [list, watch, delete]}
-  - {apiGroups: [dorsal.dev], resources: [partitiontables/status, jobs/status, scheduledjobs/status, workerpools/status], verbs: [patch]}
+  - {apiGroups: [dorsal.dev], resources: [partitiontables/status, views/status, jobs/status, scheduledjobs/status, workerpools/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, patch]}
@@ -39,6 +39,7 @@ rules:
   - {apiGroups: [dorsal.dev], resources: [jobs], verbs: [get]}
   - {apiGroups: [dorsal.dev], resources: [jobs/status], verbs: [update]}
   - {apiGroups: [dorsal.dev], resources: [workerpools], verbs: [read, write]}
+  - {apiGroups: [dorsal.dev], resources: [workerpools/tables], verbs: [create]}
   - {apiGroups: [dorsal.dev], resources: [sessions], verbs: [get, create]}
   - {apiGroups: [authorization.k8s.io], resources: [localsubjectaccessreviews], verbs: [create]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [get, patch]}

@@ -17,6 +17,7 @@ metadata:
   labels: {{- include "dorsal.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [dorsal.dev], resources: [workerpools], verbs: [read, write]}
+  - {apiGroups: [dorsal.dev], resources: [workerpools/tables], verbs: [create]}
   - {apiGroups: [dorsal.dev], resources: [jobs], verbs: [get]}
   - {apiGroups: [dorsal.dev], resources: [sessions], verbs: [create]}
 ---
@@ -27,6 +28,7 @@ metadata:
   labels: {{- include "dorsal.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [dorsal.dev], resources: [workerpools], verbs: [read, write, manage]}
+  - {apiGroups: [dorsal.dev], resources: [workerpools/tables], verbs: [create]}
   - {apiGroups: [dorsal.dev], resources: [jobs], verbs: [get, patch]}
   - {apiGroups: [dorsal.dev], resources: [sessions], verbs: [create]}
 {{- if .Values.rbac.aggregate }}
@@ -38,7 +40,7 @@ metadata:
   labels: {{- include "dorsal.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
-  - {apiGroups: [dorsal.dev], resources: [partitiontables, jobs, scheduledjobs, workerpools], verbs: [get, list, watch]}
+  - {apiGroups: [dorsal.dev], resources: [partitiontables, views, jobs, scheduledjobs, workerpools], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -47,8 +49,9 @@ metadata:
   labels: {{- include "dorsal.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
-  - {apiGroups: [dorsal.dev], resources: [partitiontables, jobs, scheduledjobs], verbs: [create, update, patch, delete, deletecollection]}
+  - {apiGroups: [dorsal.dev], resources: [partitiontables, views, jobs, scheduledjobs], verbs: [create, update, patch, delete, deletecollection]}
   - {apiGroups: [dorsal.dev], resources: [workerpools], verbs: [read, write]}
+  - {apiGroups: [dorsal.dev], resources: [workerpools/tables], verbs: [create]}
   - {apiGroups: [dorsal.dev], resources: [sessions], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

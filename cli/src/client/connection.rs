@@ -201,6 +201,11 @@ impl Connection {
         Ok(serde_json::from_slice(&replies.try_next().await.map_err(failure)?.unwrap_or_default())?)
     }
 
+    pub async fn resources(&mut self, request: &crate::requests::Request) -> Result<serde_json::Value> {
+        let mut replies = self.flight.do_action(flight::resources(request)).await.map_err(failure)?;
+        Ok(serde_json::from_slice(&replies.try_next().await.map_err(failure)?.unwrap_or_default())?)
+    }
+
     /// Sends the messages of a load, and returns what was committed.
     pub async fn put(
         &mut self,

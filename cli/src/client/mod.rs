@@ -59,6 +59,10 @@ impl TargetArgs {
         self.url.clone().or_else(ambient)
     }
 
+    pub fn has_url(&self) -> bool {
+        self.url().is_some()
+    }
+
     /// `None` if a URL names the target.
     pub async fn cluster(&self) -> Result<Option<Arc<Cluster>>> {
         match self.url() {

@@ -2,20 +2,22 @@
 //!
 //! The worker commits only when it gets the end marker, which is sent only after every row was read without error.
 
-use std::collections::HashSet;
-use std::path::PathBuf;
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use arrow::array::RecordBatch;
 use arrow_flight::encode::FlightDataEncoderBuilder;
-use dorsal_crds::model::sql_name;
+use dorsal_crds::model::{Column, TableDefinition, table_name};
 use dorsal_loader::Reader;
-use dorsal_protocol::{LoadOptions, flight};
+use dorsal_protocol::{IfExists, LoadOptions, flight};
 use dorsal_storage::Layout;
 use futures::{StreamExt, TryStreamExt};
 use indicatif::{ProgressBar, ProgressStyle};
+use tempfile::NamedTempFile;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
@@ -31,6 +33,9 @@ pub struct LoadArgs {
     /// Files of CSV, JSON, Parquet, Feather or Excel, folders of them, or - for standard input. Columns are matched by name
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Make the table, with the columns and types that the files have
+    #[arg(long, conflicts_with = "replace")]
+    create: bool,
     /// Swap the rows that match this SQL condition for the files' rows, which must all match it
     #[arg(long, value_name = "PREDICATE")]
     replace: Option<String>,
@@ -49,18 +54,26 @@ pub struct LoadArgs {
 struct Files {
     paths: Vec<PathBuf>,
     reader: Reader,
-    layout: Arc<Layout>,
+    /// The content of those that can be read only once, if they must be read twice.
+    copies: HashMap<PathBuf, NamedTempFile>,
 }
 
 pub async fn run(args: LoadArgs) -> Result<()> {
-    let terms =
-        LoadOptions { table: sql_name(&args.table.to_ascii_lowercase()), id: args.id, replace: args.replace };
+    let terms = LoadOptions {
+        table: table_name(&args.table),
+        id: args.id,
+        replace: args.replace,
+        creates: args.create,
+        if_exists: if args.create { IfExists::Fail } else { IfExists::Append },
+    };
     let reader = args.reading.reader(args.skip_unknown_columns)?.replacing(terms.replace.is_some());
     let mut connection = args.target.connect().await?;
-    let layout = Arc::new(Layout::new(connection.describe(&terms.table).await?)?);
+    let existing = if args.create { None } else { Some(connection.describe(&terms.table).await?) };
     let paths = reading::files(&args.files).context("nothing was loaded")?;
-    let files = Files { paths, reader, layout: layout.clone() };
-    files.check().context("nothing was loaded")?;
+    let mut files = Files { paths, reader, copies: HashMap::new() };
+    let layout =
+        Arc::new(Layout::new(existing.map_or_else(|| files.infer().context("nothing was loaded"), Ok)?)?);
+    files.check(&layout).context("nothing was loaded")?;
 
     let (batch_sender, batches) = mpsc::channel(2);
     let mut messages = FlightDataEncoderBuilder::new()
@@ -69,7 +82,7 @@ pub async fn run(args: LoadArgs) -> Result<()> {
         .build(ReceiverStream::new(batches).map(Ok));
     let progress = progress()?;
     let shown = progress.clone();
-    let reader = tokio::task::spawn_blocking(move || files.read(&batch_sender, &shown));
+    let reader = tokio::task::spawn_blocking(move || files.read(&layout, &batch_sender, &shown));
 
     let (wire, outgoing) = mpsc::channel(2);
     let (mut may_commit, mut bad_file) = (false, None);
@@ -119,15 +132,36 @@ fn progress() -> Result<ProgressBar> {
     Ok(progress)
 }
 
+/// A pipe can be read only once.
+fn is_pipe(path: &Path) -> bool {
+    path == STANDARD_INPUT || (path.exists() && !path.is_file())
+}
+
 impl Files {
+    fn open(&self, path: &Path) -> Result<File> {
+        self.copies.get(path).map_or_else(|| reading::open(path), |copy| Ok(copy.reopen()?))
+    }
+
+    /// The columns of a new table. The worker chooses its layout.
+    fn infer(&mut self) -> Result<TableDefinition> {
+        for path in self.paths.iter().filter(|path| is_pipe(path)) {
+            let mut copy = NamedTempFile::new().context("cannot make a temporary file")?;
+            std::io::copy(&mut reading::open(path)?, &mut copy)
+                .with_context(|| format!("cannot copy {}", reading::name(path)))?;
+            self.copies.insert(path.clone(), copy);
+        }
+        let columns = reading::infer(&self.reader, &self.paths, |path| self.open(path))?;
+        let columns = columns.into_iter().map(|column| Column { nullable: true, ..column }).collect();
+        Ok(TableDefinition { columns, ..TableDefinition::default() })
+    }
+
     /// Checks every file's name and header before any upload starts.
-    fn check(&self) -> Result<()> {
+    fn check(&self, layout: &Arc<Layout>) -> Result<()> {
         let (mut seen, names) =
             (HashSet::new(), self.paths.iter().map(|path| reading::name(path)).collect::<Vec<_>>());
         for (path, name) in self.paths.iter().zip(&names) {
-            // A pipe can be read only once.
-            if path != STANDARD_INPUT && (path.is_file() || !path.exists()) {
-                self.reader.rows(name, reading::open(path)?, self.layout.clone())?;
+            if !is_pipe(path) {
+                self.reader.rows(name, reading::open(path)?, layout.clone())?;
             }
             let is_first = seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone()));
             ensure!(is_first, "{name} is named twice, which would load its rows twice");
@@ -136,12 +170,16 @@ impl Files {
     }
 
     /// Succeeds, with the loader's notes, only if every row of every file went into `batches`.
-    fn read(&self, batches: &mpsc::Sender<RecordBatch>, progress: &ProgressBar) -> Result<Vec<String>> {
+    fn read(
+        &self,
+        layout: &Arc<Layout>,
+        batches: &mpsc::Sender<RecordBatch>,
+        progress: &ProgressBar,
+    ) -> Result<Vec<String>> {
         let mut notes = Vec::new();
         for (path, number) in self.paths.iter().zip(1..) {
             progress.set_message(format!("file {number} of {}", self.paths.len()));
-            let mut rows =
-                self.reader.rows(&reading::name(path), reading::open(path)?, self.layout.clone())?;
+            let mut rows = self.reader.rows(&reading::name(path), self.open(path)?, layout.clone())?;
             for batch in &mut rows {
                 let batch = batch?;
                 progress.inc(batch.num_rows() as u64);

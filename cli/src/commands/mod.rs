@@ -5,6 +5,7 @@ pub mod jobs;
 pub mod load;
 pub mod logs;
 mod reading;
+pub mod resources;
 pub mod result;
 pub mod schema;
 pub mod sql;

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use dorsal_crds::model::{Compression, CsvOptions, EpochUnit, FileFormat, JsonOrient, ReadOptions};
-use dorsal_loader::Reader;
+use dorsal_crds::model::{Column, Compression, CsvOptions, EpochUnit, FileFormat, JsonOrient, ReadOptions};
+use dorsal_loader::{Inference, Proposal, Reader};
 use serde::de::DeserializeOwned;
 
 use crate::output;
@@ -164,6 +164,31 @@ pub fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         files.extend(found);
     }
     Ok(files)
+}
+
+/// The columns of a table that would take the files' rows. It reads the files whole, and prints the loader's notes.
+pub fn infer(
+    reader: &Reader,
+    files: &[PathBuf],
+    open: impl Fn(&Path) -> Result<File>,
+) -> Result<Vec<Column>> {
+    let names: Vec<_> = files.iter().map(|file| name(file)).collect();
+    reader.check_names(names.iter().map(String::as_str))?;
+    let mut inference = Inference::default();
+    for (file, name) in files.iter().zip(&names) {
+        reader.infer(&mut inference, name, open(file)?)?;
+    }
+    let Proposal { mut columns, notes } = inference.proposal();
+    remark_on(&notes);
+    ensure!(!columns.is_empty(), "{} has no columns that a table can take", names[0]);
+    // SQL reads a plain name in lower case.
+    let lower: Vec<_> = columns.iter().map(|column| column.name.trim().to_lowercase()).collect();
+    for (column, name) in columns.iter_mut().zip(&lower) {
+        if lower.iter().filter(|other| *other == name).count() == 1 {
+            column.name.clone_from(name);
+        }
+    }
+    Ok(columns)
 }
 
 /// Prints only the first notes, since a folder may have thousands of files that each give the same note.

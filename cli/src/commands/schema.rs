@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use dorsal_crds::model::{Column, ColumnType};
-use dorsal_loader::{Inference, Proposal};
 use serde_json::json;
 
 use super::reading::{self, ReadingArgs};
@@ -21,15 +20,7 @@ pub struct SchemaArgs {
 
 pub fn run(args: SchemaArgs) -> Result<()> {
     let (reader, files) = (args.reading.reader(false)?, reading::files(&args.files)?);
-    let names: Vec<_> = files.iter().map(|file| reading::name(file)).collect();
-    reader.check_names(names.iter().map(String::as_str))?;
-    let mut inference = Inference::default();
-    for (file, name) in files.iter().zip(&names) {
-        reader.infer(&mut inference, name, reading::open(file)?)?;
-    }
-    let Proposal { columns, notes } = inference.proposal();
-    reading::remark_on(&notes);
-    ensure!(!columns.is_empty(), "{} has no columns that a table can take", names[0]);
+    let columns = reading::infer(&reader, &files, reading::open)?;
     output::write(manifest(&table_name(&args.files), columns).as_bytes())
 }
 
@@ -47,16 +38,7 @@ fn table_name(paths: &[PathBuf]) -> String {
 }
 
 /// Names are written as JSON, which YAML reads as text whatever they hold.
-fn manifest(name: &str, mut columns: Vec<Column>) -> String {
-    // SQL reads a plain name in lower case.
-    let lower: Vec<_> = columns.iter().map(|column| column.name.trim().to_lowercase()).collect();
-    for (column, name) in columns
-        .iter_mut()
-        .zip(&lower)
-        .filter(|(_, name)| lower.iter().filter(|other| other == name).count() == 1)
-    {
-        column.name.clone_from(name);
-    }
+fn manifest(name: &str, columns: Vec<Column>) -> String {
     let mut lines = vec![
         "apiVersion: dorsal.dev/v1alpha1\nkind: PartitionTable".into(),
         format!("metadata: {{name: {}}}\nspec:\n  columns:", json!(name)),

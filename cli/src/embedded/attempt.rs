@@ -1,5 +1,6 @@
-//! Runs one Job to its end. Here nobody is going to bring what a Job waits for, unless that is a file.
+//! Runs one Job to its end. Under `dorsal run`, nobody is going to bring what a Job waits for, unless that is a file.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,12 +11,12 @@ use dorsal_node::{JobAttempt, JobOrder, Node};
 use dorsal_storage::{Ending, Outcome};
 use jiff::Timestamp;
 use kube::ResourceExt;
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
-use crate::output;
+use crate::output::{self, Format};
 
-const STREAM_RETRY_PAUSE: Duration = Duration::from_secs(5);
-const FILE_RETRY_PAUSE: Duration = Duration::from_secs(2);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// A Job's result, or why it has none.
 pub type Ended = Result<(JobResult, Option<LoadCounts>), String>;
@@ -24,6 +25,12 @@ pub type Ended = Result<(JobResult, Option<LoadCounts>), String>;
 pub struct Attempt {
     pub order: JobOrder,
     pub spec: JobSpec,
+    /// Whether it waits for all that a Job in a cluster would.
+    pub is_patient: bool,
+    /// `None` if `activeDeadlineSeconds` counts from the start of this attempt.
+    pub deadline: Option<Timestamp>,
+    /// What it has last had to wait for, until it makes progress. All clones share it.
+    pub wait: Arc<Mutex<Option<Wait>>>,
 }
 
 impl Attempt {
@@ -38,7 +45,13 @@ impl Attempt {
             preview_rows: spec.preview_rows(),
             is_suspended: spec.suspend,
         };
-        Self { order, spec: spec.clone() }
+        Self {
+            order,
+            spec: spec.clone(),
+            is_patient: false,
+            deadline: job.deadline(Timestamp::now()),
+            wait: Arc::default(),
+        }
     }
 
     pub fn is_stream(&self) -> bool {
@@ -52,8 +65,8 @@ impl Attempt {
 
     pub async fn run_as(&self, job: &JobAttempt, failed_dependency: Option<Stop>) -> Ended {
         let now = Timestamp::now();
-        let left =
-            deadline(&self.spec, now).map_or(Duration::MAX, |end| end.duration_since(now).unsigned_abs());
+        let left = (self.deadline.or(deadline(&self.spec, now)))
+            .map_or(Duration::MAX, |end| end.duration_since(now).try_into().unwrap_or_default());
         let ended = match Stop::if_due(&self.spec, None, now).or(failed_dependency) {
             Some(stop) => Err(stop),
             None => timeout(left, self.work(job)).await.map_err(|_| Stop::deadline_exceeded(&self.spec)),
@@ -67,29 +80,49 @@ impl Attempt {
     }
 
     async fn work(&self, job: &JobAttempt) -> Result<Arc<Outcome>, String> {
-        let mut is_told = false;
+        let mut told = None;
         loop {
-            return Err(match job.run().await {
+            let mut run = pin!(job.run());
+            // A try that lasts has found what it was waiting for.
+            let ended = match timeout(RETRY_PAUSE, &mut run).await {
+                Ok(ended) => ended,
+                Err(_) => {
+                    *self.wait.lock() = None;
+                    run.await
+                }
+            };
+            let wait = match ended {
                 Ok(outcome) => return Ok(outcome),
-                Err(Wait::Files(cause)) => {
-                    if !std::mem::replace(&mut is_told, true) {
-                        output::remark(&format!("Job {} waits: {cause}", self.order.name));
-                    }
-                    sleep(FILE_RETRY_PAUSE).await;
-                    continue;
-                }
-                Err(Wait::Tables(tables)) => {
-                    format!("the manifests have no PartitionTable {}", tables.join(", "))
-                }
-                Err(Wait::Workers(cause) | Wait::Python(cause) | Wait::Runner(cause) | Wait::Edit(cause)) => {
-                    cause
-                }
-                Err(Wait::Source(cause)) => format!("{cause}. --source NAME=DIR makes a folder a source"),
-                Err(Wait::Destination(cause)) => {
-                    format!("{cause}. --destination NAME=DIR makes a folder a destination")
-                }
-            });
+                Err(wait) => wait,
+            };
+            let cause = explain(&wait);
+            let may_come = match wait {
+                Wait::Files(_) => true,
+                Wait::Python(_) | Wait::Runner(_) => false,
+                _ => self.is_patient,
+            };
+            if !may_come {
+                return Err(cause);
+            }
+            *self.wait.lock() = Some(wait);
+            if told.replace(cause.clone()).as_ref() != Some(&cause) {
+                output::remark(&format!("Job {} waits: {cause}", self.order.name));
+            }
+            sleep(RETRY_PAUSE).await;
         }
+    }
+}
+
+fn explain(wait: &Wait) -> String {
+    match wait {
+        Wait::Tables(tables) => format!("the manifests have no PartitionTable {}", tables.join(", ")),
+        Wait::Source(cause) => format!("{cause}. --source NAME=DIR makes a folder a source"),
+        Wait::Destination(cause) => format!("{cause}. --destination NAME=DIR makes a folder a destination"),
+        Wait::Files(cause)
+        | Wait::Workers(cause)
+        | Wait::Python(cause)
+        | Wait::Runner(cause)
+        | Wait::Edit(cause) => cause.clone(),
     }
 }
 
@@ -111,12 +144,51 @@ pub fn as_ended(outcome: &Outcome) -> Ended {
     }
 }
 
-/// Whether a stream that stopped for `cause` still has its place, and has waited to be tried again.
-pub async fn may_resume(node: &Node, order: &JobOrder, cause: &str) -> bool {
-    let has_place = node.streams().get(&order.name).is_some_and(|stream| stream.job == order.id);
-    if has_place {
-        output::remark(&format!("stream {} waits: {cause}", order.name));
-        sleep(STREAM_RETRY_PAUSE).await;
+/// Tells the user how a Job has ended. Returns whether it has succeeded.
+pub fn announce(name: &str, ended: Ended, committed_before: bool) -> bool {
+    let how = match ended {
+        Ok((result, None)) => format!("with {}", output::count(result.rows, "row")),
+        Ok((_, Some(load))) => {
+            load.notes.iter().for_each(|note| output::remark(note));
+            format!("and {load}")
+        }
+        Err(cause) => {
+            output::report(&anyhow::anyhow!("Job {name} failed: {cause}"));
+            return false;
+        }
+    };
+    output::note(match committed_before {
+        true => format!("Job {name} has committed to this folder before, {how}; rename it to run it again"),
+        false => format!("Job {name} succeeded, {how}"),
+    });
+    true
+}
+
+pub async fn print_result(node: &Node, order: &JobOrder, format: Format) -> anyhow::Result<()> {
+    let rows = node.result(&order.id, &order.name).await?;
+    output::print(format, rows.schema, rows.batches).await
+}
+
+/// The id of a Job that is given now, and whether this very Job has committed its writes before. It then gets the id of
+/// that commit, so that its time to live goes on. An id starts with the Job's fingerprint, by which a running stream is told
+/// from an edited one.
+///
+/// It first deletes the earlier Jobs of the name whose time to live has passed.
+pub async fn identify(node: &Node, job: &Job) -> (JobId, bool) {
+    let (name, spec) = (job.name_any(), &job.spec);
+    for (id, ended) in node.ended_jobs(|_, outcome| outcome.name == name && outcome.ending != Ending::Deleted)
+    {
+        let age = Timestamp::now().duration_since(ended.time).as_secs();
+        if spec.ttl_seconds_after_finished.is_some_and(|seconds| age.max(0).cast_unsigned() >= seconds) {
+            node.delete_job(id, name.clone()).await;
+        }
     }
-    has_place
+    let fingerprint = spec.work().fingerprint(&spec.parameters).to_string();
+    let fresh = Attempt::new(job, JobId(format!("{fingerprint}-{}", uuid::Uuid::new_v4().simple())));
+    let earlier = match node.streams().remove(&name).filter(|_| fresh.is_stream()) {
+        // An edited stream gets a new id, and takes over the old one's place only if it can start.
+        Some(stream) => Some(stream.job).filter(|id| spec.cancel || id.0.starts_with(&fingerprint)),
+        None => node.earlier_job(&fresh.order).await,
+    };
+    earlier.map_or((fresh.order.id, false), |id| (id, true))
 }

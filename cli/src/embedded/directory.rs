@@ -1,35 +1,34 @@
-//! Embedded mode's one user, and its Jobs by name.
+//! Embedded mode's one user, and what that user's client asks about resources.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use dorsal_crds::model::JobId;
-use dorsal_crds::users;
+use dorsal_crds::{WorkerPoolSpec, users};
 use dorsal_error::{Failure, FailureKind};
 use dorsal_frontend::Directory;
-use dorsal_node::Node;
 use dorsal_protocol::Caller;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
-use super::Manifests;
-use super::schedules::Schedules;
+use super::api::Api;
+use super::running::id_of;
 
 pub struct LocalDirectory {
     pub token: String,
     pub user: Caller,
-    /// The Jobs of this run. They hide earlier Jobs of the same name, even before they end.
-    pub jobs: HashMap<String, JobId>,
-    pub schedules: Arc<Schedules>,
-    pub node: Arc<Node>,
+    pub api: Arc<Api>,
 }
 
-/// The user `local` may do anything, within any limits that the manifests' pool sets for that name.
-pub fn local_user(manifests: &Manifests) -> Caller {
+/// The user `local` may do anything, within any limits that the pool sets for that name.
+pub fn local_user(pool: Option<&WorkerPoolSpec>) -> Caller {
     const NAME: &str = "local";
-    let caps = manifests.pools.first().and_then(|pool| pool.spec.users.as_deref()).unwrap_or_default();
+    let caps = pool.and_then(|pool| pool.users.as_deref()).unwrap_or_default();
     Caller { cap: users::cap(caps, NAME, &[]), limits: users::limits(caps, NAME, &[]), ..Caller::owner(NAME) }
+}
+
+fn invalid(cause: anyhow::Error) -> Failure {
+    FailureKind::Invalid.because(format!("{cause:#}"))
 }
 
 #[async_trait]
@@ -43,17 +42,25 @@ impl Directory for LocalDirectory {
         }
     }
 
+    /// A Job in the store hides earlier Jobs of its name, even before it ends.
     async fn job_id(&self, name: &str) -> Result<Option<JobId>, Failure> {
-        let last_ended = || self.node.ended_jobs(|_, outcome| outcome.name == name).pop().map(|(id, _)| id);
-        Ok(self.jobs.get(name).cloned().or_else(last_ended))
+        let pool = &self.api.pool;
+        let last_ended = || pool.node.ended_jobs(|_, outcome| outcome.name == name).pop().map(|(id, _)| id);
+        Ok(pool.store.lock().jobs.get(name).map(id_of).or_else(last_ended))
     }
 
     async fn trigger(&self, name: &str, request: Value) -> Result<String, Failure> {
-        let trigger = || self.schedules.trigger(name, &serde_json::from_value(request)?);
-        trigger().map_err(|cause| FailureKind::Invalid.because(format!("{cause:#}")))
+        let trigger = || self.api.trigger(name, &serde_json::from_value(request)?);
+        trigger().map_err(invalid)
     }
 
     async fn schedule_status(&self, name: &str) -> Result<Value, Failure> {
-        Ok(json!(self.schedules.status(name).map_err(|cause| FailureKind::NotFound.because(cause))?))
+        let store = self.api.pool.store.lock();
+        let schedule = store.schedule(name).map_err(|cause| FailureKind::NotFound.because(cause))?;
+        Ok(json!(schedule.status.clone().unwrap_or_default()))
+    }
+
+    async fn resources(&self, request: Value) -> Result<Value, Failure> {
+        async { self.api.answer(serde_json::from_value(request)?).await }.await.map_err(invalid)
     }
 }

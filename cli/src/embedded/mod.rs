@@ -1,13 +1,21 @@
 //! `dorsal run` and `dorsal serve`: the worker's own code as a pool of one, with no cluster.
+//!
+//! - `pool` starts the worker on the resources in the `store`, and `runner` starts Python. `attempt` runs one Job.
+//! - `dorsal run` takes its `jobs` and `streams` to their end, and stops.
+//! - `dorsal serve` stays up. Its `controller` keeps the store's Jobs `running`, and `schedules` adds runs to them. Clients
+//!   are let in by `directory` and `token`. They change the store through the `api`, and see the `statuses`.
 
+mod api;
 mod attempt;
+mod controller;
 mod directory;
 mod jobs;
-mod manifests;
 mod pool;
 mod runner;
-mod schedule_store;
+mod running;
 mod schedules;
+mod statuses;
+mod store;
 mod streams;
 mod token;
 
@@ -16,15 +24,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use dorsal_crds::manifest::Manifest;
 use kube::ResourceExt;
 use tokio::net::TcpListener;
 
+use self::api::Api;
+use self::controller::Controller;
 use self::directory::LocalDirectory;
 use self::jobs::Jobs;
-use self::manifests::Manifests;
-use self::pool::Machine;
-use self::schedules::Schedules;
+use self::pool::{Duty, Machine, Pool};
 use self::streams::Streams;
+use crate::manifests::Manifests;
 use crate::output::{self, Format};
 
 #[derive(clap::Args)]
@@ -56,6 +66,9 @@ pub struct ServeArgs {
     /// Where to serve Flight SQL, without TLS. The token is DORSAL_TOKEN, or is made, kept in DIR and printed
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:50051")]
     listen: String,
+    /// Let clients apply Python, loads, exports, sources and destinations. With those, whoever has the token can reach your files
+    #[arg(long)]
+    allow_host_access: bool,
     #[command(flatten)]
     machine: Machine,
 }
@@ -67,11 +80,11 @@ pub async fn run(args: RunArgs) -> Result<()> {
         Some(name) => ensure!(manifests.job(name).is_some(), "--job {name}: the manifests have no such Job"),
         None => ensure!(
             args.output != Format::Parquet
-                || manifests.jobs.iter().filter(|job| job.spec.stream.is_none()).count() <= 1,
+                || manifests.jobs().filter(|job| job.spec.stream.is_none()).count() <= 1,
             "a Parquet file holds one result, and there are several Jobs; choose one with --job"
         ),
     }
-    for scheduled in &manifests.scheduled {
+    for scheduled in manifests.schedules() {
         output::note(format_args!(
             "ScheduledJob {}: only `dorsal serve` stays up to run it",
             scheduled.name_any()
@@ -86,10 +99,12 @@ pub async fn run(args: RunArgs) -> Result<()> {
         }
     };
     let work = async {
-        let (node, _runner) = pool::start(data, &manifests, &args.machine).await?;
-        let (jobs, mut streams) = (Jobs::plan(&node, &manifests).await?, Streams::new(node.clone(), false));
+        let pool = Pool::start(data, &manifests, &args.machine, Duty::OnlyManifests).await?;
+        let node = &pool.node;
+        let (jobs, mut streams) =
+            (Jobs::plan(node, &manifests, max_running(&pool)).await?, Streams::new(node.clone()));
         jobs.start_streams(&mut streams).await;
-        let ran = match jobs.run(&node, &mut streams, args.output, args.job.as_deref()).await {
+        let ran = match jobs.run(node, &mut streams, args.output, args.job.as_deref()).await {
             Ok(failed) => jobs.check(failed + streams.catch_up().await),
             Err(error) => Err(error),
         };
@@ -108,39 +123,43 @@ pub async fn serve(args: ServeArgs) -> Result<()> {
     let manifests = Manifests::read(&args.files)?;
     let listener =
         TcpListener::bind(&args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
-    let (node, _runner) = pool::start(&args.data, &manifests, &args.machine).await?;
-    let (jobs, mut streams) = (Jobs::plan(&node, &manifests).await?, Streams::new(node.clone(), true));
-    jobs.start_streams(&mut streams).await;
-    let schedules = Arc::new(Schedules::open(node.clone(), &args.data, &manifests.scheduled)?);
-    let token = announce(listener.local_addr()?, &args.data)?;
-    let user = directory::local_user(&manifests);
-    let directory = Arc::new(LocalDirectory {
-        token,
-        user,
-        jobs: jobs.ids(),
-        schedules: schedules.clone(),
-        node: node.clone(),
-    });
-
-    let run_jobs = async {
-        if let Err(error) =
-            jobs.run(&node, &mut streams, Format::Table, None).await.and_then(|failed| jobs.check(failed))
-        {
-            output::report(&error);
-        }
-        jobs.delete_when_due(&node).await;
-    };
-    let run_jobs = async {
-        run_jobs.await;
-        std::future::pending().await
+    let duty = Duty::Applied { takes_python: args.allow_host_access };
+    let pool = Arc::new(Pool::start(&args.data, &manifests, &args.machine, duty).await?);
+    for resource in manifests.0.into_iter().filter(|resource| pool::work_of(resource).is_some()) {
+        let uid = if let Manifest::Job(job) = &resource {
+            Some(attempt::identify(&pool.node, job).await.0.0)
+        } else {
+            None
+        };
+        pool.store.lock().pass(resource, uid)?;
+    }
+    let controller = Controller::new(pool.clone(), max_running(&pool));
+    let serve = async {
+        controller.until_streams_follow().await;
+        let (token, user) =
+            (announce(listener.local_addr()?, &args.data)?, directory::local_user(pool.settings.as_ref()));
+        let (pool, controller) = (pool.clone(), controller.clone());
+        let node = pool.node.clone();
+        let api = Arc::new(Api {
+            pool,
+            controller,
+            allows_host_access: args.allow_host_access,
+            turn: Default::default(),
+        });
+        let directory = Arc::new(LocalDirectory { token, user, api });
+        Ok(dorsal_frontend::serve(node.backend(), node.certificates(), listener, directory).await?)
     };
     // All that was acknowledged is synced already, so any way of stopping is safe.
     tokio::select! {
-        ended = dorsal_frontend::serve(node.backend(), node.certificates(), listener, directory) => Ok(ended?),
-        () = run_jobs => Ok(()),
-        never = schedules.follow() => match never {},
+        ended = serve => ended,
+        never = controller.clone().run() => match never {},
         interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
     }
+}
+
+fn max_running(pool: &Pool) -> usize {
+    let scheduler = pool.settings.as_ref().and_then(|settings| settings.scheduler.as_ref());
+    scheduler.and_then(|scheduler| scheduler.max_running_jobs).map_or(usize::MAX, |most| most as usize)
 }
 
 /// Tells the user how to connect, and returns the token. A token that the user chose is not printed.

@@ -8,18 +8,30 @@ use dorsal_runner::{FILES, PACKAGE};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
+use tokio::sync::OnceCell;
 
 pub struct Runner {
     /// The runner exits when its standard input closes, which happens when this handle is dropped.
-    _process: Child,
+    process: OnceCell<Child>,
     folder: TempDir,
+    memory_bytes: u64,
 }
 
 impl Runner {
-    pub async fn start(memory_bytes: u64) -> Result<Self> {
+    pub fn new(memory_bytes: u64) -> Result<Self> {
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+        Ok(Self { process: OnceCell::new(), folder, memory_bytes })
+    }
+
+    /// Does nothing if it has been started before.
+    pub async fn start(&self) -> Result<()> {
+        self.process.get_or_try_init(|| self.spawn()).await.map(drop)
+    }
+
+    async fn spawn(&self) -> Result<Child> {
+        let Self { folder, memory_bytes, .. } = self;
         let package = folder.path().join(PACKAGE);
-        std::fs::create_dir(&package)?;
+        std::fs::create_dir_all(&package)?;
         FILES.iter().try_for_each(|(name, source)| std::fs::write(package.join(name), source))?;
         // Stay in the user's working folder, so that relative entries in PATH and PYTHONPATH keep their meaning.
         let main =
@@ -41,7 +53,7 @@ impl Runner {
             let line = said.next_line().await?;
             ensure!(line.is_some(), "python3 cannot run mapReduce Jobs, as it says above");
             if line.as_deref() == Some("ready") {
-                return Ok(Self { _process: process, folder });
+                return Ok(process);
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Keeps the manifests' streams running beside the other Jobs.
+//! Keeps the streams of `dorsal run` going beside the other Jobs.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use dorsal_node::{JobAttempt, Node};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::attempt::{Attempt, may_resume};
+use super::attempt::Attempt;
 use crate::output;
 
 /// The polling interval. A stream can stop without a commit, and nothing signals that.
@@ -17,8 +17,6 @@ const RECHECK: Duration = Duration::from_millis(100);
 
 pub struct Streams {
     node: Arc<Node>,
-    /// Whether a stream that must wait, as for memory, tries again or gives up.
-    is_patient: bool,
     started: Vec<Started>,
 }
 
@@ -29,28 +27,20 @@ struct Started {
 }
 
 impl Streams {
-    pub fn new(node: Arc<Node>, is_patient: bool) -> Self {
-        Self { node, is_patient, started: Vec::new() }
+    pub fn new(node: Arc<Node>) -> Self {
+        Self { node, started: Vec::new() }
     }
 
     /// Returns once the commit log queues changes for the stream, or the stream has failed.
     pub async fn start(&mut self, attempt: Attempt, failed_dependency: Option<Stop>) {
         let (name, job) = (attempt.order.name.clone(), Arc::new(self.node.coordinate(attempt.order.clone())));
-        let (node, running, is_patient) = (self.node.clone(), job.clone(), self.is_patient);
+        let running = job.clone();
         let task = AbortOnDropHandle::new(tokio::runtime::Handle::current().spawn(async move {
-            while let Err(cause) = attempt.run_as(&running, failed_dependency.clone()).await {
-                if !(is_patient && may_resume(&node, &attempt.order, &cause).await) {
-                    return output::report(&anyhow!("Job {} failed: {cause}", attempt.order.name));
-                }
+            if let Err(cause) = attempt.run_as(&running, failed_dependency).await {
+                output::report(&anyhow!("Job {} failed: {cause}", attempt.order.name));
             }
         }));
         self.until(|| task.is_finished() || job.stream_progress().is_some()).await;
-        if let Some(progress) = job.stream_progress().filter(|_| is_patient) {
-            output::note(format_args!(
-                "stream {name} follows its table, after {}",
-                output::count(progress.read_rows, "row")
-            ));
-        }
         self.started.push(Started { name, job, task });
     }
 

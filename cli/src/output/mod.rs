@@ -14,6 +14,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use dorsal_export::{Audience, Csv, Encoder, Parquet, distinct_names, with_schema};
+use dorsal_sql::{MANIFEST_COLUMN, STATEMENT_COLUMN};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 pub use self::pointer::point_at;
@@ -45,6 +46,7 @@ impl Format {
 
     fn encoder(self, schema: SchemaRef, width: Option<u16>) -> Result<Box<dyn Encoder>> {
         Ok(match self {
+            Self::Table if is_source(&schema) => Box::new(table::Source),
             Self::Table => Box::new(table::Table::new(&schema, width)),
             Self::Csv => Box::new(Csv::new(&schema, Audience::Programs)),
             Self::Spreadsheet => Box::new(Csv::new(&schema, Audience::Spreadsheets)),
@@ -99,6 +101,11 @@ pub fn texts(batch: &RecordBatch) -> Result<Vec<Vec<Option<String>>>> {
 /// Whether these are the columns of `EXPLAIN`, which gives each plan as one value of many lines.
 pub fn is_plan(schema: &Schema) -> bool {
     schema.fields().iter().map(|field| field.name()).eq(["plan_type", "plan"])
+}
+
+/// Whether these are the columns of `SHOW CREATE`, whose one value is meant to be pasted or piped elsewhere.
+pub fn is_source(schema: &Schema) -> bool {
+    matches!(&schema.fields()[..], [only] if [STATEMENT_COLUMN, MANIFEST_COLUMN].contains(&only.name().as_str()))
 }
 
 fn terminal_width() -> Option<u16> {

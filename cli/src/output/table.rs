@@ -111,6 +111,20 @@ impl Table {
     }
 }
 
+/// Prints each value as it is, with no frame.
+pub struct Source;
+
+impl Encoder for Source {
+    fn encode(&mut self, batch: &RecordBatch) -> Result<Vec<u8>> {
+        let values = super::texts(batch)?.into_iter().flatten().flatten();
+        Ok(values.map(|value| escape(&value, true) + "\n").collect::<String>().into())
+    }
+
+    fn finish(&mut self) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
+}
+
 impl Encoder for Table {
     fn encode(&mut self, batch: &RecordBatch) -> Result<Vec<u8>> {
         for row in super::texts(batch)?.into_iter().filter(|row| !row.is_empty()) {

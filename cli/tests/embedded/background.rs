@@ -1,20 +1,8 @@
 //! Streams and ScheduledJobs with no cluster. The cluster's tests have those of Python, as they need pyarrow.
 
-use std::time::Duration;
-
 use crate::support::{Home, QUICKSTART, READINGS, job};
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
-
-fn until(home: &Home, sql: &str, expected: &str) {
-    for _ in 0..600 {
-        if home.csv(sql).lines().nth(1) == Some(expected) {
-            return;
-        }
-        std::thread::sleep(Duration::from_millis(100));
-    }
-    panic!("{sql} gives {}", home.csv(sql));
-}
 
 fn copying(home: &Home, value: &str) {
     let stream = format!(
@@ -47,7 +35,7 @@ fn the_examples_give_the_bars_of_a_query() {
 
     for runs in ["1", "2"] {
         let run = home.text(&["trigger", "daily-bars", "--time", "2024-03-05 23:00"]);
-        until(&home, "SELECT count(*) FROM system.commits WHERE job_name LIKE 'daily-bars-t%'", runs);
+        home.until("SELECT count(*) FROM system.commits WHERE job_name LIKE 'daily-bars-t%'", runs);
         assert_eq!(home.text(&["result", run.trim(), "-o", "csv"]), "count\n10\n");
         assert_eq!(stored("trade_date", "daily_bars"), bars("trade_date", "trade_date = '2024-03-04'"));
     }
@@ -65,7 +53,7 @@ fn a_stream_resumes_by_name_is_rebuilt_when_edited_and_stays_ended_once_cancelle
     copying(&home, "value");
     let server = home.serve(&["-f", "all.yaml"]);
     insert(&home, 1);
-    until(&home, total, "1.0");
+    home.until(total, "1.0");
     drop(server);
 
     let server = home.serve(&[]);
@@ -75,7 +63,7 @@ fn a_stream_resumes_by_name_is_rebuilt_when_edited_and_stays_ended_once_cancelle
     home.fails(&["run", "--data", "data", "-f", "all.yaml"], &["misspelt"]);
     copying(&home, "value * 10");
     let mut server = home.serve(&["-f", "all.yaml"]);
-    until(&home, total, "30.0");
+    home.until(total, "30.0");
 
     home.text(&["cancel", "copy"]);
     server.note("error: Job copy failed: Cancelled");

@@ -3,6 +3,7 @@
 mod background;
 mod formats;
 mod loading;
+mod resources;
 mod run;
 mod serve;
 mod stopping;

@@ -103,6 +103,21 @@ impl Home {
         self.text(&["sql", "-o", "csv", sql])
     }
 
+    /// Waits until the first row of a query, as CSV, is `expected`.
+    pub fn until(&self, sql: &str, expected: &str) {
+        self.until_prints(&["sql", "-o", "csv", sql], |text| text.lines().nth(1) == Some(expected));
+    }
+
+    pub fn until_prints(&self, arguments: &[&str], is_right: impl Fn(&str) -> bool) {
+        for _ in 0..600 {
+            if is_right(&self.text(arguments)) {
+                return;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+        panic!("{arguments:?} gives {}", self.text(arguments));
+    }
+
     /// Asserts that the command fails and says all of `causes`. Gives its standard output.
     pub fn fails(&self, arguments: &[&str], causes: &[&str]) -> String {
         let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();

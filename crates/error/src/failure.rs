@@ -29,6 +29,7 @@ pub enum FailureKind {
     /// A Python runner died under a call. The call's own code may have brought it down.
     RunnerLost,
     NotFound,
+    AlreadyExists,
     Unauthenticated,
     Forbidden,
     OutOfMemory,
@@ -108,6 +109,7 @@ impl From<Failure> for Status {
         let code = match failure.kind {
             FailureKind::Invalid | FailureKind::Python => Code::InvalidArgument,
             FailureKind::NotFound => Code::NotFound,
+            FailureKind::AlreadyExists => Code::AlreadyExists,
             FailureKind::Unauthenticated => Code::Unauthenticated,
             FailureKind::Forbidden => Code::PermissionDenied,
             FailureKind::OutOfMemory | FailureKind::OutOfSpillSpace => Code::ResourceExhausted,
@@ -129,7 +131,15 @@ impl Failure {
     }
 
     pub fn no_such_table(table: &str) -> Self {
-        FailureKind::NotFound.because(format!("table {table} does not exist; apply a PartitionTable for it"))
+        FailureKind::NotFound
+            .because(format!("table {table} does not exist; use CREATE TABLE, or apply a PartitionTable"))
+    }
+
+    pub fn no_column_type(column: &str, type_name: &str) -> Self {
+        let message = format!(
+            "column {column:?} is {type_name}, and a table has no such type; convert it, or leave it out"
+        );
+        FailureKind::Invalid.because(&message).summarised(message)
     }
 
     /// The rows that are stored under a table's name do not fit its definition.

@@ -26,6 +26,11 @@ pub trait Directory: Send + Sync + 'static {
     async fn schedule_status(&self, _name: &str) -> Result<Value> {
         Err(only_embedded())
     }
+
+    /// Applies, gets or deletes resources, where there is no API server for that.
+    async fn resources(&self, _request: Value) -> Result<Value> {
+        Err(FailureKind::Invalid.because("this pool is in a cluster, so use kubectl for its resources"))
+    }
 }
 
 /// In a cluster, the user's own rights decide about ScheduledJobs, so no worker acts on one.

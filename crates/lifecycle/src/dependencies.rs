@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use dorsal_crds::{Job, Phase};
+
 use crate::Stop;
 
 /// A message lists no more Jobs than this.
@@ -18,6 +20,19 @@ pub enum JobState<'a> {
     Succeeded,
     Failed,
     Cancelled,
+}
+
+impl<'a> From<&'a Job> for JobState<'a> {
+    fn from(job: &'a Job) -> Self {
+        match job.phase() {
+            Phase::Succeeded => Self::Succeeded,
+            Phase::Failed => Self::Failed,
+            Phase::Cancelled => Self::Cancelled,
+            _ if job.spec.stream.is_some() => Self::Endless,
+            _ if job.is_unstarted() => Self::Unstarted(&job.spec.after),
+            _ => Self::Started,
+        }
+    }
 }
 
 #[derive(Debug, PartialEq)]

@@ -41,5 +41,6 @@ pub use option::BadOption;
 pub use reader::Reader;
 pub use rows::Rows;
 pub use store::{
-    Files, Found, Keys, OpenStore, ReadFiles, Store, StoreError, as_pattern_part, files_in, is_left_by_spark,
+    Files, Found, Keys, OpenStore, ReadFiles, Store, StoreError, Stores, as_pattern_part, files_in,
+    is_left_by_spark,
 };

@@ -53,7 +53,17 @@ pub enum TimeUnit {
     Year,
 }
 
+/// The name of a time zone in the letter case that the API server insists on.
+pub fn proper_zone_name(written: &str) -> Option<String> {
+    Some(jiff::tz::TimeZone::get(written).ok()?.iana_name()?.into())
+}
+
 impl Level {
+    /// A level that has none of the optional fields.
+    pub fn new(column: String, level_type: LevelType) -> Self {
+        Self { column, level_type, unit: None, time_zone: None, buckets: None, bounds: None, lists: None }
+    }
+
     /// Whether every row that `earlier` places keeps its partition under this level.
     pub(crate) fn extends(&self, earlier: &Self) -> bool {
         fn appends<T: PartialEq>(now: &Option<Vec<T>>, before: &Option<Vec<T>>) -> bool {

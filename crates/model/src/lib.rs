@@ -1,8 +1,9 @@
 //! The types that the operator and the workers share. They are separate from the resource definitions, so that a
 //! worker's inner crates do not depend on Kubernetes.
 //!
-//! - Tables: `table`, `column`, `level` and `retention` define a table. `partition` maps rows to partitions and slots,
-//!   using the values of `scalar`.
+//! - Tables: `table`, `column`, `level` and `retention` define a table, and `table_options` fills in what SQL leaves out.
+//!   `column_change` alters a table. `partition` maps rows to partitions and slots, using the values of `scalar`. `view`
+//!   is a named query.
 //! - Jobs: `load`, `source`, `export`, `map_reduce` and `stream` describe the work, and `progress` describes its state.
 //!   `window` and `window_grid` define a stream's windows, and `template` puts parameters into paths.
 //! - Pools: the operator writes the `placement`, each worker answers with a `report`, and `ids` has the identifiers.
@@ -12,6 +13,7 @@
 //! same value in every release.
 
 mod column;
+mod column_change;
 mod export;
 mod ids;
 mod key;
@@ -28,16 +30,19 @@ mod scalar;
 mod source;
 mod stream;
 mod table;
+mod table_options;
 mod template;
 mod versions;
+mod view;
 mod window;
 mod window_grid;
 
 pub use column::{Column, ColumnType, PLAIN_TYPES};
+pub use column_change::ColumnChange;
 pub use export::{Destination, Export, ExportFormat};
 pub use ids::{Checksum, Head, JobId, WorkerId};
 pub use key::{Keep, Key, KeyViolations};
-pub use level::{Level, LevelType, TimeUnit};
+pub use level::{Level, LevelType, TimeUnit, proper_zone_name};
 pub use limits::{Owner, UserLimits};
 pub use load::{
     Compression, CsvOptions, EpochUnit, FileFormat, JsonOrient, Load, LoadCounts, MAX_LOAD_ID, ReadOptions,
@@ -46,13 +51,18 @@ pub use map_reduce::MapReduce;
 pub use partition::{PartitionKey, Partitioner};
 pub use placement::{Duty, MAX_REPLICATION_FACTOR, Member, Placement, Site, Slot};
 pub use progress::{Attempted, CANCELLED, JobResult, PYTHON_ERROR, Share, SubtaskCounts, Wait, Work};
-pub use report::{Holdings, SlotReport, TableReport, WorkerReport, tls_fingerprint};
+pub use report::{Holdings, SlotReport, TableReport, ViewReport, WorkerReport, tls_fingerprint};
 pub use retention::Retention;
 pub use scalar::Scalar;
 pub use source::{ClaimSource, ConfigMapSource, S3Source, Source, WorkloadIdentity};
 pub use stream::{Emit, Stream, StreamMode, StreamProgress, StreamStart};
-pub use table::{InvalidTable, Table, TableDefinition, resource_name, sql_name, table_name};
+pub use table::{
+    FormerColumns, InvalidTable, Table, TableDefinition, TableSpec, check_name, resource_name, sql_name,
+    table_name,
+};
+pub use table_options::{TableOptions, TableSettings};
 pub use template::{as_path_part, fill_parameters};
 pub use versions::Versions;
+pub use view::{View, ViewDefinition};
 pub use window::Window;
 pub use window_grid::WindowGrid;

@@ -12,7 +12,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::scalar::{EPOCH, NANOS_PER_DAY, civil};
 use crate::{Column, ColumnType, Level, LevelType, Scalar, Slot, TimeUnit};
 
-/// One part for each level: the value itself, or the number of its unit, bucket, range or list.
+/// One part for each level: the value itself, or the number of its unit, bucket, range or list. In a table that is
+/// [partitioned by rows](crate::TableDefinition::partition_rows), the only part is the partition's number.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PartitionKey(pub Vec<Scalar<'static>>);
 
@@ -114,7 +115,10 @@ impl Partitioner {
     /// The key as users see it, such as `trade_date=2024-03-01/symbol=bucket 3`.
     pub fn display(&self, key: &PartitionKey) -> String {
         if self.levels.is_empty() {
-            return "all".into();
+            return match key.0[..] {
+                [Scalar::Int(number)] => format!("part {number}"),
+                _ => "all".into(),
+            };
         }
         let parts = self.levels.iter().zip(&key.0).map(|(level, part)| {
             let text = level.display(part).unwrap_or_else(|| part.display(level.column.column_type));

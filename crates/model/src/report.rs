@@ -1,10 +1,11 @@
 //! What a worker tells the operator when probed. It holds counts, and never a value from a table.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Checksum, Head, KeyViolations, MAX_REPLICATION_FACTOR, Slot, Versions, WorkerId};
+use crate::{Checksum, Head, KeyViolations, MAX_REPLICATION_FACTOR, Slot, TableSpec, Versions, WorkerId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,6 +32,9 @@ pub struct WorkerReport {
     /// Whether it is leaving, and has nothing left that the pool needs.
     pub emptied: bool,
     pub holdings: Holdings,
+    /// The View resources that it knows, by SQL name.
+    #[serde(default)]
+    pub views: BTreeMap<String, ViewReport>,
 }
 
 /// The fingerprint of the trusted CAs and the pool's certificate, both given as PEM.
@@ -55,6 +59,7 @@ impl WorkerReport {
             stuck,
             emptied,
             holdings,
+            views: BTreeMap::new(),
         }
     }
 }
@@ -75,9 +80,25 @@ pub struct Holdings {
     pub most_copies: Option<(usize, String)>,
     /// The PartitionTables that it knows, by SQL name.
     pub tables: BTreeMap<String, TableReport>,
+    /// The tables that SQL has made. Their reports have no revision.
+    #[serde(default)]
+    pub sql_tables: Arc<BTreeMap<String, TableReport>>,
+    /// The specs of those tables. They are large, so only the pool's first live worker sends them.
+    #[serde(default)]
+    pub sql_specs: Option<Arc<BTreeMap<String, TableSpec>>>,
+    #[serde(default)]
+    pub sql_views: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ViewReport {
+    /// The [`View::revision`](crate::View::revision) that this describes.
+    pub revision: String,
+    /// Why the view cannot be read, if it cannot.
+    pub problem: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TableReport {
     /// The [`Table::revision`](crate::Table::revision) that this describes.
@@ -86,6 +107,9 @@ pub struct TableReport {
     pub conflict: Option<String>,
     /// Whether a commit has deleted the table's rows, as its deletionPolicy asked.
     pub dropped: bool,
+    /// Whether the table does not have the resource's columns yet.
+    #[serde(default)]
+    pub is_changing: bool,
     /// Whether the table does not have the resource's key yet.
     #[serde(default)]
     pub is_key_pending: bool,

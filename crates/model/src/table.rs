@@ -1,9 +1,13 @@
 //! A table's definition, its validity, and the ways in which it may change.
 
+use std::collections::{BTreeMap, HashSet};
+
 use serde::{Deserialize, Serialize};
 
 use crate::partition::Divider;
 use crate::{Column, ColumnType, Key, Level, LevelType, Partitioner, Retention};
+
+const LONGEST_TABLE_NAME: usize = 63;
 
 /// The SQL name of the PartitionTable named `resource`.
 pub fn sql_name(resource: &str) -> String {
@@ -22,6 +26,17 @@ pub fn resource_name(sql: &str) -> Option<String> {
     possible.then(|| sql.replace('_', "-"))
 }
 
+/// Checks the name of a table or view that SQL makes. Jobs and resources must be able to name it too.
+pub fn check_name(sql: &str) -> Result<(), String> {
+    match resource_name(sql).is_some() && !sql.ends_with('_') && sql.len() <= LONGEST_TABLE_NAME {
+        true => Ok(()),
+        false => Err(format!(
+            "a name has up to {LONGEST_TABLE_NAME} lower-case letters, digits and underscores, starts with a letter and \
+             does not end in an underscore"
+        )),
+    }
+}
+
 /// A table as its PartitionTable asks for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Table {
@@ -32,6 +47,7 @@ pub struct Table {
     /// Changes whenever the resource is edited or recreated. A worker's report names the revision that it describes.
     pub revision: String,
     pub definition: TableDefinition,
+    pub former_columns: FormerColumns,
     pub replication_factor: usize,
     pub retention: Option<Retention>,
     /// The key that the table should have. The commit log says which key it has.
@@ -40,20 +56,47 @@ pub struct Table {
     pub dropping: bool,
 }
 
+/// What a manifest says of the columns that its table had before.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FormerColumns {
+    /// The new name for each old name.
+    pub renamed: BTreeMap<String, String>,
+    pub dropped: Vec<String>,
+}
+
 impl Table {
     /// A table that has no PartitionTable resource.
     pub fn new(name: String, definition: TableDefinition, replication_factor: usize) -> Self {
-        let (uid, revision, retention, key, dropping) = Default::default();
-        Self { name, uid, revision, definition, replication_factor, retention, key, dropping }
+        let (uid, revision, former_columns, retention, key, dropping) = Default::default();
+        Self { name, uid, revision, definition, former_columns, replication_factor, retention, key, dropping }
     }
 }
 
-/// The part of a table's spec that its stored rows depend on. Commits record it.
+/// All that it takes to make a table again. As JSON it has the fields of a PartitionTable's spec.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TableSpec {
+    #[serde(flatten)]
+    pub definition: TableDefinition,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<Key>,
+    pub replication_factor: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention: Option<Retention>,
+    /// The user who made the table in SQL. `None` if a manifest declares it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub created_by: Option<String>,
+}
+
+/// The part of a table's spec that its stored rows depend on. Commits record it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TableDefinition {
     pub columns: Vec<Column>,
     pub partition_by: Vec<Level>,
+    /// For a table with no levels: a write starts a new partition once the last one has this many rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition_rows: Option<u32>,
     pub sort_by: Vec<String>,
 }
 
@@ -82,6 +125,11 @@ impl TableDefinition {
 
     pub fn check_key(&self, Key { columns, .. }: &Key) -> Result<(), InvalidTable> {
         let refuse = |cause| Err(invalid("spec.key.columns", cause));
+        if self.partition_rows.is_some() {
+            return refuse("a table that is partitioned by a number of rows cannot have a key".into());
+        } else if !(1..=16).contains(&columns.len()) {
+            return refuse("a key has from 1 to 16 columns".into());
+        }
         for (at, name) in columns.iter().enumerate() {
             if self.column_index(name).is_none() {
                 return refuse(format!("the table has no column {name:?}"));
@@ -98,14 +146,49 @@ impl TableDefinition {
         }
     }
 
+    /// Checks the sizes that the schema of a PartitionTable allows, for a definition that comes from SQL.
+    pub fn check_limits(&self) -> Result<(), InvalidTable> {
+        let has_characters = |text: &String, least| (least..=64).contains(&text.chars().count());
+        if let Some(Column { name, .. }) = self.columns.iter().find(|column| !has_characters(&column.name, 1))
+        {
+            return Err(invalid(
+                "spec.columns",
+                format!("a name has from 1 to 64 characters, unlike {name:?}"),
+            ));
+        }
+        let fits = |values: &Vec<String>, most| {
+            (1..=most).contains(&values.len()) && values.iter().all(|value| has_characters(value, 0))
+        };
+        let level_fits = |Level { buckets, bounds, lists, .. }: &Level| {
+            buckets.is_none_or(|buckets| buckets <= 65_536)
+                && bounds.iter().all(|bounds| fits(bounds, 1024))
+                && lists.iter().all(|lists| lists.len() <= 64 && lists.iter().all(|list| fits(list, 256)))
+        };
+        let rules = [
+            ((1..=1024).contains(&self.columns.len()), "spec.columns", "a table has from 1 to 1,024 columns"),
+            (self.partition_by.len() <= 3, "spec.partitionBy", "a table has up to three levels"),
+            (self.sort_by.len() <= 16, "spec.sortBy", "a table is sorted by up to 16 columns"),
+            (
+                self.partition_by.iter().all(level_fits),
+                "spec.partitionBy",
+                "a level has up to 65,536 buckets, 1,024 bounds, or 64 lists of 256 values, and a value up to 64 characters",
+            ),
+        ];
+        rules
+            .into_iter()
+            .find(|(holds, ..)| !holds)
+            .map_or(Ok(()), |(_, field, rule)| Err(invalid(field, rule)))
+    }
+
     pub fn column_index(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name == name)
     }
 
     /// Checks the whole definition, and prepares its levels for use.
     pub fn partitioner(&self) -> Result<Partitioner, InvalidTable> {
+        let mut names = HashSet::with_capacity(self.columns.len());
         for (at, Column { name, .. }) in self.columns.iter().enumerate() {
-            if self.column_index(name) != Some(at) {
+            if !names.insert(name) {
                 return Err(invalid(format!("spec.columns[{at}].name"), format!("{name:?} is used twice")));
             }
         }
@@ -114,6 +197,12 @@ impl TableDefinition {
         }
         if self.partition_by.iter().filter(|level| level.level_type == LevelType::Hash).count() > 1 {
             return Err(invalid("spec.partitionBy", "at most one level may be a Hash"));
+        }
+        if self.partition_rows.is_some() && !self.partition_by.is_empty() {
+            return Err(invalid(
+                "spec.partitionRows",
+                "a table is partitioned by rows or by levels, and not by both",
+            ));
         }
         let levels = self.partition_by.iter().enumerate().map(|(at, level)| {
             Divider::new(level, &self.columns)
@@ -126,10 +215,13 @@ impl TableDefinition {
     pub fn extends(&self, earlier: &Self) -> Result<(), InvalidTable> {
         let appended = self.columns.strip_prefix(earlier.columns.as_slice());
         if !appended.is_some_and(|columns| columns.iter().all(|column| column.nullable)) {
-            return Err(invalid("spec.columns", "the only change allowed is to append nullable columns"));
+            return Err(invalid("spec.columns", "new columns go at the end, and must be nullable"));
         }
         if self.sort_by != earlier.sort_by {
             return Err(invalid("spec.sortBy", "it cannot change"));
+        }
+        if self.partition_rows != earlier.partition_rows {
+            return Err(invalid("spec.partitionRows", "it cannot change"));
         }
         let mut levels = self.partition_by.iter().zip(&earlier.partition_by);
         if self.partition_by.len() != earlier.partition_by.len()

@@ -1,12 +1,11 @@
 //! How a node is set up.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use dorsal_cluster::{GrpcNetwork, Network};
-use dorsal_loader::Store;
+use dorsal_loader::Stores;
 use dorsal_runtime::{MemoryLimits, Platform, SystemPlatform};
 use dorsal_storage::MergePolicy;
 use dorsal_tls::Tls;
@@ -42,10 +41,12 @@ pub struct Config {
     pub settle: Duration,
     /// About how many rows one of a stream's batches covers while it is behind.
     pub stream_batch_rows: u64,
-    /// All that load Jobs may read, by name.
-    pub sources: BTreeMap<String, Store>,
-    /// All that export Jobs may write to, by name.
-    pub destinations: BTreeMap<String, Store>,
+    /// Whether every table has one replica, whatever it asks for. That suits a pool that can never grow.
+    pub has_one_replica: bool,
+    /// All that load Jobs may read.
+    pub sources: Stores,
+    /// All that export Jobs may write to.
+    pub destinations: Stores,
     /// The socket of the Python runner, if there is one.
     pub runner: Option<PathBuf>,
     /// The first certificate. `None` only for a pool of one, which has no peers.
@@ -83,8 +84,9 @@ impl Config {
             max_result_bytes: 4 << 30,
             settle: Duration::from_secs(15),
             stream_batch_rows: 32 << 20,
-            sources: BTreeMap::new(),
-            destinations: BTreeMap::new(),
+            has_one_replica: false,
+            sources: Stores::default(),
+            destinations: Stores::default(),
             runner: None,
             tls: None,
             platform: Arc::new(SystemPlatform),

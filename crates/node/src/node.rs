@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use dorsal_cluster::{Frame, Frames, HeadStore};
 use dorsal_error::{Failure, FailureKind, Result};
-use dorsal_model::{JobId, KeyViolations, Placement, Share, Table, TableDefinition, WorkerReport};
+use dorsal_model::{JobId, Key, KeyViolations, Placement, Share, Table, TableDefinition, View, WorkerReport};
 use dorsal_protocol::{Backend, Caller, Client, Rows, Statement};
 use dorsal_scheduler::Kind;
 use dorsal_storage::{Commit, Ended, Outcome, TableChange, Volume};
@@ -20,6 +20,7 @@ use tokio::task::JoinSet;
 use crate::config::Config;
 use crate::jobs::{JobAttempt, JobDeletion, JobOrder, earlier_job};
 use crate::maintenance::Expired;
+use crate::tables::KnownTable;
 use crate::wiring::Parts;
 
 /// Dropping it stops the worker. It serves once it has been given a placement and the tables.
@@ -60,43 +61,54 @@ impl Node {
         self.parts.base.tls.subscribe()
     }
 
-    /// Sets all the tables that SQL can see. Invalid ones are left out. Leaving a table out never
+    /// Sets all the tables and views that resources declare. Invalid tables are left out. Leaving a table out never
     /// deletes its rows.
-    pub fn set_tables(&self, tables: impl IntoIterator<Item = Table>) {
-        self.parts.base.tables.set(tables);
+    pub fn declare(&self, tables: impl IntoIterator<Item = Table>, views: impl IntoIterator<Item = View>) {
+        self.parts.base.tables.set(tables, views);
     }
 
-    /// Commits these tables' definitions now, where otherwise their first write would.
-    pub async fn define_tables(&self, tables: &[Table]) -> Result<()> {
-        let snapshot = self.parts.base.log.fresh_snapshot().await?.catalog.clone();
-        let new = tables.iter().filter(|table| {
-            snapshot.table(&table.name).is_none_or(|stored| *stored.definition != table.definition)
+    /// Fails if a resource with this spec could never take the table that is stored under its name.
+    pub fn check_fits(&self, table: Table) -> Result<()> {
+        let name = table.name.clone();
+        let changes =
+            KnownTable::new(table).and_then(|table| table.column_changes(&self.parts.base.log.catalog()));
+        changes.map(drop).map_err(|cause| Failure::table_conflict(&name, &cause))
+    }
+
+    /// Commits all that the declared tables ask for now, for an embedder that cannot wait: their deletion, their changed
+    /// columns, and the definitions that otherwise their next write would commit.
+    pub async fn settle_tables(&self) -> Result<()> {
+        let (Parts { base, maintenance, .. }, id) = (&self.parts, self.parts.execution.registry.new_id());
+        maintenance.garbage.drop_tables().await?;
+        base.committer.retry_on_conflict(|| maintenance.declarations.apply_all()).await?;
+        let (tables, catalog) = (base.tables.current(), base.log.catalog());
+        let usable = tables.declared().values().filter(|table| table.check_usable(&catalog).is_ok());
+        let changes = usable.filter_map(|table| {
+            let definition = table.layout.definition();
+            let is_new = catalog.table(&table.name).is_none_or(|stored| *stored.definition != *definition);
+            is_new.then(|| {
+                (
+                    table.name.clone(),
+                    TableChange { definition: Some(definition.clone()), ..Default::default() },
+                )
+            })
         });
-        let mut commit = Commit::new(self.parts.execution.registry.new_id(), Default::default(), None);
-        for table in new {
-            if let Some(stored) = snapshot.table(&table.name) {
-                table
-                    .definition
-                    .extends(&stored.definition)
-                    .map_err(|cause| Failure::table_conflict(&table.name, &cause))?;
-            }
-            let change = TableChange { definition: Some(table.definition.clone()), ..TableChange::default() };
-            commit.tables.insert(table.name.clone(), change);
-        }
+        let commit = Commit::new(id, changes.collect(), None);
         if !commit.tables.is_empty() {
-            self.parts.base.committer.record(commit).await?;
+            base.committer.record(commit).await?;
         }
         Ok(())
     }
 
-    /// The tables in this worker's log, each with one replica.
-    pub fn stored_tables(&self) -> Vec<Table> {
+    /// The definition and the key of each table in this worker's log that belongs to a manifest.
+    pub fn stored_tables(&self) -> Vec<(String, TableDefinition, Option<Key>)> {
         let snapshot = self.parts.base.log.catalog();
-        let tables = snapshot.tables().map(|(name, stored)| Table {
-            key: stored.key.as_deref().cloned(),
-            ..Table::new(name.clone(), TableDefinition::clone(&stored.definition), 1)
-        });
-        tables.collect()
+        let declared = snapshot.tables().filter(|(_, stored)| stored.settings.is_none());
+        declared
+            .map(|(name, stored)| {
+                (name.clone(), TableDefinition::clone(&stored.definition), stored.key.as_deref().cloned())
+            })
+            .collect()
     }
 
     /// The Jobs that have ended in this worker's log, oldest first.
@@ -149,7 +161,7 @@ impl Node {
         let keys = &self.parts.maintenance.keys;
         keys.apply_keys().await?;
         let tables = self.parts.base.tables.current();
-        Ok(tables.keys().filter_map(|name| Some((name.clone(), keys.violations(name)?))).collect())
+        Ok(tables.declared().keys().filter_map(|name| Some((name.clone(), keys.violations(name)?))).collect())
     }
 
     /// Tells of each deletion that this worker makes for a table's retention.
@@ -225,6 +237,14 @@ impl Node {
 
     pub fn report(&self) -> WorkerReport {
         self.parts.reporter.report()
+    }
+
+    /// A report that has every commit so far, for an embedder that cannot wait.
+    pub async fn fresh_report(&self) -> Result<WorkerReport> {
+        let maintenance = &self.parts.maintenance;
+        maintenance.views.check_all().await;
+        maintenance.inventory.latest.send_replace(Arc::new(maintenance.inventory.take().await?));
+        Ok(self.report())
     }
 
     /// In Prometheus' text format, with `labels` on every series.

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use dorsal_cluster::CommitLog;
-use dorsal_error::{Failure, FailureKind, Result};
+use dorsal_error::{FailureKind, Result};
 use dorsal_model::{JobId, Key, LoadCounts, SubtaskCounts, TableDefinition};
 use dorsal_protocol::{
-    Backend, Batches, Caller, Client, Feed, JobLog, LoadOptions, Right, Rows, ScriptSchemas, Statement,
+    Backend, Caller, Client, Feed, JobLog, Listed, LoadOptions, Right, Rows, ScriptSchemas, Statement,
     TicketState, WatchOptions,
 };
 use tokio_util::sync::CancellationToken;
@@ -17,7 +16,7 @@ use crate::jobs::ResultReader;
 use crate::load::{Uploads, load_within};
 use crate::query::{Canceller, QueryRunner};
 use crate::registry::{JobRegistry, Origin};
-use crate::tables::{TableRegistry, table_columns};
+use crate::tables::TableRegistry;
 use crate::watch::Subscriptions;
 
 pub(crate) struct Service {
@@ -52,23 +51,25 @@ impl Backend for Service {
         }
     }
 
-    fn tables(&self) -> Vec<(String, SchemaRef)> {
-        table_columns(&self.tables.current())
+    async fn tables(&self, client: Client, with_columns: bool) -> Result<Vec<Listed>> {
+        let listed = self.queries.list(client, with_columns).await?.into_iter();
+        Ok(listed
+            .map(|dorsal_sql::Listed { schema, name, is_view, columns }| Listed {
+                schema,
+                name,
+                is_view,
+                columns,
+            })
+            .collect())
     }
 
     fn table_definition(&self, table: &str) -> Result<TableDefinition> {
-        Ok(self
-            .tables
-            .current()
-            .get(table)
-            .ok_or_else(|| Failure::no_such_table(table))?
-            .layout
-            .definition()
-            .clone())
+        Ok(self.tables.current().usable(table, &self.log.catalog())?.layout.definition().clone())
     }
 
     fn table_key(&self, table: &str) -> Option<Key> {
-        self.tables.current().get(table)?.key_in(&self.log.catalog()).cloned()
+        let catalog = self.log.catalog();
+        self.tables.current().get(table, &catalog)?.key_in(&catalog).cloned()
     }
 
     async fn describe(&self, client: Client, sql: String) -> Result<ScriptSchemas> {
@@ -83,7 +84,7 @@ impl Backend for Service {
         self.queries.update(client, statement).await
     }
 
-    async fn load(&self, client: Client, options: LoadOptions, rows: Batches) -> Result<LoadCounts> {
+    async fn load(&self, client: Client, options: LoadOptions, rows: Rows) -> Result<LoadCounts> {
         client.caller.check(Right::Write)?;
         let job = self.registry.start_for_client(Origin::Load, client.clone());
         let load = async {

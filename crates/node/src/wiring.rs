@@ -23,7 +23,8 @@ use crate::jobs::{
 };
 use crate::load::{FileLoader, SourceLoader, Uploads};
 use crate::maintenance::{
-    Compactor, GarbageCollector, InventoryUpdater, KeyKeeper, Repair, RetentionEnforcer, Scrubber,
+    Compactor, DeclarationKeeper, GarbageCollector, InventoryUpdater, KeyKeeper, Repair, RetentionEnforcer,
+    Scrubber, ViewChecker,
 };
 use crate::python::{MapRunner, PythonRunner};
 use crate::query::{Canceller, ClientTransactions, QueryQueues, QueryRunner, Sessions};
@@ -81,11 +82,13 @@ pub(crate) struct Execution {
 }
 
 pub(crate) struct Maintenance {
-    inventory: Arc<InventoryUpdater>,
+    pub inventory: Arc<InventoryUpdater>,
     pub repair: Arc<Repair>,
     pub garbage: Arc<GarbageCollector>,
     pub retention: Arc<RetentionEnforcer>,
     pub keys: Arc<KeyKeeper>,
+    pub declarations: Arc<DeclarationKeeper>,
+    pub views: Arc<ViewChecker>,
 }
 
 fn internal(error: impl ToString) -> Failure {
@@ -107,7 +110,7 @@ impl Parts {
         let Base { disk, budget, spill, executor, tls, router, membership, replicas, log, committer, tables } =
             &base;
         let Execution { engine, registry, subtasks, python, transactions, .. } = &execution;
-        let (name, Maintenance { inventory, repair, keys, .. }) = (&config.name, &maintenance);
+        let (name, Maintenance { inventory, repair, keys, views, .. }) = (&config.name, &maintenance);
 
         let results =
             ResultReader { membership: membership.clone(), log: log.clone(), replicas: replicas.clone() };
@@ -188,6 +191,7 @@ impl Parts {
                 inventory: inventory.clone(),
                 repair: repair.clone(),
                 keys: keys.clone(),
+                views: views.clone(),
                 certificates: tls.subscribe(),
             },
             gauges: ResourceGauges {
@@ -252,12 +256,15 @@ impl Base {
             limits,
             has_threads: config.platform.has_threads(),
         };
-        let (budget, tables) = (MemoryBudget::new(limits.budget_bytes()), TableRegistry::default());
+        let (budget, tables) = (
+            MemoryBudget::new(limits.budget_bytes()),
+            TableRegistry::new(membership.clone(), config.has_one_replica),
+        );
         let executor = Executor::start(options, budget.clone(), spill.clone()).map_err(internal)?;
 
         let known = tables.clone();
         tasks.spawn(send_heartbeats(membership.clone()));
-        tasks.spawn(log.clone().follow(move || known.listed().is_some()));
+        tasks.spawn(log.clone().follow(move || known.is_listed()));
         tasks.spawn(committer.clone().run(commits));
         tasks.spawn(replicas.clone().discard_staged_files(discards));
         Ok(Self { disk, budget, spill, executor, tls, router, membership, replicas, log, committer, tables })
@@ -391,7 +398,7 @@ impl Maintenance {
         tasks: &mut JoinSet<()>,
     ) -> prometheus::Result<Self> {
         let Base { disk, executor, router, membership, replicas, log, committer, tables, .. } = base;
-        let (Execution { registry, transactions, .. }, platform) = (execution, &config.platform);
+        let (Execution { engine, registry, transactions, .. }, platform) = (execution, &config.platform);
         let inventory = Arc::new(InventoryUpdater {
             disk: disk.clone(),
             membership: membership.clone(),
@@ -437,6 +444,21 @@ impl Maintenance {
             tables: tables.clone(),
             findings: Default::default(),
         };
+        let declarations = DeclarationKeeper {
+            registry: registry.clone(),
+            transactions: transactions.clone(),
+            membership: membership.clone(),
+            log: log.clone(),
+            tables: tables.clone(),
+        }
+        .serve(router);
+        let views = Arc::new(ViewChecker {
+            engine: engine.clone(),
+            registry: registry.clone(),
+            log: log.clone(),
+            tables: tables.clone(),
+            reports: Default::default(),
+        });
         let scrubber = Scrubber {
             inventory: inventory.clone(),
             replicas: replicas.clone(),
@@ -451,7 +473,9 @@ impl Maintenance {
         tasks.spawn(compactor.run(move || repaired.progress().has_caught_up && !closing.is_cancelled()));
         tasks.spawn(retention.clone().run(config.settle));
         tasks.spawn(keys.clone().run());
+        tasks.spawn(declarations.clone().run());
+        tasks.spawn(views.clone().run());
         tasks.spawn(scrubber.run());
-        Ok(Self { inventory, repair, garbage, retention, keys })
+        Ok(Self { inventory, repair, garbage, retention, keys, declarations, views })
     }
 }

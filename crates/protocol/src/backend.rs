@@ -23,8 +23,8 @@ pub trait Backend: Send + Sync + 'static {
     /// Fails once the worker is stopping, and so starts no new job.
     fn check_takes_jobs(&self) -> Result<()>;
 
-    /// The name and the columns of each table that SQL can see.
-    fn tables(&self) -> Vec<(String, SchemaRef)>;
+    /// Every table and view that SQL can see. A view has its columns only `with_columns`, since that takes planning.
+    async fn tables(&self, client: Client, with_columns: bool) -> Result<Vec<Listed>>;
 
     fn table_definition(&self, table: &str) -> Result<TableDefinition>;
 
@@ -42,7 +42,7 @@ pub trait Backend: Send + Sync + 'static {
     async fn update(&self, client: Client, statement: Statement) -> Result<Option<i64>>;
 
     /// Adds the rows to a table in one commit.
-    async fn load(&self, client: Client, options: LoadOptions, rows: Batches) -> Result<LoadCounts>;
+    async fn load(&self, client: Client, options: LoadOptions, rows: Rows) -> Result<LoadCounts>;
 
     /// Follows a table's changes until the call is dropped or fails.
     async fn watch(&self, client: Client, options: WatchOptions) -> Result<Feed>;
@@ -108,12 +108,19 @@ pub struct Statement {
     pub arguments: Option<RecordBatch>,
 }
 
+pub struct Listed {
+    pub schema: &'static str,
+    pub name: String,
+    pub is_view: bool,
+    pub columns: SchemaRef,
+}
+
 pub struct ScriptSchemas {
     pub parameters: Schema,
     pub result: SchemaRef,
 }
 
-/// A result on its way to a client.
+/// Rows on their way to or from a client.
 pub struct Rows {
     pub schema: SchemaRef,
     pub batches: Batches,
@@ -151,6 +158,27 @@ pub struct LoadOptions {
     /// The condition that the rows to take out match, and all the new ones must.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replace: Option<String>,
+    /// Whether a table that does not exist is made, with the columns of the rows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub creates: bool,
+    #[serde(default, skip_serializing_if = "IfExists::is_append")]
+    pub if_exists: IfExists,
+}
+
+/// What a load does to a table that exists.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum IfExists {
+    #[default]
+    Append,
+    Fail,
+    /// A table that SQL has made is made again. A table that a manifest declares keeps its columns, and loses its rows.
+    Replace,
+}
+
+impl IfExists {
+    fn is_append(&self) -> bool {
+        *self == Self::Append
+    }
 }
 
 /// What a subscriber wants to hear of.

@@ -13,7 +13,9 @@ pub const JOBS_USER: &str = "system:dorsal:jobs";
 pub enum Right {
     Read,
     Write,
-    /// To see and stop other users' queries and loads.
+    /// To make tables and views in SQL, and to alter and drop one's own.
+    Create,
+    /// To see and stop other users' queries and loads, and to alter and drop their tables and views.
     Manage,
     /// To see Jobs in `system.jobs`, and fetch their results and logs.
     SeeJobs,
@@ -21,13 +23,16 @@ pub enum Right {
 }
 
 impl Right {
-    pub const ALL: [Self; 5] = [Self::Read, Self::Write, Self::Manage, Self::SeeJobs, Self::StopJobs];
+    pub const ALL: [Self; 6] =
+        [Self::Read, Self::Write, Self::Create, Self::Manage, Self::SeeJobs, Self::StopJobs];
 
     /// The verb and the resource by which a role grants it.
     pub fn rule(self) -> (&'static str, &'static str) {
         match self {
             Self::Read => ("read", "workerpools"),
             Self::Write => ("write", "workerpools"),
+            // On the resource itself, this verb would let a user make WorkerPools.
+            Self::Create => ("create", "workerpools/tables"),
             Self::Manage => ("manage", "workerpools"),
             Self::SeeJobs => ("get", "jobs"),
             Self::StopJobs => ("patch", "jobs"),
@@ -38,6 +43,7 @@ impl Right {
         match self {
             Self::Read => "read",
             Self::Write => "write",
+            Self::Create => "create, alter or drop tables and views",
             Self::Manage => "stop others' jobs",
             Self::SeeJobs => "see Jobs",
             Self::StopJobs => "stop Jobs",
@@ -63,7 +69,10 @@ impl Caller {
 
     /// A Job has a writer's rights. Its result is for others to read, so it sees nobody's queries.
     pub fn jobs() -> Self {
-        Self { rights: [Right::Read, Right::Write, Right::SeeJobs].into(), ..Self::owner(JOBS_USER) }
+        Self {
+            rights: [Right::Read, Right::Write, Right::Create, Right::SeeJobs].into(),
+            ..Self::owner(JOBS_USER)
+        }
     }
 
     /// The user as the threads and the memory of their jobs are charged.
@@ -73,10 +82,12 @@ impl Caller {
 
     pub fn check(&self, right: Right) -> Result<()> {
         let (name, action, (verb, resource)) = (&self.name, right.action(), right.rule());
+        let resource =
+            if resource.contains('/') { resource.into() } else { format!("{resource}.dorsal.dev") };
         match self.rights.contains(&right) {
             true => Ok(()),
             false => Err(FailureKind::Forbidden.because(format!(
-                "{name} may not {action} in this pool; it needs the verb {verb} on {resource}.dorsal.dev"
+                "{name} may not {action} in this pool; it needs the verb {verb} on {resource}"
             ))),
         }
     }

@@ -21,6 +21,7 @@ pub const DESCRIBE: &str = "dorsal.dev/Describe";
 pub const LOAD: &str = "dorsal.dev/Load";
 pub const LOG: &str = "dorsal.dev/Log";
 pub const PROGRESS: &str = "dorsal.dev/Progress";
+pub const RESOURCES: &str = "dorsal.dev/Resources";
 pub const RESULT: &str = "dorsal.dev/Result";
 pub const SCHEDULE: &str = "dorsal.dev/Schedule";
 pub const TRIGGER: &str = "dorsal.dev/Trigger";
@@ -55,6 +56,11 @@ pub fn trigger(name: &str, request: &impl Serialize) -> Action {
 /// For `DoAction` on `dorsal serve`. The one reply is the status of the ScheduledJob with this name, as JSON.
 pub fn schedule(name: &str) -> Action {
     Action::new(SCHEDULE, name.to_owned())
+}
+
+/// For `DoAction` on `dorsal serve`: applies, gets or deletes resources. The one reply is JSON.
+pub fn resources(request: &impl Serialize) -> Action {
+    Action::new(RESOURCES, serde_json::json!(request).to_string())
 }
 
 /// For `DoGet`: the whole result of the Job with this name.

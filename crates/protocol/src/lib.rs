@@ -12,7 +12,7 @@ mod caller;
 pub mod flight;
 
 pub use backend::{
-    Backend, Batches, Client, Feed, FeedItem, JobLog, LoadOptions, Rows, ScriptSchemas, Statement,
-    TicketState, WatchOptions, Within,
+    Backend, Batches, Client, Feed, FeedItem, IfExists, JobLog, Listed, LoadOptions, Rows, ScriptSchemas,
+    Statement, TicketState, WatchOptions, Within,
 };
 pub use caller::{Caller, JOBS_USER, Right};

@@ -169,7 +169,7 @@ impl Process {
         let (platform, network) = (process.clone(), process);
         let config = Config { settle, platform, network, ..Config::new(self.host.name(), 2, 1 << 28) };
         let node = Node::start(config, Arc::new(volume), Arc::new(self.clone()))?;
-        node.set_tables(all_tables(&self.world.table));
+        node.declare(all_tables(&self.world.table), []);
         Ok(node)
     }
 

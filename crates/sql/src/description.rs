@@ -5,23 +5,23 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::catalog::{
-    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
-    MemorySchemaProvider,
-};
+use datafusion::catalog::{CatalogProvider, MemorySchemaProvider};
 use datafusion::common::{TableReference, plan_err};
-use datafusion::datasource::empty::EmptyTable;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::Statement as Sql;
 
+use crate::Script;
 use crate::bind::bind;
 use crate::corrections::{self, Correction, NUMBERED};
+use crate::definitions::{Definition, MANIFEST_COLUMN, STATEMENT_COLUMN};
+use crate::namespace::{Namespace, empty};
 use crate::parameter_types::ParameterTypes;
-use crate::schemas::{CATALOG, SCHEMAS, describe_table, with_row_numbers};
-use crate::{Schemas, Script};
+use crate::schemas::{describe_table, with_row_numbers};
+use crate::script::Step;
+use crate::temporary::dropped;
 
 pub struct Description {
     pub parameters: Schema,
@@ -30,19 +30,25 @@ pub struct Description {
 }
 
 pub(crate) async fn describe(
-    state: &SessionState,
+    namespace: &Namespace,
     script: Script,
     parameters: &[String],
-    schemas: &Schemas,
 ) -> Result<Description> {
     let (gives_rows, is_bound) = (script.gives_rows(), parameters.is_empty());
-    let mut outline = Outline::new(state.clone(), schemas)?;
+    let mut outline = Outline::new(namespace)?;
     let mut result = Arc::new(Schema::empty());
-    for statement in script.statements.into_iter().filter(|_| gives_rows || !is_bound) {
-        let is_write = matches!(&statement, Statement::Statement(sql) if matches!(**sql, Sql::Insert(_) | Sql::Delete(_) | Sql::Update(_) | Sql::Merge(_)));
-        result = match outline.follow(statement).await {
+    // The outline does not know what an `ALTER` or a `DROP` leaves, so after a definition only the run reports errors.
+    let mut is_certain = is_bound;
+    for step in script.steps.into_iter().filter(|_| gives_rows || !is_bound) {
+        let is_write = matches!(&step, Step::Sql(Statement::Statement(sql)) if matches!(**sql, Sql::Insert(_) | Sql::Delete(_) | Sql::Update(_) | Sql::Merge(_)));
+        is_certain &= matches!(step, Step::Sql(_));
+        let followed = match step {
+            Step::Sql(statement) => outline.follow(statement).await,
+            Step::Define(definition) => outline.follow_definition(*definition).await,
+        };
+        result = match followed {
             Ok(columns) => columns,
-            Err(error) if is_bound && !is_write => return Err(error),
+            Err(error) if is_certain && !is_write => return Err(error),
             // Planning may still succeed once the parameters' types are known.
             Err(_) => Arc::new(Schema::new(vec![Field::new("unknown", DataType::Null, true)])),
         };
@@ -58,20 +64,39 @@ struct Outline {
 }
 
 impl Outline {
-    fn new(mut state: SessionState, schemas: &Schemas) -> Result<Self> {
-        let (catalogs, catalog) = (MemoryCatalogProviderList::new(), MemoryCatalogProvider::new());
-        for name in SCHEMAS.into_iter().chain([NUMBERED]) {
-            catalog.register_schema(name, Arc::new(MemorySchemaProvider::new()))?;
-        }
-        for table in &schemas.tables {
-            if let Some(schema) = catalog.schema(table.schema) {
-                schema
-                    .register_table(table.name.clone(), Arc::new(EmptyTable::new(table.columns.clone())))?;
+    fn new(namespace: &Namespace) -> Result<Self> {
+        let (context, catalog) = namespace.open()?;
+        catalog.register_schema(NUMBERED, Arc::new(MemorySchemaProvider::new()))?;
+        Ok(Self { state: context.state(), types: ParameterTypes::default() })
+    }
+
+    async fn follow_definition(&mut self, definition: Definition) -> Result<SchemaRef> {
+        match definition {
+            Definition::CreateTable(table) => self.follow(Statement::Statement(table.plain.into())).await,
+            Definition::CreateView { name, definition, .. } => {
+                for step in Script::of_view(&definition)?.steps {
+                    if let Step::Sql(statement) = step
+                        && let LogicalPlan::Ddl(DdlStatement::CreateView(view)) =
+                            bind(&self.state, statement).await?
+                    {
+                        self.make(&TableReference::bare(&*name), &view.input)?;
+                    }
+                }
+                Ok(Arc::new(Schema::empty()))
             }
+            Definition::Show { as_manifest, .. } => {
+                let name = if as_manifest { MANIFEST_COLUMN } else { STATEMENT_COLUMN };
+                Ok(Arc::new(Schema::new(vec![Field::new(name, DataType::Utf8, false)])))
+            }
+            Definition::Remove { .. } | Definition::Alter { .. } => Ok(Arc::new(Schema::empty())),
         }
-        catalogs.register_catalog(CATALOG.into(), Arc::new(catalog));
-        state.register_catalog_list(Arc::new(catalogs));
-        Ok(Self { state, types: ParameterTypes::default() })
+    }
+
+    /// From here on, `name` has the columns of `source`.
+    fn make(&self, name: &TableReference, source: &LogicalPlan) -> Result<()> {
+        let schema = self.state.schema_for_ref(name.clone())?;
+        schema.deregister_table(name.table())?;
+        schema.register_table(name.table().into(), empty(self.columns(source))).map(drop)
     }
 
     /// Plans the statement, records its parameters and any temporary table that it creates, and returns its columns.
@@ -99,10 +124,9 @@ impl Outline {
             LogicalPlan::Ddl(DdlStatement::CreateView(view)) => Some((&view.name, &view.input)),
             _ => None,
         };
-        if let Some((name, source)) = made {
-            let schema = self.state.schema_for_ref(name.clone())?;
-            schema.deregister_table(name.table())?;
-            schema.register_table(name.table().into(), Arc::new(EmptyTable::new(self.columns(source))))?;
+        made.into_iter().try_for_each(|(name, source)| self.make(name, source))?;
+        if let Some(name) = dropped(&plan) {
+            self.state.schema_for_ref(name.clone())?.deregister_table(name.table())?;
         }
         Ok(self.columns(&plan))
     }
@@ -115,7 +139,7 @@ impl Outline {
         let (numbered, columns) =
             (self.state.schema_for_ref(TableReference::partial(NUMBERED, table))?, stored.schema());
         numbered.deregister_table(table)?;
-        numbered.register_table(table.into(), Arc::new(EmptyTable::new(with_row_numbers(&columns))))?;
+        numbered.register_table(table.into(), empty(with_row_numbers(&columns)))?;
         let correction = Correction::new(sql, &columns)?;
         let plan = bind(&self.state, correction.query.clone()).await?;
         if let LogicalPlan::Projection(projection) = &plan {

@@ -10,15 +10,17 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 use dorsal_exec::functions;
 use dorsal_exec::spill::Resources;
+use dorsal_model::ViewDefinition;
 
+use crate::namespace::Namespace;
 use crate::rules::{DatePlusTime, IntervalOperators, KeepSorts, analyzer_rules, optimizer_rules};
 use crate::schemas::{CATALOG, PUBLIC};
 use crate::session::{Session, count, one_batch};
-use crate::{Description, Host, MapSource, Schemas, Script, StreamInput, description, literal_rows};
+use crate::{Description, Host, Listed, MapSource, Names, Script, StreamInput, description, literal_rows};
 
 #[derive(Debug)]
 pub struct Engine {
-    pub(crate) state: SessionState,
+    pub(crate) state: Arc<SessionState>,
 }
 
 impl Engine {
@@ -43,7 +45,7 @@ impl Engine {
             .with_optimizer_rules(optimizer_rules())
             .with_physical_optimizer_rules(rules)
             .build();
-        Ok(Self { state })
+        Ok(Self { state: Arc::new(state) })
     }
 
     /// Runs the script's statements in order, and returns the rows of the last statement.
@@ -82,14 +84,29 @@ impl Engine {
         &self,
         script: Script,
         parameters: &[String],
-        schemas: &Schemas,
+        names: Arc<dyn Names>,
     ) -> Result<Description> {
-        description::describe(&self.state, script, parameters, schemas).await
+        description::describe(&Namespace::without_rows(self.state.clone(), names), script, parameters).await
+    }
+
+    /// Every table and view, with the built-in ones. A view has its columns only `with_columns`, and if it can be read.
+    pub async fn list(&self, names: Arc<dyn Names>, with_columns: bool) -> Result<Vec<Listed>> {
+        Ok(Namespace::without_rows(self.state.clone(), names).list(with_columns).await?.tables)
+    }
+
+    /// Fails if the view cannot be read.
+    pub async fn check_view(&self, name: &str, view: &ViewDefinition, names: Arc<dyn Names>) -> Result<()> {
+        Namespace::without_rows(self.state.clone(), names).view_columns(name, view).await.map(drop)
     }
 
     fn session(&self, script: &Script, host: Arc<dyn Host>) -> Result<Session> {
         let task = self.context_with(host.resources())?;
-        Session::new(self.state.clone(), host, task, script)
+        Session::new(
+            Namespace::of_job(self.state.clone(), host.clone(), script.stream.clone()),
+            host,
+            task,
+            script,
+        )
     }
 
     /// The context has no function registries, because a plan already holds the functions that it calls.

@@ -4,23 +4,43 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use dorsal_exec::spill::Resources;
+use dorsal_model::{Column, ColumnChange, Retention, TableOptions, TableSpec, ViewDefinition};
 use dorsal_storage::{Layout, Segment, StoredTable};
 use futures::stream::BoxStream;
 
-use crate::{Schemas, Stage, SystemTable};
+use crate::{Stage, SystemTable};
 
-#[async_trait]
-pub trait Host: Debug + Send + Sync + 'static {
-    fn table_names(&self) -> Vec<String>;
+/// The pool's tables and views. No name stands for both a table and a view.
+pub trait Names: Debug + Send + Sync + 'static {
+    /// Each table's name and columns.
+    fn tables(&self) -> Vec<(String, SchemaRef)>;
 
-    fn schemas(&self) -> Result<Schemas>;
+    fn view_names(&self) -> Vec<String>;
+
+    fn view(&self, name: &str) -> Option<ViewDefinition>;
 
     /// The table's layout, or `None` if there is no such table.
     fn layout(&self, table: &str) -> Result<Option<Arc<Layout>>>;
+
+    fn has(&self, name: &str) -> bool {
+        !matches!(self.layout(name), Ok(None)) || self.view(name).is_some()
+    }
+}
+
+#[async_trait]
+pub trait Host: Names {
+    fn table_spec(&self, table: &str) -> Result<TableSpec>;
+
+    /// Makes the table in the job's view, and returns the count of its rows. `rows` may read the table that it replaces.
+    async fn create_table(&self, table: NewTable, rows: Option<SendableRecordBatchStream>) -> Result<u64>;
+
+    /// Changes a table or view in the job's view.
+    fn define(&self, name: &str, action: Action) -> Result<()>;
 
     /// The table in the job's snapshot, including the job's own writes so far.
     fn stored(&self, table: &str) -> Option<StoredTable>;
@@ -49,6 +69,32 @@ pub trait Host: Debug + Send + Sync + 'static {
 
     /// Called for each scan of one of the pool's tables, when it is planned.
     fn note_read(&self, read: TableRead);
+}
+
+#[derive(Clone, Debug)]
+pub struct NewTable {
+    pub name: String,
+    pub columns: Vec<Column>,
+    pub options: TableOptions,
+    pub may_replace: bool,
+    /// Whether its rows come from the table that it replaces.
+    pub is_copy: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    CreateView {
+        definition: ViewDefinition,
+        may_replace: bool,
+    },
+    DropView,
+    DropTable,
+    Truncate,
+    Rename(String),
+    ChangeColumn(ColumnChange),
+    /// `None` goes back to the default.
+    SetReplicationFactor(Option<usize>),
+    SetRetention(Option<Retention>),
 }
 
 /// The pool's resources for running subtasks.

@@ -5,12 +5,13 @@
 //!
 //! - `script` and `syntax` parse the text into a [`Script`], and refuse unsupported statements and clauses. `prepared`
 //!   and `parameters` bind parameter values.
+//! - `definitions` reads the statements that create, alter and drop tables and views, and prints them again.
 //! - `engine` configures DataFusion as an [`Engine`], and `session` runs a script's statements in order.
 //! - `literal_rows` takes an `INSERT` of plain literals past the planner.
 //! - `corrections` turns a `DELETE`, `UPDATE` or `MERGE` into a query.
 //! - `stream` adapts a stream's query, so that its rows can be replaced.
-//! - `bind` resolves names and types, and builds the logical plan. `tables`, `temporary` and `schemas` supply the
-//!   tables.
+//! - `bind` resolves names and types, and builds the logical plan. `namespace` finds the tables and views,
+//!   which `tables`, `temporary` and `schemas` supply.
 //! - `rules` rewrites the plan wherever DataFusion alone would answer wrongly.
 //! - `query` drives optimisation and physical planning, and `planning` keeps that work within the job's share.
 //! - `prune` and `preimage` prune partitions and segments.
@@ -24,6 +25,7 @@ mod bind;
 mod bound_values;
 mod corrections;
 mod cut;
+mod definitions;
 mod description;
 mod digits;
 mod engine;
@@ -36,6 +38,7 @@ mod literal_rows;
 mod map_source;
 mod markers;
 mod materialised;
+mod namespace;
 mod paced;
 mod parameter_types;
 mod parameters;
@@ -57,14 +60,15 @@ mod system;
 mod tables;
 mod temporary;
 
+pub use definitions::{MANIFEST_COLUMN, STATEMENT_COLUMN};
 pub use description::Description;
 pub use engine::Engine;
-pub use host::{Capacity, Host, MayMatch, ROW_ID, ROW_NUMBER, TableRead};
+pub use host::{Action, Capacity, Host, MayMatch, Names, NewTable, ROW_ID, ROW_NUMBER, TableRead};
 pub use map_source::MapSource;
 pub use parameters::Parameters;
 pub use predicate::Predicate;
 pub use prepared::Prepared;
-pub use schemas::{CATALOG, Listed, PUBLIC, SCHEMAS, Schemas};
+pub use schemas::{CATALOG, Listed, PUBLIC, SCHEMAS};
 pub use script::{Script, only_reads};
 pub use stage::{Piece, Stage, Subtask, TableView, Work};
 pub use stream::{Region, StreamInput, StreamView};

@@ -19,12 +19,13 @@ use itertools::Itertools;
 
 use crate::bind::is_values;
 use crate::schemas::own_name;
+use crate::script::Step;
 use crate::syntax::last_name;
 use crate::{Host, Script};
 
 /// The table and the rows, if the script is such a statement and the table can take its values.
 pub(crate) fn of(script: &Script, host: &dyn Host) -> Option<(String, RecordBatch)> {
-    let [Statement::Statement(sql)] = &script.statements[..] else { return None };
+    let [Step::Sql(Statement::Statement(sql))] = &script.steps[..] else { return None };
     let Sql::Insert(Insert {
         table: TableObject::TableName(name),
         columns,

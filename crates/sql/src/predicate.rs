@@ -66,6 +66,6 @@ mod tests {
         for text in ["a = 1) OR (true", "a = 1; DELETE FROM u", "a = 1 AS b", "a IN (SELECT 1)", "a /*", ""] {
             assert!(parse(text).is_err(), "{text}");
         }
-        assert_eq!(parse("a = ');' -- the bad day").unwrap().statements.len(), 1);
+        assert_eq!(parse("a = ');' -- the bad day").unwrap().steps.len(), 1);
     }
 }

@@ -23,25 +23,28 @@ pub(crate) const INFORMATION_TABLES: [&str; 3] = ["columns", "schemata", "tables
 pub struct Listed {
     pub schema: &'static str,
     pub name: String,
+    pub is_view: bool,
     pub columns: SchemaRef,
 }
 
-pub struct Schemas {
+#[derive(Default)]
+pub(crate) struct Schemas {
     pub tables: Vec<Listed>,
 }
 
 impl Schemas {
     /// Lists the pool's tables, and the built-in tables of `information_schema` and `system`.
-    pub fn new(pool: impl IntoIterator<Item = (String, SchemaRef)>) -> Result<Self> {
+    pub fn new(pool: impl IntoIterator<Item = Listed>) -> Result<Self> {
         let mut tables = Vec::new();
         for name in INFORMATION_TABLES {
-            let columns = Self { tables: Vec::new() }.information(name)?.schema();
-            tables.push(Listed { schema: INFORMATION, name: name.into(), columns });
+            let columns = Self::default().information(name)?.schema();
+            tables.push(Listed { schema: INFORMATION, name: name.into(), is_view: true, columns });
         }
-        tables.extend(pool.into_iter().map(|(name, columns)| Listed { schema: PUBLIC, name, columns }));
+        tables.extend(pool);
         let system = |table: SystemTable| Listed {
             schema: SYSTEM,
             name: table.name().into(),
+            is_view: true,
             columns: table.schema(),
         };
         tables.extend(SystemTable::ALL.map(system));
@@ -55,10 +58,7 @@ impl Schemas {
                 vec![("catalog_name", texts(SCHEMAS.map(|_| CATALOG))), ("schema_name", texts(SCHEMAS))]
             }
             "tables" => {
-                let kinds = self
-                    .tables
-                    .iter()
-                    .map(|table| if table.schema == PUBLIC { "BASE TABLE" } else { "VIEW" });
+                let kinds = self.tables.iter().map(|table| if table.is_view { "VIEW" } else { "BASE TABLE" });
                 [naming(self.tables.iter()), vec![("table_type", texts(kinds))]].concat()
             }
             _ => {

@@ -12,18 +12,29 @@ use datafusion::sql::resolve::resolve_table_references;
 use datafusion::sql::sqlparser::ast::{self, ObjectType, Spanned, Statement as Sql, TableObject};
 use dorsal_error::place;
 use dorsal_exec::pace;
+use dorsal_model::ViewDefinition;
 
+use crate::definitions::{self, Definition};
 use crate::parameters::{Parameters, Values, bind, limit_repeats, named};
 use crate::schemas::{ARGUMENTS, is_public, own_name, public_name};
-use crate::syntax::{balance_chains, normalise, read, search_relations};
+use crate::syntax::{balance_chains, normalise, quoted, read, search_relations};
 use crate::{StreamView, corrections, show};
 
 const TABLE_FUNCTIONS: [&str; 2] = ["generate_series", "range"];
 
+#[derive(Clone, Debug)]
+pub(crate) enum Step {
+    Sql(Statement),
+    Define(Box<Definition>),
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Script {
-    pub(crate) statements: Vec<Statement>,
+    pub(crate) steps: Vec<Step>,
+    /// The temporary tables and views that exist after the steps so far. Each hides the pool's table of its name.
     temporary: BTreeSet<String>,
+    /// The pool's tables and views that the steps so far have made.
+    made: BTreeSet<String>,
     tables: BTreeSet<String>,
     writes: bool,
     names_system_tables: bool,
@@ -55,10 +66,20 @@ impl Script {
         for statement in statements {
             pace::pause()?;
             let mut statement = show::expand(statement)?;
-            script.admit(&mut statement, values)?;
-            script.push(statement)?;
+            let step = match script.definition_in(&statement)? {
+                Some(mut definition) => {
+                    script.admit_definition(&mut definition, values)?;
+                    Step::Define(definition.into())
+                }
+                None => {
+                    script.admit(&mut statement, values)?;
+                    script.note_statement(&statement)?;
+                    Step::Sql(statement)
+                }
+            };
+            script.steps.push(step);
         }
-        if script.statements.is_empty() {
+        if script.steps.is_empty() {
             return plan_err!("the SQL has no statement");
         }
         Ok(script)
@@ -67,13 +88,34 @@ impl Script {
     /// Parses a script that must end in a query and write to no table. `field` names the script in an error.
     pub fn parse_query(sql: &str, parameters: &Parameters, field: &str) -> Result<Self> {
         let script = Self::parse(sql, parameters)?;
-        let ends_in_query = matches!(script.statements.last(), Some(Statement::Statement(sql)) if matches!(**sql, Sql::Query(_)));
+        let ends_in_query = matches!(script.steps.last(), Some(Step::Sql(Statement::Statement(sql))) if matches!(**sql, Sql::Query(_)));
         match ends_in_query && !script.writes {
             true => Ok(script),
             false => {
                 plan_err!("{field} must end in a query and write to no table; `into` names where rows go")
             }
         }
+    }
+
+    /// The script `CREATE TEMPORARY VIEW … AS query`, by which a stored view is planned as a temporary one is.
+    pub fn of_view(view: &ViewDefinition) -> Result<Self> {
+        let mut statements = read(&view.sql, |parser| parser.parse_statements())?;
+        let mut made =
+            read("CREATE TEMPORARY VIEW \"a view\" AS SELECT 1", |parser| parser.parse_statement())?;
+        if let (Some(Statement::Statement(sql)), Statement::Statement(template)) =
+            (statements.pop_front(), &mut made)
+            && let (Sql::Query(query), Sql::CreateView(template), true) =
+                (*sql, &mut **template, statements.is_empty())
+        {
+            let column = |name| ast::ViewColumnDef { name: quoted(name), data_type: None, options: None };
+            (template.query, template.columns) = (query, view.columns.iter().map(column).collect());
+            return Self::of(
+                [made],
+                &|name| plan_err!("a view's query cannot have the parameter {name}"),
+                None,
+            );
+        }
+        plan_err!("a view's SQL must be one query")
     }
 
     /// Sorts the last query's rows by these of its columns. Rows that are equal in them keep their order.
@@ -86,18 +128,36 @@ impl Script {
         Self { stream: Some(view), ..self }
     }
 
-    fn push(&mut self, statement: Statement) -> Result<()> {
-        let named = resolve_table_references(&statement, true)?.0;
-        self.names_system_tables |= named.iter().any(|name| !is_public(name));
-        let named = named.into_iter().filter_map(public_name);
-        let stored = |name: &String| !self.temporary.contains(name) && !TABLE_FUNCTIONS.contains(&&**name);
-        let stored: Vec<_> = named.filter(stored).collect();
-        self.tables.extend(stored);
-        self.statements.push(statement);
+    fn note_statement(&mut self, statement: &Statement) -> Result<()> {
+        let Statement::Statement(sql) = statement else { return self.note_tables(statement) };
+        let (name, query) = match &**sql {
+            Sql::CreateTable(table) => (&table.name, table.query.as_deref()),
+            Sql::CreateView(view) => (&view.name, Some(&*view.query)),
+            Sql::Drop { .. } => return Ok(()),
+            _ => return self.note_tables(statement),
+        };
+        query.map_or(Ok(()), |query| self.note_query(query))?;
+        self.temporary.insert(own_name(name)?);
         Ok(())
     }
 
-    /// The pool's tables that the script names.
+    fn note_query(&mut self, query: &ast::Query) -> Result<()> {
+        self.note_tables(&Statement::Statement(Sql::Query(query.clone().into()).into()))
+    }
+
+    fn note_tables(&mut self, statement: &Statement) -> Result<()> {
+        let named = resolve_table_references(statement, true)?.0;
+        self.names_system_tables |= named.iter().any(|name| !is_public(name));
+        let named = named.into_iter().filter_map(public_name);
+        let stored = |name: &String| {
+            !self.made.contains(name) && !self.temporary.contains(name) && !TABLE_FUNCTIONS.contains(&&**name)
+        };
+        let stored: Vec<_> = named.filter(stored).collect();
+        self.tables.extend(stored);
+        Ok(())
+    }
+
+    /// The pool's tables and views that the script needs. Those that it makes itself are left out.
     pub fn tables(&self) -> &BTreeSet<String> {
         &self.tables
     }
@@ -108,8 +168,11 @@ impl Script {
             Ok(named) if named == table => ControlFlow::Break(name.span().start),
             _ => ControlFlow::Continue(()),
         };
-        let found = self.statements.iter().find_map(|statement| match statement {
-            Statement::Statement(sql) => search_relations(sql, find).break_value(),
+        let found = self.steps.iter().find_map(|step| match step {
+            Step::Sql(Statement::Statement(sql)) => search_relations(sql, find).break_value(),
+            Step::Define(definition) if let Definition::CreateTable(table) = &**definition => {
+                search_relations(&table.plain, find).break_value()
+            }
             _ => None,
         });
         found.map(|start| place(start.line, start.column)).unwrap_or_default()
@@ -117,33 +180,36 @@ impl Script {
 
     /// Whether the last statement returns a result set, rather than a row count or nothing.
     pub fn gives_rows(&self) -> bool {
-        match self.statements.last() {
-            Some(Statement::Statement(sql)) => matches!(**sql, Sql::Query(_) | Sql::ExplainTable { .. }),
+        match self.steps.last() {
+            Some(Step::Sql(Statement::Statement(sql))) => {
+                matches!(**sql, Sql::Query(_) | Sql::ExplainTable { .. })
+            }
+            Some(Step::Define(definition)) => matches!(**definition, Definition::Show { .. }),
             _ => true,
         }
     }
 
     /// Whether the script reads `system` or `information_schema`, and none of the pool's tables.
     pub fn only_describes_pool(&self) -> bool {
-        self.names_system_tables && self.tables.is_empty()
+        self.names_system_tables && self.tables.is_empty() && !self.writes
     }
 
-    /// Whether the script changes any of the pool's tables.
+    /// Whether the script changes any of the pool's tables or views.
     pub fn writes(&self) -> bool {
         self.writes
     }
 
-    /// Whether the script is one `INSERT INTO` that reads no table.
-    pub fn only_appends(&self) -> bool {
-        let [Statement::Statement(sql)] = &self.statements[..] else { return false };
+    /// The table, if the script is one `INSERT INTO` that reads no table.
+    pub fn only_appends_to(&self) -> Option<&String> {
+        let [Step::Sql(Statement::Statement(sql))] = &self.steps[..] else { return None };
         let Sql::Insert(ast::Insert { overwrite: false, source: Some(source), .. }) = &**sql else {
-            return false;
+            return None;
         };
         let stop_at_table = |name: &ast::ObjectName| match own_name(name) {
             Ok(name) if name == ARGUMENTS || TABLE_FUNCTIONS.contains(&&*name) => ControlFlow::Continue(()),
             _ => ControlFlow::Break(()),
         };
-        search_relations(source, stop_at_table).is_continue()
+        self.tables.first().filter(|_| search_relations(source, stop_at_table).is_continue())
     }
 
     fn remove_from(&mut self, table: &str) -> Result<()> {
@@ -151,6 +217,42 @@ impl Script {
             return plan_err!("cannot change the rows of the temporary {table}; make another from a query");
         }
         self.writes = true;
+        Ok(())
+    }
+
+    /// `None` if the statement defines nothing, or only something temporary.
+    fn definition_in(&self, statement: &Statement) -> Result<Option<Definition>> {
+        let Statement::Statement(sql) = statement else { return Ok(None) };
+        let is_temporary = |name| own_name(name).is_ok_and(|name| self.temporary.contains(&name));
+        match &**sql {
+            Sql::Drop { names, .. } if names.iter().any(is_temporary) => Ok(None),
+            other => definitions::read(other),
+        }
+    }
+
+    fn admit_definition(&mut self, definition: &mut Definition, values: Values<'_>) -> Result<()> {
+        if let Some(name) =
+            definition.needed().iter().chain(definition.made()).find(|name| self.temporary.contains(*name))
+        {
+            return plan_err!("{name} is temporary in this script, so this statement cannot name it");
+        }
+        self.writes |= !matches!(definition, Definition::Show { .. });
+        let mut needed = definition.needed().to_vec();
+        match definition {
+            Definition::CreateTable(table) => {
+                prepare(&mut table.plain, values)?;
+                if let Sql::CreateTable(ast::CreateTable { query: Some(query), .. }) = &table.plain {
+                    self.note_query(query)?;
+                }
+            }
+            Definition::CreateView { definition, .. } => needed.extend(Self::of_view(definition)?.tables),
+            _ => {}
+        }
+        if let Some(name) = needed.iter().find(|name| self.temporary.contains(*name)) {
+            return plan_err!("a view outlasts its script, so it cannot read the temporary {name}");
+        }
+        self.tables.extend(needed.into_iter().filter(|name| !self.made.contains(name)));
+        self.made.extend(definition.made().into_iter().cloned());
         Ok(())
     }
 
@@ -190,22 +292,17 @@ impl Script {
                 }
             }
             _ if let Some(table) = corrections::table_of(sql)? => self.remove_from(&table)?,
-            Sql::CreateTable(ast::CreateTable { temporary, name, .. })
-            | Sql::CreateView(ast::CreateView { temporary, name, .. }) => {
+            Sql::CreateTable(ast::CreateTable { temporary, .. })
+            | Sql::CreateView(ast::CreateView { temporary, .. }) => {
                 // DataFusion refuses the keyword TEMPORARY, so strip it. Everything that DataFusion creates ends with
                 // the script anyway.
-                if !std::mem::take(temporary) {
-                    return plan_err!(
-                        "SQL makes only TEMPORARY tables and views; apply a PartitionTable to keep rows"
-                    );
-                }
-                self.temporary.insert(own_name(name)?);
+                *temporary = false;
             }
             Sql::Drop { object_type: ObjectType::Table | ObjectType::View, names, .. } => {
                 for name in names {
-                    if !self.temporary.contains(&own_name(name)?) {
+                    if !self.temporary.remove(&own_name(name)?) {
                         return plan_err!(
-                            "cannot drop {name}: this script made no such temporary table or view"
+                            "{name} is not temporary, as others in this DROP are; drop it by itself"
                         );
                     }
                 }
@@ -219,7 +316,7 @@ impl Script {
 fn refuse(statement: &impl ToString) -> Result<()> {
     let words: Vec<_> = statement.to_string().split_whitespace().take(2).map(str::to_owned).collect();
     plan_err!(
-        "`{}` is not supported; a script may have SELECT, EXPLAIN, INSERT INTO, INSERT OVERWRITE, UPDATE, DELETE, MERGE, SHOW TABLES, DESCRIBE, and CREATE TEMPORARY TABLE or VIEW",
+        "`{}` is not supported; a script may have SELECT, EXPLAIN, INSERT INTO, INSERT OVERWRITE, UPDATE, DELETE, MERGE, TRUNCATE, ALTER TABLE, DESCRIBE, SHOW TABLES, and CREATE, DROP or SHOW CREATE of a table or view",
         words.join(" ")
     )
 }
@@ -252,6 +349,15 @@ mod tests {
     }
 
     #[test]
+    fn a_script_does_not_need_what_it_has_made() {
+        let script = parse(
+            "CREATE OR REPLACE TABLE a AS SELECT * FROM a; CREATE VIEW b AS SELECT * FROM a, c; DROP TABLE d;
+             ALTER TABLE e RENAME TO f; SELECT * FROM b, f",
+        );
+        assert_eq!(Vec::from_iter(script.unwrap().tables()), ["a", "c", "e"]);
+    }
+
+    #[test]
     fn a_large_value_cannot_be_repeated_without_bound() {
         let parameters = Parameters::from([("a".into(), "x".repeat(1 << 20).into())]);
         assert!(Script::parse(&"SELECT $a;".repeat(4), &parameters).is_ok());
@@ -261,7 +367,7 @@ mod tests {
 
     #[test]
     fn a_comment_never_swallows_the_lines_after_it() {
-        assert_eq!(parse("SELECT 1; -- a\r\nSELECT 2").unwrap().statements.len(), 2);
+        assert_eq!(parse("SELECT 1; -- a\r\nSELECT 2").unwrap().steps.len(), 2);
         assert!(parse("SELECT 1; -- a\rSELECT 2").is_err());
     }
 

@@ -1,12 +1,12 @@
-//! The tables that a script can name: the pool's, its own temporary ones, `system.*` and `information_schema.*`.
+//! The pool's tables, as DataFusion sees them.
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
-use datafusion::catalog::{MemorySchemaProvider, SchemaProvider, Session, TableProvider};
-use datafusion::common::internal_err;
+use datafusion::catalog::{SchemaProvider, Session, TableProvider};
+use datafusion::common::{internal_err, plan_err};
 use datafusion::datasource::{MemTable, TableType};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
@@ -16,48 +16,10 @@ use dorsal_storage::{Layout, ROW_ID_COLUMN};
 use itertools::Itertools;
 
 use crate::prune::Condition;
-use crate::schemas::{INFORMATION_TABLES, with_row_numbers};
-use crate::{Host, ROW_ID, ROW_NUMBER, StreamInput, StreamView, SystemTable, TableRead, TableView};
+use crate::schemas::with_row_numbers;
+use crate::{Host, ROW_ID, ROW_NUMBER, TableRead, TableView};
 
-type Table = Arc<dyn TableProvider>;
-
-#[derive(Debug)]
-pub(crate) struct PublicSchema {
-    pub host: Arc<dyn Host>,
-    pub temporary: MemorySchemaProvider,
-    pub stream: Option<StreamView>,
-}
-
-#[async_trait]
-impl SchemaProvider for PublicSchema {
-    fn table_names(&self) -> Vec<String> {
-        self.temporary.table_names().into_iter().chain(self.host.table_names()).collect()
-    }
-
-    async fn table(&self, name: &str) -> Result<Option<Table>> {
-        let Some(layout) = self.host.layout(name)? else { return self.temporary.table(name).await };
-        let table = PoolTable::new(self.host.clone(), name, layout);
-        match &self.stream {
-            Some(stream) if stream.table == name => match stream.input {
-                StreamInput::Rows { .. } => stream.over(Arc::new(table.with_row_ids())).map(Some),
-                StreamInput::Windows { .. } => stream.over(Arc::new(table)).map(Some),
-            },
-            _ => Ok(Some(Arc::new(table))),
-        }
-    }
-
-    fn register_table(&self, name: String, table: Table) -> Result<Option<Table>> {
-        self.temporary.register_table(name, table)
-    }
-
-    fn deregister_table(&self, name: &str) -> Result<Option<Table>> {
-        self.temporary.deregister_table(name)
-    }
-
-    fn table_exist(&self, name: &str) -> bool {
-        self.table_names().iter().any(|known| known == name)
-    }
-}
+pub(crate) type Table = Arc<dyn TableProvider>;
 
 /// The pool's tables, each with a column of row numbers.
 #[derive(Debug)]
@@ -79,44 +41,7 @@ impl SchemaProvider for NumberedSchema {
     }
 
     fn table_exist(&self, name: &str) -> bool {
-        self.host.table_names().iter().any(|known| known == name)
-    }
-}
-
-#[derive(Debug)]
-pub(crate) struct SystemSchema(pub Arc<dyn Host>);
-
-#[async_trait]
-impl SchemaProvider for SystemSchema {
-    fn table_names(&self) -> Vec<String> {
-        SystemTable::ALL.map(|table| table.name().to_owned()).into()
-    }
-
-    async fn table(&self, name: &str) -> Result<Option<Table>> {
-        let Some(table) = SystemTable::named(name) else { return Ok(None) };
-        table_of(self.0.system_table(table).await?).map(Some)
-    }
-
-    fn table_exist(&self, name: &str) -> bool {
-        SystemTable::named(name).is_some()
-    }
-}
-
-#[derive(Debug)]
-pub(crate) struct InformationSchema(pub Arc<dyn Host>);
-
-#[async_trait]
-impl SchemaProvider for InformationSchema {
-    fn table_names(&self) -> Vec<String> {
-        INFORMATION_TABLES.map(String::from).into()
-    }
-
-    async fn table(&self, name: &str) -> Result<Option<Table>> {
-        self.table_exist(name).then(|| table_of(self.0.schemas()?.information(name)?)).transpose()
-    }
-
-    fn table_exist(&self, name: &str) -> bool {
-        INFORMATION_TABLES.contains(&name)
+        self.host.has(name)
     }
 }
 
@@ -140,10 +65,14 @@ impl PoolTable {
     }
 
     /// Adds a column with each row's id.
-    fn with_row_ids(self) -> Self {
+    pub fn with_row_ids(self) -> Self {
         let id = Arc::new(Field::new(ROW_ID_COLUMN, DataType::Int64, true));
         let fields: Vec<_> = self.schema.fields().iter().cloned().chain([id]).collect();
         Self { schema: Arc::new(Schema::new(fields)), ..self }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     pub fn sort_by(&self) -> &[String] {
@@ -162,7 +91,13 @@ impl PoolTable {
 
     /// Prunes the table for one scan. Partitions are looked up only now, so a SQL view also sees the rows that the
     /// script wrote after creating the view.
-    pub fn view(&self, projection: Option<&[usize]>, filters: &[Expr]) -> TableView {
+    pub fn view(&self, projection: Option<&[usize]>, filters: &[Expr]) -> Result<TableView> {
+        let (name, now) = (&self.name, self.host.layout(&self.name)?);
+        if now.is_none_or(|now| now.definition().extends(self.layout.definition()).is_err()) {
+            return plan_err!(
+                "table {name} has changed since a temporary view of it was made; make the view again"
+            );
+        }
         let columns = projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[_]>::to_vec);
         let width = self.layout.schema().fields().len();
         let position = |column| match column {
@@ -177,7 +112,7 @@ impl PoolTable {
         let layout = self.layout.clone();
         let may_match = Arc::new(move |segment: &_| condition.may_match(segment, &layout));
         self.host.note_read(TableRead { table: self.name.clone(), may_match, is_target: self.is_target });
-        TableView { name: self.name.clone(), layout: self.layout.clone(), columns, partitions, pruned }
+        Ok(TableView { name: self.name.clone(), layout: self.layout.clone(), columns, partitions, pruned })
     }
 }
 

@@ -6,17 +6,27 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::exec_err;
+use datafusion::common::{TableReference, exec_err};
 use datafusion::datasource::TableType;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{DdlStatement, DropTable, DropView, Expr, LogicalPlan};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use dorsal_exec::spill::{Resources, Spool, Spooled};
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
+
+/// The temporary table or view that the plan drops, if it is such a plan.
+pub(crate) fn dropped(plan: &LogicalPlan) -> Option<&TableReference> {
+    match plan {
+        LogicalPlan::Ddl(
+            DdlStatement::DropTable(DropTable { name, .. }) | DdlStatement::DropView(DropView { name, .. }),
+        ) => Some(name),
+        _ => None,
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct TemporaryTable {

@@ -95,8 +95,8 @@ impl ColumnCache {
     }
 
     pub fn bytes_of(&self, segment: &Segment) -> u64 {
-        let cached =
-            (0..segment.columns.len()).filter_map(|column| self.columns.peek(&(segment.file.id, column)));
+        let cached = (0..segment.columns.len() + segment.dropped_columns.len())
+            .filter_map(|column| self.columns.peek(&(segment.file.id, column)));
         cached.map(|column| column_bytes(&column) as u64).sum()
     }
 }

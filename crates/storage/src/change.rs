@@ -3,9 +3,10 @@
 //! A partition's segments are in the order in which their rows arrived, and a rewrite keeps that.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZero;
 use std::sync::Arc;
 
-use dorsal_model::{Key, PartitionKey, TableDefinition};
+use dorsal_model::{Key, PartitionKey, TableDefinition, TableSettings};
 use serde::{Deserialize, Serialize};
 
 use crate::{ExpiredRows, FileId, LoadTrace, Positions, Segment, Writer};
@@ -16,6 +17,11 @@ pub struct TableChange {
     /// Present when the table is new or its definition grows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub definition: Option<TableDefinition>,
+    /// Only a checkpoint has the [settings](crate::StoredTable::settings) and the [shape](crate::StoredTable::shape).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Arc<TableSettings>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<NonZero<u64>>,
     pub added: Vec<Arc<Segment>>,
     /// The existing segments that this change removes, each with its partition.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -47,6 +53,9 @@ pub struct TableChange {
     pub numbers_rows: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<KeyChange>,
+    /// The load ids that `TRUNCATE` frees. They go before `loads` are added.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub forgotten_loads: BTreeSet<String>,
     /// The ids that users gave to loads.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub loads: BTreeSet<String>,
@@ -85,8 +94,11 @@ impl TableChange {
                 && segment.row_ids.is_none()
                 && segment.deleted.is_empty()
                 && segment.traced.is_none()
+                && segment.dropped_columns.is_empty()
         };
         self.traces.is_empty()
+            && self.definition.as_ref().is_none_or(|definition| definition.partition_rows.is_none())
+            && self.forgotten_loads.is_empty()
             && self.deleted.is_empty()
             && self.retracted.is_empty()
             && self.restated.is_empty()

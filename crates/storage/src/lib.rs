@@ -1,9 +1,9 @@
 //! A worker's storage: segments and the commit log on disk, and decoded columns in memory.
 //!
 //! - `volume` opens the data folder, which holds the worker's id, its `files` (segments and results) and its log.
-//! - `local_log` is the worker's copy of the commit log, stored by `log_files`. `record`, `change` and
-//!   `stream_change` define what a record holds.
-//! - `catalog` is the state that results from replaying the log: tables with their `partitions` and `loads`, each
+//! - `local_log` is the worker's copy of the commit log, stored by `log_files`. `record`, `change`,
+//!   `definition_change` and `stream_change` define what a record holds.
+//! - `catalog` is the state that results from replaying the log: views, tables with their `partitions` and `loads`, each
 //!   `stream` and what is known of its `output`, subscribers' `leases`, Jobs' outcomes, and the `footprints` that keep
 //!   scripts serialisable.
 //! - `layout` splits rows into partitions. `segment` encodes and decodes them, using `order`, `statistics` and
@@ -18,6 +18,7 @@
 mod cache;
 mod catalog;
 mod change;
+mod definition_change;
 mod disk;
 mod error;
 mod file_id;
@@ -48,6 +49,7 @@ mod volume;
 pub use cache::{CacheCounts, ColumnCache, column_bytes};
 pub use catalog::{Catalog, Ended, StoredTable};
 pub use change::{DeletedRows, KeyChange, TableChange};
+pub use definition_change::{DefinitionChange, StoredView};
 pub use error::{Result, StorageError};
 pub use file_id::{FileId, FileKind};
 pub use files::{Files, Room, StoredFile};
@@ -67,7 +69,7 @@ pub use rows::{Positions, ROW_ID_COLUMN, RowIds};
 pub use scalars::scalar_at;
 pub use segment::{
     BATCH_ROWS, DecodedColumn, Draft, Encoder, MAX_SEGMENT_ROWS, Position, Segment, decode_column,
-    decode_rows,
+    decode_rows, position_in_file,
 };
 pub use statistics::ColumnStats;
 pub use stream::{QueuedChange, StoredStream};

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use dorsal_model::Scalar;
+use dorsal_model::{ColumnChange, Scalar, TableDefinition};
 use serde::{Deserialize, Serialize};
 
 use crate::Segment;
@@ -37,6 +37,17 @@ impl LoadTrace {
         };
         let columns = segments.first().map_or(0, |segment| segment.columns.len().min(MOST_COLUMNS));
         Self { origins: Segment::origins_of(segments), ranges: (0..columns).map(range).collect() }
+    }
+
+    /// The trace in a table that had the definition `before`, and has gone through `change`.
+    pub fn after(&self, change: &ColumnChange, before: &TableDefinition) -> Self {
+        let mut new = self.clone();
+        match (change, before.column_index(change.column()).filter(|&at| at < self.ranges.len())) {
+            (ColumnChange::Drop(_), Some(at)) => _ = new.ranges.remove(at),
+            (ColumnChange::Widen(_), Some(at)) => new.ranges[at] = None,
+            _ => {}
+        }
+        new
     }
 
     /// Whether the load had rows, and none of them can be in these segments.

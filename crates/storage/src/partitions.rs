@@ -28,6 +28,15 @@ impl Partitions {
         self.0.get(key).into_iter().flatten()
     }
 
+    pub(crate) fn map(&self, change: impl Fn(&Arc<Segment>) -> Arc<Segment>) -> Self {
+        Self(
+            self.0
+                .iter()
+                .map(|(key, segments)| (key.clone(), segments.iter().map(&change).collect()))
+                .collect(),
+        )
+    }
+
     /// Appends each segment to its partition.
     pub fn extend<'a>(&mut self, segments: impl IntoIterator<Item = &'a Arc<Segment>>) {
         for segment in segments {

@@ -8,7 +8,7 @@ use dorsal_model::{Checksum, Head, JobId, JobResult, LoadCounts, SubtaskCounts};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Lease, Reads, Result, StoredFile, StreamChange, TableChange, sealed};
+use crate::{DefinitionChange, Lease, Reads, Result, StoredFile, StreamChange, TableChange, sealed};
 
 /// One entry of the commit log. It holds all the commits that shared one compare-and-swap of the head.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +28,9 @@ pub struct Record {
 #[serde(deny_unknown_fields)]
 pub struct Commit {
     pub job: JobId,
+    /// They apply in order, and before `tables`. So `tables` has the names and the columns that result from them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub definitions: Vec<DefinitionChange>,
     pub tables: BTreeMap<String, TableChange>,
     /// Present for a Job, which can have several attempts. Once the log has an outcome, no later attempt can commit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -48,8 +51,13 @@ pub struct Commit {
 
 impl Commit {
     pub fn new(job: JobId, tables: BTreeMap<String, TableChange>, outcome: Option<Outcome>) -> Self {
-        let (stream, reads, shared_by, lease) = Default::default();
-        Self { job, tables, outcome: outcome.map(Arc::new), stream, reads, shared_by, lease }
+        let (definitions, stream, reads, shared_by, lease) = Default::default();
+        Self { job, definitions, tables, outcome: outcome.map(Arc::new), stream, reads, shared_by, lease }
+    }
+
+    /// The tables and views that it changes in any way. A name may come several times.
+    pub fn changed_names(&self) -> impl Iterator<Item = &String> {
+        self.definitions.iter().flat_map(DefinitionChange::names).chain(self.tables.keys())
     }
 
     /// The oldest storage format that can hold this commit. A new stored field must be counted here.
@@ -58,6 +66,7 @@ impl Commit {
             |outcome: &Arc<Outcome>| **outcome != Outcome::new(outcome.name.clone(), Ending::Deleted);
         if !self.tables.values().all(TableChange::is_plain)
             || !self.stream.iter().all(StreamChange::is_plain)
+            || !self.definitions.is_empty()
             || self.lease.is_some()
             || self.reads.is_some()
             || !self.shared_by.is_empty()

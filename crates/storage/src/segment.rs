@@ -11,7 +11,7 @@ use arrow::array::{Array, ArrayRef, MutableArrayData, RecordBatch, make_array};
 use arrow::compute::{interleave, interleave_record_batch};
 use arrow::datatypes::{Schema, SchemaRef};
 use bytes::Bytes;
-use dorsal_model::{Keep, PartitionKey, Scalar};
+use dorsal_model::{ColumnChange, Keep, PartitionKey, Scalar, TableDefinition};
 use dorsal_vector::{CHUNK_BYTES, CHUNK_ROWS, Vector, canonical_nans, ipc};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
@@ -46,8 +46,11 @@ pub struct Segment {
     /// The size of its rows as plain Arrow arrays, or 0 if that is not known.
     #[serde(default)]
     pub plain_bytes: u64,
-    /// Statistics for each column that the table had when the segment was written. Columns added since are all NULL.
+    /// Statistics for the table's first columns. The file lacks the later columns, which are all NULL.
     pub columns: Vec<ColumnStats>,
+    /// The positions in the file of the columns that the table has dropped since, in ascending order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped_columns: Vec<usize>,
     /// If this segment was rewritten from other segments, the combined [origins](Self::origins) of those segments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rewritten_from: Option<(u64, u64)>,
@@ -83,6 +86,28 @@ impl Segment {
         self.without(&(all - positions))
     }
 
+    /// The entry for the same file in a table that had the definition `before`, and has gone through `change`.
+    pub fn after(self: &Arc<Self>, change: &ColumnChange, before: &TableDefinition) -> Arc<Self> {
+        let mut new = self.clone();
+        match (change, before.column_index(change.column()).filter(|&at| at < self.columns.len())) {
+            (ColumnChange::Drop(_), Some(at)) => {
+                let Self { columns, dropped_columns, .. } = Arc::make_mut(&mut new);
+                columns.remove(at);
+                dropped_columns.push(position_in_file(at, &self.dropped_columns));
+                dropped_columns.sort_unstable();
+            }
+            (ColumnChange::Widen(wider), Some(at)) => {
+                let widened = |value| before.columns[at].column_type.widened(value, wider.column_type);
+                Arc::make_mut(&mut new).columns[at].range = self.columns[at]
+                    .range
+                    .as_ref()
+                    .map(|(least, greatest)| (widened(least), widened(greatest)));
+            }
+            _ => {}
+        }
+        new
+    }
+
     /// The least and the greatest time in a column of timestamps, in nanoseconds. `None` if all are NULL.
     pub fn times(&self, column: usize) -> Option<(i64, i64)> {
         match self.columns.get(column)?.range.as_ref()? {
@@ -109,6 +134,11 @@ impl Segment {
     pub fn origins_of(segments: &[Arc<Self>]) -> Option<(u64, u64)> {
         segments.iter().map(|segment| segment.origins()).reduce(span)
     }
+}
+
+/// Where a file has the column that comes after `column` others, not counting its [dropped](Segment::dropped_columns) ones.
+pub fn position_in_file(column: usize, dropped: &[usize]) -> usize {
+    dropped.iter().fold(column, |position, &gap| position + usize::from(gap <= position))
 }
 
 /// The rows of one segment, in their order of arrival and not yet copied out of their batches.
@@ -262,6 +292,7 @@ impl Encoder {
                 rows,
                 plain_bytes,
                 columns,
+                dropped_columns: Vec::new(),
                 rewritten_from: None,
                 row_ids,
                 deleted: Positions::default(),

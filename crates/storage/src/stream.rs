@@ -101,6 +101,17 @@ impl StoredStream {
         self.open.segments().chain(self.unread.iter().flat_map(QueuedChange::segments))
     }
 
+    pub(crate) fn map_segments(&mut self, change: impl Fn(&Arc<Segment>) -> Arc<Segment>) {
+        let all = |segments: &[Arc<Segment>]| segments.iter().map(&change).collect();
+        let queued = |old: &QueuedChange| QueuedChange {
+            time: old.time,
+            added: all(&old.added),
+            removed: all(&old.removed),
+        };
+        self.unread = self.unread.iter().map(queued).collect();
+        self.open = self.open.map(&change);
+    }
+
     /// Since when the stream has had work waiting. Open windows do not count.
     pub fn due_since(&self) -> Option<Timestamp> {
         self.behind_since.or(self.unread.peek().map(|change| change.time))

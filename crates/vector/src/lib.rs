@@ -28,7 +28,7 @@ pub use floats::canonical_nans;
 pub use joint::Joint;
 pub use ordinals::{float_ordinal, has_ordinals, ordinals};
 pub use sizes::{fixed_size, value_sizes};
-pub use types::{arrow_schema, type_name};
+pub use types::{arrow_schema, column_type, type_name};
 pub use vector::{Index, Vector, run_ranges};
 
 /// Enough rows to spread the cost of a step, and few enough to stay in a core's own cache. It is

@@ -51,6 +51,20 @@ pub fn type_name(data_type: &DataType) -> String {
     }
 }
 
+/// The type of a column that holds every value of this type, if a table can have one.
+pub fn column_type(data_type: &DataType) -> Option<ColumnType> {
+    use DataType::*;
+    match data_type {
+        Int8 | UInt8 => Some(ColumnType::SmallInt),
+        UInt16 => Some(ColumnType::Integer),
+        UInt32 => Some(ColumnType::BigInt),
+        UInt64 => Some(ColumnType::Decimal { precision: 20, scale: 0 }),
+        Dictionary(_, values) => column_type(values),
+        RunEndEncoded(_, values) => column_type(values.data_type()),
+        other => type_name(other).parse().ok(),
+    }
+}
+
 fn arrow_type(column_type: ColumnType) -> DataType {
     match column_type {
         ColumnType::Boolean => DataType::Boolean,

@@ -11,6 +11,8 @@ pub(crate) const BOOLEAN_NAME: &str =
     "YAML reads a plain name such as n, y, on or off as true or false; quote it";
 pub(super) const NO_BOOLEAN_NAMES: &str =
     "!dyn(self).parameters[?'true'].hasValue() && !dyn(self).parameters[?'false'].hasValue()";
+/// CEL reaches untyped values only through dyn, and can bound the cost of comparing them only in a list.
+pub(super) const SAME_PARAMETERS: &str = "[dyn(self).parameters] == [dyn(oldSelf).parameters]";
 
 pub(super) fn constrain(schema: &mut Schema<'_>) {
     schema.name(NAME_PATTERN, MAX_NAME);
@@ -79,8 +81,7 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
         let rule = format!("has({new}) == has({old}) && (!has({new}) || {new} == {old})");
         schema.rule_blaming("spec", field, &rule, fixed);
     }
-    // CEL reaches untyped values only through dyn, and can bound the cost of comparing them only in a list.
-    schema.rule_blaming("spec", "parameters", "[dyn(self).parameters] == [dyn(oldSelf).parameters]", fixed);
+    schema.rule_blaming("spec", "parameters", SAME_PARAMETERS, fixed);
     schema.rule("spec.cancel", "self || !oldSelf", "a cancelled Job cannot be resumed");
 }
 

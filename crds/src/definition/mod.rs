@@ -13,14 +13,14 @@ use serde_json::{Value, json};
 
 pub(crate) use self::job::BOOLEAN_NAME;
 pub(crate) use self::scheduled_job::RESERVED_NAME;
-use crate::{Job, PartitionTable, ScheduledJob, Session, WorkerPool};
+use crate::{Job, PartitionTable, ScheduledJob, Session, View, WorkerPool};
 
 /// Where a definition keeps its schema, as a JSON pointer.
 pub(crate) const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
 /// Rules that only the API server's CEL can run. Without a cluster, code checks the same.
-pub(crate) const SERVER_ONLY_RULES: [&str; 3] =
-    [table::TIME_ZONE_RULE, job::NO_BOOLEAN_NAMES, scheduled_job::NO_RESERVED_NAMES];
+pub(crate) const SERVER_ONLY_RULES: [&str; 4] =
+    [table::TIME_ZONE_RULE, job::NO_BOOLEAN_NAMES, job::SAME_PARAMETERS, scheduled_job::NO_RESERVED_NAMES];
 
 /// A name that can begin the name of a Service.
 const LABEL_PATTERN: &str = "^[a-z]([a-z0-9-]*[a-z0-9])?$";
@@ -36,10 +36,17 @@ fn constrain_session(schema: &mut Schema<'_>) {
     schema.rule("spec", "self == oldSelf", "cannot change");
 }
 
+fn constrain_view(schema: &mut Schema<'_>) {
+    schema.name(LABEL_PATTERN, 63);
+    schema.pool_reference();
+    schema.rule("spec.sql", "self.trim() != ''", "the query is empty");
+}
+
 /// The kinds that users write.
-pub(crate) fn manifests() -> [Value; 4] {
+pub fn manifests() -> [Value; 5] {
     [
         define::<PartitionTable>(table::constrain),
+        define::<View>(constrain_view),
         define::<Job>(job::constrain),
         define::<ScheduledJob>(scheduled_job::constrain),
         define::<WorkerPool>(worker_pool::constrain),

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::table::TIME_ZONE_RULE;
 use super::{LABEL_PATTERN, MAX_POOL_NAME, Schema, job};
+use crate::schedule::NOT_IN_TEMPLATE;
 
 /// Leaves room in a Job's name for the scheduled minute.
 const MAX_NAME: usize = 52;
@@ -29,9 +30,7 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
     );
 
     if let Value::Object(fields) = &mut schema.at(TEMPLATE)["properties"] {
-        fields.retain(|name, _| {
-            !["priority", "cancel", "suspend", "stream", "scheduledBy"].contains(&name.as_str())
-        });
+        fields.retain(|name, _| !NOT_IN_TEMPLATE.contains(&name.as_str()));
     }
     let mut template = Schema(schema.at(TEMPLATE));
     job::constrain_spec(&mut template, &["sql", "load", "mapReduce", "export"]);

@@ -5,17 +5,18 @@
 
 use serde_json::json;
 
-use super::{LABEL_PATTERN, Schema};
+use super::{MAX_POOL_NAME, Schema};
 
 /// Holds for every zone that is known, and is an error for any other.
 pub(super) const TIME_ZONE_RULE: &str = "timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0";
 
 const LEVEL: &str = "spec.partitionBy.[]";
+const INTEGERS: &str = "smallint|integer|bigint";
 const NUMBERS: &str = "smallint|integer|bigint|real|double|decimal.*";
 
 /// For some column types, the form of a bound or list entry, and how to describe it.
 const FORMS: [(&str, &str, &str); 7] = [
-    ("smallint|integer|bigint", "[+-]?[0-9]+", "whole numbers"),
+    (INTEGERS, "[+-]?[0-9]+", "whole numbers"),
     ("decimal.*", "[+-]?[0-9]*[.]?[0-9]+", "decimal numbers"),
     ("real|double", "(?i)[+-]?(inf(inity)?|([0-9]+[.]?|[.][0-9])[0-9]*(e[+-]?[0-9]+)?)", "numbers"),
     ("boolean", "(?i)true|false", "true or false"),
@@ -29,13 +30,26 @@ const FORMS: [(&str, &str, &str); 7] = [
 ];
 
 pub(super) fn constrain(schema: &mut Schema<'_>) {
-    schema.name(LABEL_PATTERN, 63);
+    name(schema);
     schema.pool_reference();
     columns(schema);
     key(schema);
     levels(schema);
     levels_fit_their_columns(schema);
-    changes(schema);
+    column_changes(schema);
+    layout_changes(schema);
+}
+
+/// A resource that shows a table made in SQL has the pool's name after the table's.
+fn name(schema: &mut Schema<'_>) {
+    schema.name(r"^[a-z]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9-]+)?$", 63 + 1 + MAX_POOL_NAME);
+    schema.rule_blaming(
+        "",
+        "metadata.name",
+        "has(self.spec.createdBy) ? self.metadata.name.endsWith('.' + self.spec.pool)
+                                  : self.metadata.name.size() <= 63 && !self.metadata.name.contains('.')",
+        "must have up to 63 characters and no dot, unless it is TABLE.POOL and shows a table made in SQL",
+    );
 }
 
 fn columns(schema: &mut Schema<'_>) {
@@ -51,6 +65,20 @@ fn columns(schema: &mut Schema<'_>) {
             && int(self.find('[0-9]+')) >= int(self.findAll('[0-9]+')[1])",
         "must be BOOLEAN, SMALLINT, INTEGER, BIGINT, REAL, DOUBLE, VARCHAR, BYTEA, DATE, TIME, TIMESTAMP, \
          TIMESTAMPTZ, or DECIMAL(p,s) with p from 1 to 38 and s from 0 to p; inside {}, quote a DECIMAL(p,s)",
+    );
+    schema.set("spec.droppedColumns", json!({"x-kubernetes-list-type": "set"}));
+    schema.rule_blaming(
+        "spec",
+        "droppedColumns",
+        "!has(self.droppedColumns) || self.columns.all(c, !(c.name in self.droppedColumns)
+           && !(has(c.renamedFrom) && c.renamedFrom in self.droppedColumns))",
+        "names a column that is still in spec.columns",
+    );
+    schema.rule_blaming(
+        "spec",
+        "partitionRows",
+        "!has(self.partitionRows) || self.partitionBy.size() == 0 && !has(self.key)",
+        "cannot be combined with partitionBy or key",
     );
     schema.rule_blaming(
         "spec",
@@ -145,7 +173,7 @@ fn levels_fit_their_columns(schema: &mut Schema<'_>) {
     each_level(
         &format!(
             "!has(l.lists) || !{} || l.lists.all(list, list.all(v, v.matches('^[+-]?[0-9]+$')))",
-            column_is("smallint|integer|bigint")
+            column_is(INTEGERS)
         ),
         "lists must hold whole numbers, to match their column's type",
     );
@@ -182,15 +210,67 @@ fn levels_fit_their_columns(schema: &mut Schema<'_>) {
     );
 }
 
-fn changes(schema: &mut Schema<'_>) {
-    schema.rule(
-        "spec.columns",
-        "self.size() >= oldSelf.size() && self.all(i, c, i >= oldSelf.size() ? c.nullable :
-           c.name == oldSelf[i].name && c.nullable == oldSelf[i].nullable
-           && c.type.lowerAscii() == oldSelf[i].type.lowerAscii())",
-        "the only change allowed is to append nullable columns",
+fn column_changes(schema: &mut Schema<'_>) {
+    // CEL has no variables, so a list of one item stands in for one.
+    schema.rule_blaming(
+        "spec",
+        "columns",
+        "[oldSelf.columns.filter(o, !(has(self.droppedColumns) && o.name in self.droppedColumns))].all(kept,
+           self.columns.size() >= kept.size() && self.columns.all(i, c, i >= kept.size() ? c.nullable :
+             (c.nullable || !kept[i].nullable) && (c.name == kept[i].name
+               || has(c.renamedFrom) && c.renamedFrom == kept[i].name && c.type == kept[i].type)))",
+        "each column must keep its place and go on allowing NULL, and new ones go at the end and must be nullable; to drop a \
+         column, also name it in droppedColumns; to rename one, set renamedFrom and leave its type as it is",
     );
-    schema.rule("spec.sortBy", "self == oldSelf", "cannot change");
+    let [scale, old_scale] = ["self", "oldSelf"].map(|it| format!("int({it}.findAll('[0-9]+')[1])"));
+    let [whole, old_whole] = [("self", &scale), ("oldSelf", &old_scale)]
+        .map(|(it, scale)| format!("int({it}.find('[0-9]+')) - {scale}"));
+    schema.rule(
+        "spec.columns.[].type",
+        &format!(
+            "self.lowerAscii() == oldSelf.lowerAscii()
+             || (oldSelf + ' ' + self).matches('^(?i)(smallint (integer|bigint|real|double)|integer (bigint|double)|real double)$')
+             || self.contains(',') && (oldSelf.contains(',') ? {scale} >= {old_scale} && {whole} >= {old_whole}
+                  : oldSelf.matches('^(?i)({INTEGERS})$') && {whole} >= {{'smallint': 5, 'integer': 10, 'bigint': 19}}[oldSelf.lowerAscii()])"
+        ),
+        "can change only to a type that holds all its values exactly",
+    );
+}
+
+/// Whether the column that was called `old` is now called `new`.
+fn is_same_column(new: &str, old: &str) -> String {
+    format!(
+        "({new} == {old} || self.columns.exists(c, c.name == {new} && has(c.renamedFrom) && c.renamedFrom == {old}))"
+    )
+}
+
+fn layout_changes(schema: &mut Schema<'_>) {
+    let same_order = is_same_column("name", "oldSelf.sortBy[i]");
+    schema.rule_blaming(
+        "spec",
+        "sortBy",
+        &format!("self.sortBy.size() == oldSelf.sortBy.size() && self.sortBy.all(i, name, {same_order})"),
+        "cannot change",
+    );
+    schema.rule_blaming(
+        "spec",
+        "partitionRows",
+        "(has(self.partitionRows) ? self.partitionRows : 0) == (has(oldSelf.partitionRows) ? oldSelf.partitionRows : 0)",
+        "cannot change",
+    );
+    let types = |spec, name| format!("{spec}.columns.map(c, c.name == {name}, c.type.lowerAscii())");
+    schema.rule_blaming(
+        "spec",
+        "partitionBy",
+        &format!(
+            "self.partitionBy.all(i, l, i >= oldSelf.partitionBy.size() || {} && ({} || {} == {}))",
+            is_same_column("l.column", "oldSelf.partitionBy[i].column"),
+            column_is(INTEGERS),
+            types("self", "l.column"),
+            types("oldSelf", "oldSelf.partitionBy[i].column"),
+        ),
+        "a level must keep its column, whose type can change only to a wider integer",
+    );
     let kept = |field| {
         format!(
             "has(l.{field}) == has(oldSelf[i].{field}) && (!has(l.{field}) || l.{field} == oldSelf[i].{field})"
@@ -203,7 +283,7 @@ fn changes(schema: &mut Schema<'_>) {
         )
     };
     let same = [
-        ["column", "type", "unit", "timeZone", "buckets"].map(kept).join(" && "),
+        ["type", "unit", "timeZone", "buckets"].map(kept).join(" && "),
         appended("bounds"),
         appended("lists"),
     ];

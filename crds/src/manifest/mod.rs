@@ -2,22 +2,64 @@
 
 mod validate;
 
+use dorsal_model::proper_zone_name;
+use kube::core::ObjectMeta;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::validate::Kinds;
 use crate::definition::{BOOLEAN_NAME, RESERVED_NAME};
 pub use crate::fault::Fault;
 use crate::schedule::{DATE_PARAMETER, TIME_PARAMETER};
-use crate::{Job, JobSpec, PartitionTable, ScheduledJob, WorkerPool, yaml};
+use crate::{Job, JobSpec, PartitionTable, ScheduledJob, View, WorkerPool, yaml};
 
 /// A valid resource, with its defaults filled in.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
 pub enum Manifest {
     Table(PartitionTable),
+    View(View),
     Job(Job),
     Scheduled(ScheduledJob),
     Pool(WorkerPool),
+}
+
+impl Manifest {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Table(_) => "PartitionTable",
+            Self::View(_) => "View",
+            Self::Job(_) => "Job",
+            Self::Scheduled(_) => "ScheduledJob",
+            Self::Pool(_) => "WorkerPool",
+        }
+    }
+
+    pub fn metadata(&self) -> &ObjectMeta {
+        match self {
+            Self::Table(PartitionTable { metadata, .. })
+            | Self::View(View { metadata, .. })
+            | Self::Job(Job { metadata, .. })
+            | Self::Scheduled(ScheduledJob { metadata, .. })
+            | Self::Pool(WorkerPool { metadata, .. }) => metadata,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        self.metadata().name.as_deref().unwrap_or_default()
+    }
+
+    /// Reads a resource that was valid when it was written, with its status.
+    pub fn decode(document: Value) -> Result<Self, Fault> {
+        match document["kind"].as_str() {
+            Some("PartitionTable") => decode(document).map(Self::Table),
+            Some("View") => decode(document).map(Self::View),
+            Some("Job") => decode(document).map(Self::Job),
+            Some("ScheduledJob") => decode(document).map(Self::Scheduled),
+            _ => decode(document).map(Self::Pool),
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -32,7 +74,11 @@ pub enum Error {
 
 /// Every resource in `text`, in order. Each is checked as a new one, whatever came before it.
 pub fn parse(text: &str) -> Result<Vec<Manifest>, Error> {
-    let documents: Vec<_> = yaml::read(text)?.into_iter().flat_map(items).collect();
+    check_all(yaml::read(text)?.into_iter().flat_map(items).collect())
+}
+
+/// Like [`parse`], for documents that have been read already.
+pub fn check_all(documents: Vec<Value>) -> Result<Vec<Manifest>, Error> {
     if documents.is_empty() {
         return Err(Error::Empty);
     }
@@ -47,6 +93,17 @@ pub fn parse(text: &str) -> Result<Vec<Manifest>, Error> {
             check(&kinds, document).map_err(|faults| Error::Invalid { document: name, faults })
         })
         .collect()
+}
+
+/// Refuses a change to a Job that `kubectl apply` would refuse.
+pub fn check_edit(old: &Job, new: &Job) -> Result<(), Error> {
+    let has_other_parameters = old.spec.parameters != new.spec.parameters;
+    let [old, new] = [old, new]
+        .map(|job| json!({"kind": "Job", "metadata": {"name": job.metadata.name}, "spec": job.spec}));
+    let mut faults = Kinds::new().edit_faults(&old, &new);
+    faults.extend(has_other_parameters.then(|| Fault::new("spec.parameters", "cannot change")));
+    let document = format!("Job {}", new["metadata"]["name"].as_str().unwrap_or_default());
+    if faults.is_empty() { Ok(()) } else { Err(Error::Invalid { document, faults }) }
 }
 
 /// Unpacks a `List`, such as `kubectl get -o yaml` prints.
@@ -64,13 +121,12 @@ fn is_namespace(document: &Value) -> bool {
 }
 
 fn check(kinds: &Kinds, document: Value) -> Result<Manifest, Vec<Fault>> {
-    let document = kinds.admit(document)?;
-    let manifest = match document["kind"].as_str() {
-        Some("PartitionTable") => decode(document).and_then(check_table).map(Manifest::Table),
-        Some("Job") => decode(document).and_then(check_job).map(Manifest::Job),
-        Some("ScheduledJob") => decode(document).and_then(check_scheduled).map(Manifest::Scheduled),
-        _ => decode(document).map(Manifest::Pool),
-    };
+    let manifest = Manifest::decode(kinds.admit(document)?).and_then(|manifest| match manifest {
+        Manifest::Table(table) => check_table(table).map(Manifest::Table),
+        Manifest::Job(job) => check_job(job).map(Manifest::Job),
+        Manifest::Scheduled(scheduled) => check_scheduled(scheduled).map(Manifest::Scheduled),
+        Manifest::View(_) | Manifest::Pool(_) => Ok(manifest),
+    });
     manifest.map_err(|fault| vec![fault])
 }
 
@@ -101,14 +157,20 @@ fn check_parameters(spec: &JobSpec, field: &str) -> Result<(), Fault> {
 
 /// The API server, unlike jiff, minds the letter case of a zone.
 fn check_zone_case(written: &str, field: &str) -> Result<(), Fault> {
-    let zone = jiff::tz::TimeZone::get(written).ok();
-    match zone.as_ref().and_then(|zone| zone.iana_name()).filter(|proper| *proper != written) {
+    match proper_zone_name(written).filter(|proper| proper != written) {
         Some(proper) => Err(Fault::new(field, format!("write it as {proper}"))),
         None => Ok(()),
     }
 }
 
 fn check_table(table: PartitionTable) -> Result<PartitionTable, Fault> {
+    if table.is_made_in_sql() {
+        let fix = "for a manifest that declares the table, run SHOW CREATE TABLE … AS MANIFEST";
+        return Err(Fault::new(
+            "spec.createdBy",
+            format!("this resource only shows a table made in SQL; {fix}"),
+        ));
+    }
     table.table().map_err(|invalid| Fault::new(invalid.field, invalid.cause))?;
     for (at, level) in table.spec.partition_by.iter().enumerate() {
         let field = format!("spec.partitionBy[{at}].timeZone");

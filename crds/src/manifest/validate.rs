@@ -31,7 +31,10 @@ impl Kinds {
             return Err(vec![Fault::new("apiVersion", format!("must be {API_VERSION}"))]);
         }
         let Some((_, schema)) = self.0.iter().find(|(kind, _)| *kind == document["kind"]) else {
-            return Err(vec![Fault::new("kind", "must be PartitionTable, Job, ScheduledJob or WorkerPool")]);
+            return Err(vec![Fault::new(
+                "kind",
+                "must be PartitionTable, View, Job, ScheduledJob or WorkerPool",
+            )]);
         };
         let mut faults = Vec::new();
         prune(schema, &mut document, "", &mut faults);
@@ -42,9 +45,17 @@ impl Kinds {
         faults.extend(schema_faults(schema, &document));
         // Rules assume that every value has its type.
         if faults.is_empty() {
-            faults.extend(rule_faults(schema, &document));
+            faults.extend(rule_faults(schema, &document, None));
         }
         if faults.is_empty() { Ok(document) } else { Err(faults) }
+    }
+
+    /// What the API server would hold against editing `old` into `new`. Each is valid by itself.
+    pub(super) fn edit_faults(&self, old: &Value, new: &Value) -> Vec<Fault> {
+        let schemas = self.0.iter().filter(|(kind, _)| *kind == new["kind"]).map(|(_, schema)| schema);
+        let faults =
+            |schema| rule_faults(schema, &apply_defaults(schema, new), Some(&apply_defaults(schema, old)));
+        schemas.flat_map(faults).collect()
     }
 }
 
@@ -154,8 +165,8 @@ fn schema_faults(schema: &Value, document: &Value) -> Vec<Fault> {
     faults.collect()
 }
 
-fn rule_faults(schema: &Value, document: &Value) -> Vec<Fault> {
-    let errors = Validator::new().validate(schema, document, None).err().into_iter().flatten();
+fn rule_faults(schema: &Value, document: &Value, old: Option<&Value>) -> Vec<Fault> {
+    let errors = Validator::new().validate(schema, document, old).err().into_iter().flatten();
     let errors = errors.filter(|error| !SERVER_ONLY_RULES.contains(&error.rule.as_str()));
     errors.map(|error| Fault::new(error.field_path.trim_start_matches('.'), error.message)).collect()
 }

@@ -14,7 +14,7 @@ use k8s_openapi::api::core::v1::LocalObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, OwnerReference, Time};
 use kube::{CustomResource, Resource, ResourceExt};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 pub use self::calendar::Calendar;
 pub use self::plan::{Plan, Run, plan};
@@ -119,7 +119,19 @@ pub struct JobTemplate {
     /// A Job's spec, without priority, cancel, suspend and stream. Runs have priority 4, and the parameters
     /// scheduled_time, in UTC, and scheduled_date, in timeZone. Its after may name other ScheduledJobs, and
     /// a run then waits for their latest run at or before its own time.
+    #[serde(serialize_with = "as_template")]
     pub spec: JobSpec,
+}
+
+/// The fields of a Job's spec that a template lacks.
+pub(crate) const NOT_IN_TEMPLATE: [&str; 5] = ["priority", "cancel", "suspend", "stream", "scheduledBy"];
+
+fn as_template<S: Serializer>(spec: &JobSpec, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut value = serde_json::json!(spec);
+    if let Some(fields) = value.as_object_mut() {
+        fields.retain(|name, _| !NOT_IN_TEMPLATE.contains(&name.as_str()));
+    }
+    value.serialize(serializer)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -195,3 +195,18 @@ spec:
   columns: [{name: k, type: INTEGER}, {name: d, type: DATE}]
   partitionBy: [{column: d, type: Value}]
   key: {columns: [k, d]}
+---
+apiVersion: dorsal.dev/v1alpha1
+kind: PartitionTable
+metadata: {name: t}
+spec:
+  columns: [{name: k, type: INTEGER, renamedFrom: j}]
+  droppedColumns: [old]
+  partitionRows: 1000
+---
+apiVersion: dorsal.dev/v1alpha1
+kind: View
+metadata: {name: v}
+spec:
+  sql: SELECT 1
+  columns: [one]

@@ -988,3 +988,49 @@ apiVersion: dorsal.dev/v1alpha1
 kind: Job
 metadata: {name: j}
 spec: {sql: SELECT 1, previewRows: 101}
+---
+# field: spec.droppedColumns
+apiVersion: dorsal.dev/v1alpha1
+kind: PartitionTable
+metadata: {name: t}
+spec:
+  columns: [{name: k, type: INTEGER}]
+  droppedColumns: [k]
+---
+# field: spec.partitionRows
+apiVersion: dorsal.dev/v1alpha1
+kind: PartitionTable
+metadata: {name: t}
+spec:
+  columns: [{name: k, type: INTEGER}]
+  partitionRows: 1000
+  key: {columns: [k]}
+---
+# field: metadata.name
+apiVersion: dorsal.dev/v1alpha1
+kind: PartitionTable
+metadata: {name: t.default}
+spec:
+  columns: [{name: k, type: INTEGER}]
+---
+# field: metadata.name
+apiVersion: dorsal.dev/v1alpha1
+kind: PartitionTable
+metadata: {name: t}
+spec:
+  columns: [{name: k, type: INTEGER}]
+  createdBy: ann
+---
+# field: spec.sql
+apiVersion: dorsal.dev/v1alpha1
+kind: View
+metadata: {name: v}
+spec:
+  columns: [a]
+---
+# field: metadata.name
+apiVersion: dorsal.dev/v1alpha1
+kind: View
+metadata: {name: 1st}
+spec:
+  sql: SELECT 1

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dorsal_crds::model::{Duty, sql_name};
+use dorsal_crds::model::{Duty, WorkerReport, sql_name};
 use dorsal_crds::{Job, JobStatus, Phase, StopReason, Wait};
 use dorsal_lifecycle::{Dependencies, JobState, Readiness, Runs, Stop};
 use jiff::Timestamp;
@@ -85,17 +85,6 @@ pub fn decide(snapshot: &Snapshot, max_changes: usize, now: Timestamp) -> Plan {
     }
 }
 
-fn state(job: &Job) -> JobState<'_> {
-    match job.phase() {
-        Phase::Succeeded => JobState::Succeeded,
-        Phase::Failed => JobState::Failed,
-        Phase::Cancelled => JobState::Cancelled,
-        _ if job.spec.stream.is_some() => JobState::Endless,
-        _ if job.is_unstarted() => JobState::Unstarted(&job.spec.after),
-        _ => JobState::Started,
-    }
-}
-
 struct Pass<'a> {
     snapshot: &'a Snapshot,
     dependencies: Dependencies<'a>,
@@ -135,7 +124,9 @@ impl<'a> Pass<'a> {
         });
         Self {
             snapshot,
-            dependencies: Dependencies::new(snapshot.jobs.iter().map(|(name, job)| (&**name, state(job)))),
+            dependencies: Dependencies::new(
+                snapshot.jobs.iter().map(|(name, job)| (&**name, JobState::from(&**job))),
+            ),
             runs: Runs::new(
                 snapshot.schedules.values().map(Arc::as_ref),
                 snapshot.jobs.values().map(Arc::as_ref),
@@ -280,22 +271,28 @@ impl<'a> Pass<'a> {
         Some(worker)
     }
 
-    /// Why some serving worker could not use the PartitionTable `name`.
+    /// Why some serving worker could not use the table or view whose resource would be called `name`.
     fn lack(&self, name: &str) -> Option<String> {
-        let view = &self.snapshot.view;
+        let (view, sql_name) = (&self.snapshot.view, sql_name(name));
+        let is_made_otherwise = |report: &WorkerReport| {
+            report.holdings.sql_tables.contains_key(&sql_name)
+                || report.holdings.sql_views.contains(&sql_name)
+                || report.views.contains_key(&sql_name)
+        };
+        if view.serving().next().is_some() && view.serving().all(is_made_otherwise) {
+            return None;
+        }
         let Some(table) = self.snapshot.tables.get(name) else {
             return Some(format!("PartitionTable {name} does not exist"));
         };
         if table.spec.pool != view.name {
             return Some(format!("PartitionTable {name} is in pool {}, not {}", table.spec.pool, view.name));
         }
-        let (sql_name, revision) = (sql_name(name), table.revision());
+        let revision = table.revision();
         let is_known = view.serving().all(|report| {
-            report
-                .holdings
-                .tables
-                .get(&sql_name)
-                .is_some_and(|known| known.revision == revision && known.conflict.is_none())
+            report.holdings.tables.get(&sql_name).is_some_and(|known| {
+                known.revision == revision && known.conflict.is_none() && !known.is_changing
+            })
         });
         (!is_known)
             .then(|| format!("PartitionTable {name} is not ready; see `kubectl get ptable {name} -o wide`"))

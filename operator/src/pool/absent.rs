@@ -41,6 +41,8 @@ pub(super) async fn reconcile(context: &Context, key: &Key, memory: &mut Memory)
 fn is_needed(context: &Context, key: &Key) -> bool {
     let (tables, jobs) =
         (context.cache.tables.namespace(&key.namespace), context.cache.jobs.namespace(&key.namespace));
-    tables.values().any(|table| table.spec.pool == key.name && table.metadata.deletion_timestamp.is_none())
+    let mut declared = tables.values().filter(|table| !table.is_made_in_sql());
+    declared.any(|table| table.spec.pool == key.name && table.metadata.deletion_timestamp.is_none())
+        || context.cache.views.namespace(&key.namespace).values().any(|view| view.spec.pool == key.name)
         || jobs.values().any(|job| job.spec.pool == key.name && !job.phase().is_final())
 }

@@ -11,7 +11,7 @@ pub fn of_workers(pool: &WorkerPool) -> Value {
     let read: Vec<_> =
         [names::head_name(&name)].into_iter().chain(sources.map(|map| map.name.clone())).collect();
     json!([
-        {"apiGroups": [GROUP], "resources": ["partitiontables"], "verbs": ["list", "watch"]},
+        {"apiGroups": [GROUP], "resources": ["partitiontables", "views"], "verbs": ["list", "watch"]},
         {"apiGroups": [GROUP], "resources": ["jobs"], "verbs": ["get", "list", "watch"]},
         {"apiGroups": [GROUP], "resources": [names::RESOURCE], "resourceNames": [name], "verbs": ["get"]},
         {"apiGroups": [GROUP], "resources": ["jobs/status"], "verbs": ["update"]},
@@ -31,6 +31,7 @@ pub fn of_workers(pool: &WorkerPool) -> Value {
 pub fn of_clients(pool: &WorkerPool) -> Value {
     json!([
         {"apiGroups": [GROUP], "resources": [names::RESOURCE], "resourceNames": [pool.name_any()], "verbs": ["read", "write"]},
+        {"apiGroups": [GROUP], "resources": ["workerpools/tables"], "resourceNames": [pool.name_any()], "verbs": ["create"]},
         {"apiGroups": [GROUP], "resources": ["jobs"], "verbs": ["get"]},
     ])
 }

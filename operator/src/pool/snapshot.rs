@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dorsal_crds::WorkerPool;
-use dorsal_crds::model::{Duty, Member, sql_name};
+use dorsal_crds::model::{Duty, Member};
 use dorsal_crds::pool::{worker_index, worker_name};
 use dorsal_placement::ReplicaHealth;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
@@ -43,8 +43,9 @@ impl Snapshot {
     pub fn take(cache: &Cache, key: &Key) -> Option<Self> {
         let (view, tables) = (cache.view(key), cache.tables.namespace(&key.namespace));
         let (claims, superseded) = sort_claims(&key.name, &cache.claims.namespace(&key.namespace));
-        let tables = tables.iter().filter(|(_, table)| table.spec.pool == key.name);
-        let most_copies = tables.map(|(name, table)| (table.spec.replication_factor, sql_name(name))).max();
+        let tables = tables.values().filter(|table| table.spec.pool == key.name);
+        let most_copies = tables.max_by_key(|table| table.spec.replication_factor);
+        let most_copies = most_copies.map(|table| (table.spec.replication_factor, table.sql_name()));
         Some(Self { superseded, most_copies, ..Self::new(view, claims)? })
     }
 

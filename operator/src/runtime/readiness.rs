@@ -1,4 +1,4 @@
-//! The conditions that pools and tables share.
+//! The conditions that pools, tables and views share.
 
 use dorsal_crds::conditions::{self, Cause, READY, RECONCILING, STALLED};
 use jiff::Timestamp;
@@ -8,7 +8,7 @@ use kube::runtime::events::EventType;
 use super::api::{ApiServer, Kind};
 
 /// The reasons that a pool or table passes through when all goes well.
-const ROUTINE: [&str; 11] = [
+const ROUTINE: [&str; 12] = [
     "Resizing",
     "ReplacingVolumes",
     "Serving",
@@ -19,6 +19,7 @@ const ROUTINE: [&str; 11] = [
     "ScalingIn",
     "Suspended",
     "Propagating",
+    "ChangingColumns",
     "Deleting",
 ];
 

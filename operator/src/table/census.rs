@@ -5,7 +5,8 @@
 
 use std::collections::HashMap;
 
-use dorsal_crds::model::{SlotReport, Table, TableReport, WorkerReport};
+use dorsal_crds::PartitionTable;
+use dorsal_crds::model::{InvalidTable, SlotReport, Table, TableReport, WorkerReport};
 
 use crate::view::PoolView;
 
@@ -18,9 +19,21 @@ pub struct Census {
     pub unavailable: u64,
 }
 
+/// The table that the resource declares or shows. A table made in SQL has no revision, here or in reports.
+pub fn table_of(resource: &PartitionTable) -> Result<Table, InvalidTable> {
+    let table = resource.table()?;
+    Ok(if resource.is_made_in_sql() {
+        Table { revision: String::new(), dropping: false, ..table }
+    } else {
+        table
+    })
+}
+
 /// The worker's report on the table, if it describes the resource's current revision.
 pub fn current<'a>(report: &'a WorkerReport, table: &Table) -> Option<&'a TableReport> {
-    report.holdings.tables.get(&table.name).filter(|known| known.revision == table.revision)
+    let reports =
+        if table.revision.is_empty() { &*report.holdings.sql_tables } else { &report.holdings.tables };
+    reports.get(&table.name).filter(|known| known.revision == table.revision)
 }
 
 /// None if no serving worker has reported on the table.

@@ -12,6 +12,7 @@ const FINALIZER: &str = "dorsal.dev/delete-rows";
 pub fn finalizers(resource: &PartitionTable, view: &PoolView) -> Option<Vec<String>> {
     let has = resource.finalizers().iter().any(|finalizer| finalizer == FINALIZER);
     let wants = resource.spec.deletion_policy == DeletionPolicy::Delete
+        && !resource.is_made_in_sql()
         && (resource.metadata.deletion_timestamp.is_none() || has && awaits_workers(resource, view));
     (has != wants).then(|| others(resource).into_iter().chain(wants.then(|| FINALIZER.into())).collect())
 }

@@ -1,14 +1,16 @@
-//! The table controller. Workers read PartitionTables themselves, so it only writes their status
-//! and their finalizer.
+//! The table controller. Workers read PartitionTables and Views themselves, so it only writes their status and a table's
+//! finalizer. It also keeps a PartitionTable for each table that SQL has made.
 
 mod census;
 mod deletion;
+mod made_in_sql;
 mod status;
+mod view_status;
 
 use std::sync::Arc;
 
 use anyhow::Result;
-use dorsal_crds::PartitionTable;
+use dorsal_crds::{PartitionTable, View};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::ListParams;
@@ -18,37 +20,66 @@ use serde_json::json;
 use crate::context::Context;
 use crate::runtime::queue::Recheck;
 use crate::runtime::{Key, readiness};
+use crate::view::PoolView;
+
+/// How many resources one pass creates for tables made in SQL. Each creation triggers another pass.
+const MOST_CREATIONS: usize = 200;
 
 pub async fn reconcile(context: Arc<Context>, key: Key) -> Result<Recheck> {
-    let view = context.cache.view(&key);
-    // One table whose status cannot be written must not hold up the others.
-    let mut outcome = Ok(None);
-    for table in
-        context.cache.tables.namespace(&key.namespace).values().filter(|table| table.spec.pool == key.name)
-    {
-        // Write the finalizer before any status, so that a Ready table always has its finalizer. The write triggers
-        // another pass.
-        if let Some(finalizers) = deletion::finalizers(table, &view) {
-            let patched = context
-                .api
-                .merge(&context.cache.tables, table, json!({"metadata": {"finalizers": finalizers}}))
-                .await;
-            outcome = patched.and(outcome);
-            continue;
-        }
-        let before = table.status.clone().unwrap_or_default();
-        let status = status::decide(table, &view, Timestamp::now());
-        if status != before {
-            match context.api.write_status(&context.cache.tables, table, &status).await {
-                Ok(true) => {
-                    readiness::announce(&context.api, &**table, &before.conditions, &status.conditions).await
-                }
-                Ok(false) => {}
-                Err(error) => outcome = Err(error),
-            }
-        }
+    let (view, cache) = (context.cache.view(&key), &context.cache);
+    let tables = cache.tables.namespace(&key.namespace);
+    let tables: Vec<_> = tables.values().filter(|table| table.spec.pool == key.name).cloned().collect();
+    // One resource that cannot be written must not hold up the others.
+    let mut outcome = Ok(());
+    for table in &tables {
+        outcome = update_table(&context, table, &view).await.and(outcome);
     }
-    outcome
+    for resource in
+        cache.views.namespace(&key.namespace).values().filter(|resource| resource.spec.pool == key.name)
+    {
+        outcome = update_view(&context, resource, &view).await.and(outcome);
+    }
+    let made_in_sql::Steps { delete, create } = made_in_sql::steps(&tables, &view);
+    for table in delete {
+        outcome = context.api.delete(&cache.tables, &table, None).await.and(outcome);
+    }
+    for mut table in create.into_iter().take(MOST_CREATIONS) {
+        table.metadata.namespace = Some(key.namespace.clone());
+        outcome = context.api.create(&table).await.and(outcome);
+    }
+    outcome.map(|()| None)
+}
+
+async fn update_table(
+    Context { api, cache, .. }: &Context,
+    table: &PartitionTable,
+    view: &PoolView,
+) -> Result<()> {
+    // Write the finalizer before any status, so that a Ready table always has its finalizer. The write triggers
+    // another pass.
+    if let Some(finalizers) = deletion::finalizers(table, view) {
+        return api
+            .merge(&cache.tables, table, json!({"metadata": {"finalizers": finalizers}}))
+            .await
+            .map(drop);
+    }
+    let (before, status) =
+        (table.status.clone().unwrap_or_default(), status::decide(table, view, Timestamp::now()));
+    // Scripts may make tables by the thousand, so one that is Ready at once gets no Event.
+    let is_news = !table.is_made_in_sql() || !before.conditions.is_empty();
+    if status != before && api.write_status(&cache.tables, table, &status).await? && is_news {
+        readiness::announce(api, table, &before.conditions, &status.conditions).await;
+    }
+    Ok(())
+}
+
+async fn update_view(Context { api, cache, .. }: &Context, resource: &View, view: &PoolView) -> Result<()> {
+    let before = resource.status.clone().unwrap_or_default();
+    let status = view_status::decide(resource, view, Timestamp::now());
+    if status != before && api.write_status(&cache.views, resource, &status).await? {
+        readiness::announce(api, resource, &before.conditions, &status.conditions).await;
+    }
+    Ok(())
 }
 
 /// Called when the operator stops. If the operator's own namespace is being deleted, removes Dorsal's finalizers from

@@ -14,7 +14,7 @@ use crate::view::PoolView;
 pub fn decide(resource: &PartitionTable, view: &PoolView, now: Timestamp) -> PartitionTableStatus {
     let mut status = resource.status.clone().unwrap_or_default();
     status.observed_generation = resource.metadata.generation.unwrap_or_default();
-    let readiness = match resource.table() {
+    let readiness = match census::table_of(resource) {
         Err(invalid) => {
             Readiness::Stalled("InvalidSpec", format!("{invalid}; delete the table and apply it corrected"))
         }
@@ -79,6 +79,12 @@ fn readiness(table: &Table, unavailable: u64, view: &PoolView) -> Readiness {
     }
     if view.serving().any(|report| current(report, table).is_none()) {
         return Readiness::Waiting("Propagating", "not every serving worker has seen this spec yet".into());
+    }
+    if view.serving().any(|report| current(report, table).is_some_and(|account| account.is_changing)) {
+        return Readiness::Waiting(
+            "ChangingColumns",
+            "the workers have yet to commit the change of columns".into(),
+        );
     }
     if unavailable > 0 {
         let message = format!(

@@ -76,9 +76,12 @@ impl Reviewer {
 
     async fn may(&self, user: &UserInfo, right: Right) -> Result<bool, ApiError> {
         let ((verb, resource), namespace) = (right.rule(), Some(self.api.namespace.clone()));
+        let (resource, subresource) =
+            resource.split_once('/').map_or((resource, None), |(own, sub)| (own, Some(sub.into())));
         let resource_attributes = Some(ResourceAttributes {
             group: Some(GROUP.into()),
             resource: Some(resource.into()),
+            subresource,
             namespace: namespace.clone(),
             name: (resource == pool::RESOURCE).then(|| self.api.pool.clone()),
             verb: Some(verb.into()),

@@ -64,12 +64,12 @@ spec:
           metadata:
             properties:
               name:
-                maxLength: 63
-                pattern: ^[a-z]([a-z0-9-]*[a-z0-9])?$
+                maxLength: 112
+                pattern: ^[a-z]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9-]+)?$
                 type: string
             type: object
           spec:
-            description: The table's columns and layout. Nullable columns, bounds and lists may be appended, and key, replicationFactor, deletionPolicy and retention may change. Everything else is fixed.
+            description: The table's columns and layout. Columns may be appended, widened, renamed and dropped, bounds and lists may be appended, and key, replicationFactor, deletionPolicy and retention may change. Everything else is fixed.
             properties:
               columns:
                 description: The columns, in order. Nullable ones may be appended; earlier rows hold NULL there.
@@ -85,13 +85,20 @@ spec:
                       default: true
                       description: Whether the column may hold NULL. Defaults to true.
                       type: boolean
+                    renamedFrom:
+                      description: The name that the column had before. The column keeps its place and its values.
+                      maxLength: 64
+                      minLength: 1
+                      type: string
                     type:
-                      description: BOOLEAN, SMALLINT, INTEGER, BIGINT, REAL, DOUBLE, DECIMAL(p,s), VARCHAR, BYTEA, DATE, TIME, TIMESTAMP or TIMESTAMPTZ, in any letter case. Times have nanoseconds.
+                      description: BOOLEAN, SMALLINT, INTEGER, BIGINT, REAL, DOUBLE, DECIMAL(p,s), VARCHAR, BYTEA, DATE, TIME, TIMESTAMP or TIMESTAMPTZ, in any letter case. Times have nanoseconds. A number's type may change to one that holds all its values.
                       maxLength: 32
                       type: string
                       x-kubernetes-validations:
                       - message: must be BOOLEAN, SMALLINT, INTEGER, BIGINT, REAL, DOUBLE, VARCHAR, BYTEA, DATE, TIME, TIMESTAMP, TIMESTAMPTZ, or DECIMAL(p,s) with p from 1 to 38 and s from 0 to p; inside {}, quote a DECIMAL(p,s)
                         rule: self.lowerAscii() in ['boolean', 'smallint', 'integer', 'bigint', 'real', 'double', 'varchar', 'bytea', 'date', 'time', 'timestamp', 'timestamptz'] || self.matches('^(?i)decimal *[(] *([1-9]|[12][0-9]|3[0-8]) *, *[0-9]{1,2} *[)]$') && int(self.find('[0-9]+')) >= int(self.findAll('[0-9]+')[1])
+                      - message: can change only to a type that holds all its values exactly
+                        rule: 'self.lowerAscii() == oldSelf.lowerAscii() || (oldSelf + '' '' + self).matches(''^(?i)(smallint (integer|bigint|real|double)|integer (bigint|double)|real double)$'') || self.contains('','') && (oldSelf.contains('','') ? int(self.findAll(''[0-9]+'')[1]) >= int(oldSelf.findAll(''[0-9]+'')[1]) && int(self.find(''[0-9]+'')) - int(self.findAll(''[0-9]+'')[1]) >= int(oldSelf.find(''[0-9]+'')) - int(oldSelf.findAll(''[0-9]+'')[1]) : oldSelf.matches(''^(?i)(smallint|integer|bigint)$'') && int(self.find(''[0-9]+'')) - int(self.findAll(''[0-9]+'')[1]) >= {''smallint'': 5, ''integer'': 10, ''bigint'': 19}[oldSelf.lowerAscii()])'
                   required:
                   - name
                   - type
@@ -102,9 +109,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
-                x-kubernetes-validations:
-                - message: the only change allowed is to append nullable columns
-                  rule: 'self.size() >= oldSelf.size() && self.all(i, c, i >= oldSelf.size() ? c.nullable : c.name == oldSelf[i].name && c.nullable == oldSelf[i].nullable && c.type.lowerAscii() == oldSelf[i].type.lowerAscii())'
+              createdBy:
+                description: Only the operator sets it, on a resource named TABLE.POOL that shows a table made in SQL. It is the user who made the table. Editing or deleting such a resource does nothing to the table.
+                type: string
               deletionPolicy:
                 default: Retain
                 description: What deleting this resource does to the rows. Retain keeps them, and applying the table again adopts them. Delete removes them for good. Defaults to Retain.
@@ -112,6 +119,15 @@ spec:
                 - Retain
                 - Delete
                 type: string
+              droppedColumns:
+                description: The columns that the table has lost. To drop a column, take it out of columns and name it here. Its values are gone for good.
+                items:
+                  maxLength: 64
+                  minLength: 1
+                  type: string
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: set
               key:
                 description: With a key, the table has one row for each value of the key's columns, however often that is written.
                 properties:
@@ -225,7 +241,13 @@ spec:
                 - message: at most one level may be a Hash
                   rule: self.filter(l, l.type == 'Hash').size() <= 1
                 - message: the only change allowed is to append bounds or lists
-                  rule: self.size() == oldSelf.size() && self.all(i, l, has(l.column) == has(oldSelf[i].column) && (!has(l.column) || l.column == oldSelf[i].column) && has(l.type) == has(oldSelf[i].type) && (!has(l.type) || l.type == oldSelf[i].type) && has(l.unit) == has(oldSelf[i].unit) && (!has(l.unit) || l.unit == oldSelf[i].unit) && has(l.timeZone) == has(oldSelf[i].timeZone) && (!has(l.timeZone) || l.timeZone == oldSelf[i].timeZone) && has(l.buckets) == has(oldSelf[i].buckets) && (!has(l.buckets) || l.buckets == oldSelf[i].buckets) && (!has(oldSelf[i].bounds) || has(l.bounds) && l.bounds.size() >= oldSelf[i].bounds.size() && oldSelf[i].bounds.all(j, old, [old] == [l.bounds[j]])) && (!has(oldSelf[i].lists) || has(l.lists) && l.lists.size() >= oldSelf[i].lists.size() && oldSelf[i].lists.all(j, old, [old] == [l.lists[j]])))
+                  rule: self.size() == oldSelf.size() && self.all(i, l, has(l.type) == has(oldSelf[i].type) && (!has(l.type) || l.type == oldSelf[i].type) && has(l.unit) == has(oldSelf[i].unit) && (!has(l.unit) || l.unit == oldSelf[i].unit) && has(l.timeZone) == has(oldSelf[i].timeZone) && (!has(l.timeZone) || l.timeZone == oldSelf[i].timeZone) && has(l.buckets) == has(oldSelf[i].buckets) && (!has(l.buckets) || l.buckets == oldSelf[i].buckets) && (!has(oldSelf[i].bounds) || has(l.bounds) && l.bounds.size() >= oldSelf[i].bounds.size() && oldSelf[i].bounds.all(j, old, [old] == [l.bounds[j]])) && (!has(oldSelf[i].lists) || has(l.lists) && l.lists.size() >= oldSelf[i].lists.size() && oldSelf[i].lists.all(j, old, [old] == [l.lists[j]])))
+              partitionRows:
+                description: 'For a table with no partitionBy and no key: a new partition starts after about this many rows, in their order of arrival. This spreads a table over the pool when no column suits.'
+                format: int64
+                maximum: 1000000000
+                minimum: 1000
+                type: integer
               pool:
                 default: default
                 description: The WorkerPool in this namespace that stores the rows. The pool named default is made when it is first needed.
@@ -269,13 +291,16 @@ spec:
                   type: string
                 maxItems: 16
                 type: array
-                x-kubernetes-validations:
-                - message: cannot change
-                  rule: self == oldSelf
             required:
             - columns
             type: object
             x-kubernetes-validations:
+            - fieldPath: .droppedColumns
+              message: names a column that is still in spec.columns
+              rule: '!has(self.droppedColumns) || self.columns.all(c, !(c.name in self.droppedColumns) && !(has(c.renamedFrom) && c.renamedFrom in self.droppedColumns))'
+            - fieldPath: .partitionRows
+              message: cannot be combined with partitionBy or key
+              rule: '!has(self.partitionRows) || self.partitionBy.size() == 0 && !has(self.key)'
             - fieldPath: .sortBy
               message: names a column that is not in spec.columns
               rule: self.sortBy.all(name, self.columns.exists(c, c.name == name))
@@ -333,6 +358,18 @@ spec:
             - fieldPath: .partitionBy
               message: bounds must ascend
               rule: self.partitionBy.all(l, !has(l.bounds) || !self.columns.exists(c, c.name == l.column && c.type.matches('^(?i)(timestamp|timestamptz)$')) || l.bounds.isSorted() || l.bounds.exists(v, v.size() != l.bounds[0].size() || v.matches(':.*[+-]')) || l.bounds.exists(v, v.contains('T')) && l.bounds.exists(v, v.contains(' ')))
+            - fieldPath: .columns
+              message: each column must keep its place and go on allowing NULL, and new ones go at the end and must be nullable; to drop a column, also name it in droppedColumns; to rename one, set renamedFrom and leave its type as it is
+              rule: '[oldSelf.columns.filter(o, !(has(self.droppedColumns) && o.name in self.droppedColumns))].all(kept, self.columns.size() >= kept.size() && self.columns.all(i, c, i >= kept.size() ? c.nullable : (c.nullable || !kept[i].nullable) && (c.name == kept[i].name || has(c.renamedFrom) && c.renamedFrom == kept[i].name && c.type == kept[i].type)))'
+            - fieldPath: .sortBy
+              message: cannot change
+              rule: self.sortBy.size() == oldSelf.sortBy.size() && self.sortBy.all(i, name, (name == oldSelf.sortBy[i] || self.columns.exists(c, c.name == name && has(c.renamedFrom) && c.renamedFrom == oldSelf.sortBy[i])))
+            - fieldPath: .partitionRows
+              message: cannot change
+              rule: '(has(self.partitionRows) ? self.partitionRows : 0) == (has(oldSelf.partitionRows) ? oldSelf.partitionRows : 0)'
+            - fieldPath: .partitionBy
+              message: a level must keep its column, whose type can change only to a wider integer
+              rule: self.partitionBy.all(i, l, i >= oldSelf.partitionBy.size() || (l.column == oldSelf.partitionBy[i].column || self.columns.exists(c, c.name == l.column && has(c.renamedFrom) && c.renamedFrom == oldSelf.partitionBy[i].column)) && (self.columns.exists(c, c.name == l.column && c.type.matches('^(?i)(smallint|integer|bigint)$')) || self.columns.map(c, c.name == l.column, c.type.lowerAscii()) == oldSelf.columns.map(c, c.name == oldSelf.partitionBy[i].column, c.type.lowerAscii())))
           status:
             default:
               observedGeneration: -1
@@ -439,6 +476,10 @@ spec:
         - spec
         title: PartitionTable
         type: object
+        x-kubernetes-validations:
+        - fieldPath: .metadata.name
+          message: must have up to 63 characters and no dot, unless it is TABLE.POOL and shows a table made in SQL
+          rule: 'has(self.spec.createdBy) ? self.metadata.name.endsWith(''.'' + self.spec.pool) : self.metadata.name.size() <= 63 && !self.metadata.name.contains(''.'')'
     selectableFields:
     - jsonPath: .spec.pool
     served: true

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_model::{JobId, Member, Placement, Versions};
-use dorsal_storage::{Catalog, Commit, Ending, Outcome, StoredFile, StreamStep};
+use dorsal_storage::{Catalog, Commit, Ending, Outcome, StoredFile, StreamStep, TableChange};
 use jiff::Timestamp;
 
 use super::streams;
@@ -55,13 +55,16 @@ impl<'a> Batch<'a> {
         self.check_earlier_job(commit)?;
         new_files(commit).try_for_each(|file| self.check_is_kept(file))?;
         self.check_tables_exist(preconditions)?;
-        self.check_loads(commit)?;
         streams::check(commit, &self.view)?;
-        let commit = self.fitted_to_followers(self.with_new_definitions_only(commit.clone())?);
+        // No verdict depends on the time.
+        let (mut defined, sequence, time) =
+            (self.view.clone(), self.parent.head().sequence + 1, Timestamp::UNIX_EPOCH);
+        commit.definitions.iter().for_each(|change| _ = defined.define(change, sequence, time));
+        check_loads(commit, &defined)?;
+        let commit = fitted_to_followers(with_new_definitions_only(commit.clone(), &defined)?, &defined);
         self.check_format(&commit)?;
 
-        // No verdict depends on the time.
-        self.view.apply(&commit, self.parent.head().sequence + 1, Timestamp::UNIX_EPOCH);
+        self.view.apply(&commit, sequence, time);
         let outcome = commit.outcome.clone();
         self.commits.push(commit);
         Ok(Verdict::InRecord(outcome))
@@ -88,7 +91,9 @@ impl<'a> Batch<'a> {
         let earlier = outcome.fingerprint.and_then(|work| self.view.earlier_job(&outcome.name, work));
         let is_in_order = match &outcome.adopted {
             Some(adopted) => earlier.is_some_and(|(id, _)| id == adopted),
-            None => commit.tables.is_empty() || earlier.is_none_or(|(_, ended)| ended.had_started),
+            None => {
+                commit.changed_names().next().is_none() || earlier.is_none_or(|(_, ended)| ended.had_started)
+            }
         };
         match is_in_order {
             true => Ok(()),
@@ -113,50 +118,48 @@ impl<'a> Batch<'a> {
         let dropped = preconditions.drop_ids.iter().find(|(_, id)| self.view.outcome(id).is_some());
         dropped.map_or(Ok(()), |(table, _)| Err(Failure::no_such_table(table)))
     }
+}
 
-    /// The loser finds on its next try that it is a repeat.
-    fn check_loads(&self, commit: &Commit) -> Result<()> {
-        let is_taken =
-            |name: &str, id| self.view.table(name).is_some_and(|table| table.loads.contains_key(id));
-        match commit
-            .tables
-            .iter()
-            .any(|(name, change)| change.loads.iter().any(|id: &String| is_taken(name, id)))
-        {
-            true => Err(FailureKind::Conflict.because("another load with its id was committed meanwhile")),
-            false => Ok(()),
-        }
+/// The loser finds on its next try that it is a repeat.
+fn check_loads(commit: &Commit, catalog: &Catalog) -> Result<()> {
+    let repeats_an_id = |(name, change): (&String, &TableChange)| {
+        let mut ids = change.loads.difference(&change.forgotten_loads);
+        catalog.table(name).is_some_and(|table| ids.any(|id| table.loads.contains_key(id)))
+    };
+    match commit.tables.iter().any(repeats_an_id) {
+        true => Err(FailureKind::Conflict.because("another load with its id was committed meanwhile")),
+        false => Ok(()),
     }
+}
 
-    /// Whether a table has followers is known only once the commit's place in the log is.
-    fn fitted_to_followers(&self, mut commit: Commit) -> Commit {
-        for (name, change) in commit.tables.iter_mut().filter(|(_, change)| !change.dropped) {
-            if !self.view.is_followed(name) {
-                (change.retracted, change.restated) = Default::default();
+/// Whether a table has followers is known only once the commit's place in the log is.
+fn fitted_to_followers(mut commit: Commit, catalog: &Catalog) -> Commit {
+    for (name, change) in commit.tables.iter_mut().filter(|(_, change)| !change.dropped) {
+        if !catalog.is_followed(name) {
+            (change.retracted, change.restated) = Default::default();
+        }
+        change.numbers_rows |= catalog.table(name).is_none() && catalog.needs_row_ids(name);
+    }
+    commit
+}
+
+fn with_new_definitions_only(mut commit: Commit, catalog: &Catalog) -> Result<Commit> {
+    for (table, change) in &mut commit.tables {
+        let (Some(current), Some(written)) = (catalog.table(table), &change.definition) else {
+            continue;
+        };
+        match current.definition.extends(written) {
+            // A resource that never adopted the rows does not take them with it.
+            _ if change.dropped && written.extends(&current.definition).is_err() => {
+                *change = Default::default()
             }
-            change.numbers_rows |= self.view.table(name).is_none() && self.view.needs_row_ids(name);
+            Ok(()) => change.definition = None,
+            Err(_) => written
+                .extends(&current.definition)
+                .map_err(|cause| Failure::table_conflict(table, &cause))?,
         }
-        commit
     }
-
-    fn with_new_definitions_only(&self, mut commit: Commit) -> Result<Commit> {
-        for (table, change) in &mut commit.tables {
-            let (Some(current), Some(written)) = (self.view.table(table), &change.definition) else {
-                continue;
-            };
-            match current.definition.extends(written) {
-                // A resource that never adopted the rows does not take them with it.
-                _ if change.dropped && written.extends(&current.definition).is_err() => {
-                    *change = Default::default()
-                }
-                Ok(()) => change.definition = None,
-                Err(_) => written
-                    .extends(&current.definition)
-                    .map_err(|cause| Failure::table_conflict(table, &cause))?,
-            }
-        }
-        Ok(commit)
-    }
+    Ok(commit)
 }
 
 fn new_files(commit: &Commit) -> impl Iterator<Item = &StoredFile> {
@@ -173,7 +176,6 @@ fn new_files(commit: &Commit) -> impl Iterator<Item = &StoredFile> {
 #[cfg(test)]
 mod tests {
     use dorsal_model::{Column, ColumnType, TableDefinition};
-    use dorsal_storage::TableChange;
 
     use super::*;
 
@@ -183,7 +185,7 @@ mod tests {
         let column =
             |name: &&str| Column { name: (*name).into(), column_type: ColumnType::BigInt, nullable: true };
         let columns = columns.iter().map(column).collect();
-        let definition = Some(TableDefinition { columns, partition_by: Vec::new(), sort_by: Vec::new() });
+        let definition = Some(TableDefinition { columns, ..Default::default() });
         let tables = [("t".into(), TableChange { definition, ..Default::default() })].into();
         Commit::new(JobId(job.into()), tables, None)
     }

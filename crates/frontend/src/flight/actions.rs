@@ -8,8 +8,8 @@ use arrow_flight::sql::{
 use arrow_flight::{Action, CancelFlightInfoRequest, CancelFlightInfoResult, CancelStatus, FlightInfo};
 use bytes::Bytes;
 use dorsal_error::Result;
-use dorsal_protocol::flight::{CANCEL, DESCRIBE, LOG, PROGRESS, SCHEDULE, TRIGGER};
-use dorsal_protocol::{Backend, Client, Right, TicketState};
+use dorsal_protocol::flight::{CANCEL, DESCRIBE, LOG, PROGRESS, RESOURCES, SCHEDULE, TRIGGER};
+use dorsal_protocol::{Backend, Client, Right, TicketState, Within};
 use prost::Message;
 use serde_json::json;
 use tonic::Status;
@@ -29,7 +29,7 @@ const SET_OPTIONS: &str = "SetSessionOptions";
 const GET_OPTIONS: &str = "GetSessionOptions";
 const CLOSE_SESSION: &str = "CloseSession";
 
-pub(super) const ALL: [(&str, &str); 15] = [
+pub(super) const ALL: [(&str, &str); 16] = [
     (PREPARE, "Gives a script's handle, parameters and columns"),
     (CLOSE, "Does nothing, since no worker keeps a prepared statement"),
     (BEGIN, "Begins a transaction that spans calls"),
@@ -43,6 +43,7 @@ pub(super) const ALL: [(&str, &str); 15] = [
     (DESCRIBE, "Gives a table's definition as JSON"),
     (LOG, "Gives what a Job has printed, and why it failed, as JSON"),
     (PROGRESS, "Gives the counts of a query's subtasks as JSON"),
+    (RESOURCES, "Applies, gets or deletes resources, in embedded mode"),
     (SCHEDULE, "Gives a ScheduledJob's status as JSON, in embedded mode"),
     (TRIGGER, "Makes runs of a ScheduledJob, in embedded mode"),
 ];
@@ -84,6 +85,12 @@ pub(super) async fn perform(
                 serde_json::from_slice(&body).map_err(|error| Status::invalid_argument(error.to_string()))?;
             directory.trigger(&name, request).await?.into()
         }
+        RESOURCES => {
+            client.caller.check(Right::Write)?;
+            let request =
+                serde_json::from_slice(&body).map_err(|error| Status::invalid_argument(error.to_string()))?;
+            directory.resources(request).await?.to_string().into()
+        }
         SCHEDULE => directory.schedule_status(text(&body)?).await?.to_string().into(),
         BEGIN => {
             let transaction_id = backend.begin_transaction(&client)?.into();
@@ -105,6 +112,8 @@ async fn prepare(
     request: ActionCreatePreparedStatementRequest,
 ) -> Result<ActionCreatePreparedStatementResult, Status> {
     let transaction = transaction(&request.transaction_id)?;
+    let client =
+        Client { within: transaction.clone().map_or(Within::Nothing, Within::Transaction), ..client };
     let description = backend.describe(client, request.query.clone()).await?;
     Ok(ActionCreatePreparedStatementResult {
         prepared_statement_handle: Handle::prepared(request.query, transaction).encode_to_vec().into(),

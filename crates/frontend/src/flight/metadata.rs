@@ -3,21 +3,38 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow_flight::sql::{Command, CommandGetPrimaryKeys};
 use dorsal_error::{Failure, Result};
-use dorsal_protocol::Backend;
-use dorsal_sql::{CATALOG, PUBLIC, SCHEMAS, Schemas};
+use dorsal_protocol::{Backend, Client, Listed};
+use dorsal_sql::{CATALOG, PUBLIC, SCHEMAS};
 use tonic::Status;
 
 use super::codec::unsupported;
 use super::{features, result};
 
 const TABLE: &str = "TABLE";
+const VIEW: &str = "VIEW";
 const SYSTEM_TABLE: &str = "SYSTEM TABLE";
 
-pub(super) fn answer(backend: &dyn Backend, command: Command) -> Result<RecordBatch, Status> {
+pub(super) fn columns(backend: &dyn Backend, command: Command) -> Result<SchemaRef, Status> {
+    Ok(answer(backend, command, &[])?.schema())
+}
+
+pub(super) async fn rows(
+    backend: &dyn Backend,
+    client: Client,
+    command: Command,
+) -> Result<RecordBatch, Status> {
+    let tables = match &command {
+        Command::CommandGetTables(asked) => backend.tables(client, asked.include_schema).await?,
+        _ => Vec::new(),
+    };
+    answer(backend, command, &tables)
+}
+
+fn answer(backend: &dyn Backend, command: Command, tables: &[Listed]) -> Result<RecordBatch, Status> {
     let built = match command {
         Command::CommandGetCatalogs(asked) => {
             let mut rows = asked.into_builder();
@@ -31,13 +48,17 @@ pub(super) fn answer(backend: &dyn Backend, command: Command) -> Result<RecordBa
         }
         Command::CommandGetTableTypes(asked) => {
             let mut rows = asked.into_builder();
-            [SYSTEM_TABLE, TABLE].iter().for_each(|kind| rows.append(kind));
+            [SYSTEM_TABLE, TABLE, VIEW].iter().for_each(|kind| rows.append(kind));
             rows.build()
         }
         Command::CommandGetTables(asked) => {
             let mut rows = asked.into_builder();
-            for table in Schemas::new(backend.tables()).map_err(Failure::from)?.tables {
-                let kind = if table.schema == PUBLIC { TABLE } else { SYSTEM_TABLE };
+            for table in tables {
+                let kind = match (table.schema, table.is_view) {
+                    (PUBLIC, false) => TABLE,
+                    (PUBLIC, true) => VIEW,
+                    _ => SYSTEM_TABLE,
+                };
                 rows.append(CATALOG, table.schema, &table.name, kind, &result::columns(&table.columns))?;
             }
             rows.build()

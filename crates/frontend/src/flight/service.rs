@@ -100,7 +100,7 @@ impl FlightService for FlightSql {
                 FlightInfo::new().with_endpoint(endpoint).with_app_metadata(tag)
             }
             Target::Metadata(other) => FlightInfo {
-                schema: encode_schema(&metadata::answer(&*self.backend, other)?.schema())?,
+                schema: encode_schema(&*metadata::columns(&*self.backend, other)?)?,
                 ..FlightInfo::new()
                     .with_endpoint(FlightEndpoint::new().with_ticket(Ticket::new(sent.clone())))
             },
@@ -111,9 +111,10 @@ impl FlightService for FlightSql {
     async fn get_schema(&self, request: Request<FlightDescriptor>) -> Answer<SchemaResult> {
         let schema = match target(command(&request.get_ref().cmd)?)? {
             Target::Script(handle) => {
-                result::columns(&self.backend.describe(client(&request)?, handle.sql).await?.result)
+                let client = Client { within: handle.within(), ..client(&request)? };
+                result::columns(&self.backend.describe(client, handle.sql).await?.result)
             }
-            Target::Metadata(other) => metadata::answer(&*self.backend, other)?.schema(),
+            Target::Metadata(other) => metadata::columns(&*self.backend, other)?,
         };
         Ok(Response::new(SchemaResult { schema: encode_schema(&schema)? }))
     }
@@ -138,7 +139,8 @@ impl FlightService for FlightSql {
                 self.result(&client.caller, text(&own.value)?).await?
             }
             other => {
-                let batch = metadata::answer(&*self.backend, other)?;
+                client.within = Within::Connection { prepared_in: None };
+                let batch = metadata::rows(&*self.backend, client, other).await?;
                 let schema = batch.schema();
                 let rows = Rows { schema: schema.clone(), batches: stream::iter([Ok(batch)]).boxed() };
                 return Ok(Response::new(result::messages(rows, schema)));
@@ -178,9 +180,13 @@ impl FlightService for FlightSql {
             Command::CommandStatementIngest(ingest) => {
                 let unnamed = Within::Connection { prepared_in: None };
                 client.within = transaction(&ingest.transaction_id)?.map_or(unnamed, Within::Transaction);
-                let options = upload::ingest_options(ingest, &*self.backend)?;
+                let options = upload::ingest_options(ingest)?;
                 counted(
-                    self.backend.load(client, options, upload::batches(messages)).await?.rows.cast_signed(),
+                    self.backend
+                        .load(client, options, upload::rows(messages).await?)
+                        .await?
+                        .rows
+                        .cast_signed(),
                 )
             }
             Command::Unknown(own) if own.type_url == LOAD => {
@@ -191,7 +197,7 @@ impl FlightService for FlightSql {
                 })?;
                 let counts = self
                     .backend
-                    .load(client, options, upload::batches(upload::until_marker(messages)))
+                    .load(client, options, upload::rows(upload::until_marker(messages)).await?)
                     .await?;
                 serde_json::json!(counts).to_string().into()
             }

@@ -1,20 +1,21 @@
 //! Reads the rows that a client sends: a load's, or the values for a prepared statement.
 
 use std::future::ready;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
+use arrow::datatypes::Schema;
 use arrow_flight::FlightData;
-use arrow_flight::decode::FlightRecordBatchStream;
+use arrow_flight::decode::{DecodedPayload, FlightRecordBatchStream};
 use arrow_flight::error::FlightError;
-use arrow_flight::sql::{CommandStatementIngest, TableExistsOption};
+use arrow_flight::sql::{CommandStatementIngest, TableExistsOption, TableNotExistOption};
 use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_model::sql_name;
 use dorsal_protocol::flight::END_OF_LOAD;
-use dorsal_protocol::{Backend, LoadOptions};
+use dorsal_protocol::{IfExists, LoadOptions, Rows};
 use dorsal_sql::{CATALOG, PUBLIC};
 use dorsal_vector::ipc;
-use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tonic::Status;
 
@@ -47,8 +48,15 @@ fn unreadable(cause: FlightError) -> Failure {
     FailureKind::Invalid.because(format!("nothing was written: {cause}"))
 }
 
-pub(super) fn batches(messages: impl Messages) -> BoxStream<'static, Result<RecordBatch>> {
-    decode(messages).map_err(unreadable).boxed()
+/// Waits for the schema. An upload that ends before it has no columns.
+pub(super) async fn rows(messages: impl Messages) -> Result<Rows> {
+    let (mut messages, mut schema) = (decode(messages).into_inner(), Arc::new(Schema::empty()));
+    if let Some(DecodedPayload::Schema(sent)) =
+        messages.try_next().await.map_err(unreadable)?.map(|first| first.payload)
+    {
+        schema = sent;
+    }
+    Ok(Rows { schema, batches: FlightRecordBatchStream::new(messages).map_err(unreadable).boxed() })
 }
 
 /// `None` if there are no columns.
@@ -68,11 +76,8 @@ pub(super) async fn arguments(messages: impl Messages, most_bytes: usize) -> Res
     Ok(schema.map(|schema| concat_batches(schema, &batches)).transpose()?)
 }
 
-/// A bulk ingest is a load. It makes no table, and `replace` swaps the rows but keeps the columns.
-pub(super) fn ingest_options(
-    ingest: CommandStatementIngest,
-    backend: &dyn Backend,
-) -> Result<LoadOptions, Status> {
+/// A bulk ingest is a load.
+pub(super) fn ingest_options(ingest: CommandStatementIngest) -> Result<LoadOptions, Status> {
     let table = sql_name(&ingest.table.to_ascii_lowercase());
     if ingest.temporary {
         return Err(unsupported("ingest into a temporary table"));
@@ -85,15 +90,12 @@ pub(super) fn ingest_options(
     if !is(&ingest.catalog, CATALOG) || !is(&ingest.schema, PUBLIC) {
         return Err(Status::invalid_argument(format!("only the schema {CATALOG}.{PUBLIC} can be written")));
     }
-    backend.table_definition(&table)?;
-    let replace = match ingest.table_definition_options.unwrap_or_default().if_exists() {
-        TableExistsOption::Append => None,
-        TableExistsOption::Replace => Some("true".into()),
-        TableExistsOption::Fail | TableExistsOption::Unspecified => {
-            return Err(Status::already_exists(format!(
-                "table {table} exists; use the mode append or replace"
-            )));
-        }
+    let modes = ingest.table_definition_options.unwrap_or_default();
+    let if_exists = match modes.if_exists() {
+        TableExistsOption::Append => IfExists::Append,
+        TableExistsOption::Replace => IfExists::Replace,
+        TableExistsOption::Fail | TableExistsOption::Unspecified => IfExists::Fail,
     };
-    Ok(LoadOptions { table, id: None, replace })
+    let creates = modes.if_not_exist() == TableNotExistOption::Create;
+    Ok(LoadOptions { table, creates, if_exists, ..LoadOptions::default() })
 }

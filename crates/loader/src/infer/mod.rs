@@ -194,20 +194,13 @@ impl Choice {
 
 /// The type that takes all values of both, if there is one that is not text.
 fn wider(first: ColumnType, second: ColumnType) -> Option<ColumnType> {
-    let digits = |column_type| match column_type {
-        SmallInt => Some((5, 0)),
-        Integer => Some((10, 0)),
-        BigInt => Some((19, 0)),
-        Decimal { precision, scale } => Some((precision - scale, scale)),
-        _ => None,
-    };
     match (first, second) {
         _ if first == second => Some(first),
         (Bytea, Varchar) | (Varchar, Bytea) => Some(Bytea),
         (SmallInt, Integer | BigInt) | (Integer, BigInt) => Some(second),
         (Integer | BigInt, SmallInt) | (BigInt, Integer) => Some(first),
         _ => {
-            let (first, second) = (digits(first)?, digits(second)?);
+            let (first, second) = (first.digits()?, second.digits()?);
             let (whole, scale) = (first.0.max(second.0), first.1.max(second.1));
             (whole + scale <= 38).then_some(Decimal { precision: whole + scale, scale })
         }

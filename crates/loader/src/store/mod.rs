@@ -5,6 +5,7 @@ mod delta;
 mod folder;
 mod listing;
 mod memory;
+mod named;
 mod pattern;
 mod s3;
 
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use self::credentials::Keys;
 pub use self::folder::files_in;
 pub use self::memory::{Files, ReadFiles};
+pub use self::named::Stores;
 use self::pattern::Selector;
 pub use self::pattern::{as_pattern_part, is_left_by_spark};
 use self::s3::Bucket;

@@ -1,7 +1,7 @@
 //! What a file's types are in SQL.
 
 use arrow::datatypes::{DataType, Field};
-use dorsal_model::ColumnType::*;
+use dorsal_model::ColumnType::TimestampTz;
 
 use crate::source::Declared;
 
@@ -72,33 +72,13 @@ pub(super) fn declared(from: &DataType, leaves: &[Leaf]) -> Option<Declared> {
     Some(Declared::As(match (Leaf::of(from, leaves), from) {
         (Leaf::Uuid, _) => return foreign("UUID"),
         (Leaf::Interval, _) | (_, From::Duration(_) | From::Interval(_)) => return foreign("INTERVAL"),
-        (Leaf::Int96, _) | (_, From::Timestamp(_, Some(_))) => TimestampTz,
+        (Leaf::Int96, _) => TimestampTz,
         (_, From::Null) => return None,
-        (_, From::Boolean) => Boolean,
-        (_, From::Int8 | From::Int16 | From::UInt8) => SmallInt,
-        (_, From::Int32 | From::UInt16) => Integer,
-        (_, From::Int64 | From::UInt32) => BigInt,
-        (_, From::UInt64) => Decimal { precision: 20, scale: 0 },
-        (_, From::Float16 | From::Float32) => Real,
-        (_, From::Float64) => Double,
-        (
-            _,
-            &(From::Decimal32(precision, scale)
-            | From::Decimal64(precision, scale)
-            | From::Decimal128(precision, scale)
-            | From::Decimal256(precision, scale)),
-        ) => {
-            let name = format!("DECIMAL({precision},{scale})");
-            return name.parse().map_or_else(|_| foreign(&name), |decimal| Some(Declared::As(decimal)));
-        }
-        (_, From::Date32 | From::Date64) => Date,
-        (_, From::Time32(_) | From::Time64(_)) => Time,
-        (_, From::Timestamp(_, None)) => Timestamp,
+        _ if let Some(column_type) = dorsal_vector::column_type(from) => column_type,
+        _ if from.is_numeric() => return foreign(&dorsal_vector::type_name(from)),
         (_, From::Struct(_)) => return foreign("STRUCT"),
         (_, From::Map(..)) => return foreign("MAP"),
         (_, From::Union(..)) => return foreign("UNION"),
-        _ if from.is_string() => Varchar,
-        _ if is_bytes(from) => Bytea,
         _ => return foreign("ARRAY"),
     }))
 }

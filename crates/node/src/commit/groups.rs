@@ -106,7 +106,8 @@ impl GroupQueue {
 }
 
 fn is_alike(a: &KnownTable, b: &KnownTable) -> bool {
-    (&a.drop_id, a.replication_factor, &a.wanted_key) == (&b.drop_id, b.replication_factor, &b.wanted_key)
+    (&a.drop_id, a.shape, a.replication_factor, &a.wanted_key)
+        == (&b.drop_id, b.shape, b.replication_factor, &b.wanted_key)
         && a.layout.definition() == b.layout.definition()
 }
 
@@ -119,13 +120,20 @@ impl GroupCommitter {
     }
 
     async fn commit(self: &Arc<Self>, group: Arc<Group>) {
-        let partitions = group.state.lock().members[0].write.rows.partitions().cloned().collect();
+        let partitions = group.state.lock().members[0].write.rows.partitions();
         self.throttle.wait(&self.log.catalog(), &group.table.name, partitions).await;
-        let attempt = || {
+        let attempt = || async {
+            // No further try could make the rows fit, so the members must start again.
+            if let Err(conflict) = group.table.check_shape(&self.log.catalog()) {
+                return Ok(Err(conflict));
+            }
             let writes = Lazily(self.clone().encode(group.clone()).boxed().shared());
-            self.committer.commit(Arc::new(writes), preconditions([&group.table].into_iter()))
+            self.committer
+                .commit(Arc::new(writes), preconditions([&group.table].into_iter()))
+                .await
+                .map(|_| Ok(()))
         };
-        let answer = self.committer.retry_on_conflict(attempt).await.map(drop);
+        let answer = self.committer.retry_on_conflict(attempt).await.flatten();
         self.queue.newest.lock().retain(|_, newest| !Arc::ptr_eq(newest, &group));
         for member in std::mem::take(&mut group.state.lock().members) {
             let _ = member.answer.send(answer.clone());
@@ -135,8 +143,9 @@ impl GroupCommitter {
     /// Closes the group, and makes segments of its rows.
     async fn encode(self: Arc<Self>, group: Arc<Group>) -> Result<Arc<PendingCommit>> {
         let snapshot = Arc::new(self.log.local_snapshot());
-        let table = &group.table.with_key(group.table.key_in(&snapshot.catalog))?;
-        let (mut rows, mut jobs) = (WriteBuffer::new(&table.name, table.layout.clone()), Vec::new());
+        let table =
+            &group.table.with_key(group.table.key_in(&snapshot.catalog))?.after_rows_in(&snapshot.catalog);
+        let (mut rows, mut jobs) = (WriteBuffer::new(table), Vec::new());
         let mut share = Share { priority: 0, parallelism: 1 };
         {
             let mut state = group.state.lock();

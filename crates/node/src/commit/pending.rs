@@ -9,6 +9,7 @@ use dorsal_error::{FailureKind, Result};
 use dorsal_storage::{Catalog, Commit, Reads, SerialOrder};
 use parking_lot::Mutex;
 
+use super::definitions::Definitions;
 use super::reads::ReadLog;
 use super::table_write::TableWrite;
 use crate::rows::RowFinder;
@@ -17,12 +18,14 @@ use crate::tables::KnownTable;
 /// What a job has read and written so far.
 #[derive(Clone, Default)]
 pub(crate) struct Changes {
+    pub definitions: Definitions,
+    /// They are in terms of the tables as `definitions` leave them.
     pub writes: BTreeMap<String, TableWrite>,
     pub reads: ReadLog,
 }
 
 pub(crate) struct PendingCommit {
-    /// All of the commit but its tables and its reads.
+    /// All of the commit but its definitions, its tables and its reads.
     pub outline: Commit,
     pub changes: Mutex<Changes>,
     pub finder: RowFinder,
@@ -44,16 +47,30 @@ impl PendingCommit {
     }
 
     async fn rebased(&self, onto: &Catalog) -> Result<BTreeMap<String, TableWrite>> {
-        let (writes, mut rebased) = (self.changes.lock().writes.clone(), BTreeMap::new());
+        let (writes, defined) = {
+            let Changes { definitions, writes, reads } = &*self.changes.lock();
+            (writes.clone(), definitions.applied_to(onto, &self.snapshot.catalog, reads)?)
+        };
+        let mut rebased = BTreeMap::new();
         for (name, write) in writes {
-            rebased.insert(name, write.rebased(onto, &self.finder).await?);
+            rebased.insert(name, write.rebased(&defined, &self.finder).await?);
         }
         Ok(rebased)
     }
 
     /// Fails if no order of the jobs, one at a time, would have given what they have all seen.
     fn place_among(&self, view: &Catalog, writes: &BTreeMap<String, TableWrite>) -> Result<Option<Reads>> {
-        let mut script = self.changes.lock().reads.dependencies(view);
+        let Changes { definitions, reads, .. } = &*self.changes.lock();
+        let mut script = reads.dependencies(view);
+        script.writes.extend(definitions.names().cloned());
+        // Reads are known by a table's old name, and writes by its new one, so the two could not be matched below.
+        if let Some(name) =
+            definitions.names().find(|name| writes.get(*name).is_some_and(|write| write.is_crossed))
+        {
+            return Err(
+                FailureKind::Conflict.because(format!("another job has changed the same rows of {name}"))
+            );
+        }
         let names = |is_wanted: fn(&TableWrite) -> bool| {
             writes.iter().filter(move |(_, write)| is_wanted(write)).map(|(name, _)| name.clone())
         };
@@ -94,7 +111,8 @@ impl Writes for PendingCommit {
     async fn commit_on(&self, view: &Catalog) -> Result<Commit> {
         let writes = self.rebased(view).await?;
         let tables = writes.iter().map(|(name, write)| (name.clone(), write.change())).collect();
-        Ok(Commit { tables, reads: self.place_among(view, &writes)?, ..self.outline.clone() })
+        let definitions = self.changes.lock().definitions.0.clone();
+        Ok(Commit { definitions, tables, reads: self.place_among(view, &writes)?, ..self.outline.clone() })
     }
 
     fn keep_files(&self) {

@@ -60,6 +60,19 @@ impl ReadLog {
         self.0.push((read, seen));
     }
 
+    /// Whether the job has read `table`, and any of that table's rows has come or gone since.
+    pub(super) fn is_outdated(&self, table: &str, now: &Catalog) -> bool {
+        let count = |table: Option<&StoredTable>| -> u64 {
+            table.into_iter().flat_map(StoredTable::segments).map(|segment| segment.live_rows()).sum()
+        };
+        let now = now.table(table);
+        self.0.iter().filter(|(read, _)| read.table == table).any(|(_, seen)| {
+            let is_newer = seen.is_newer();
+            now.into_iter().flat_map(StoredTable::segments).any(|segment| is_newer(segment))
+                || count(now) != count(seen.table.as_ref())
+        })
+    }
+
     /// What the reads depend on among the commits up to `now`.
     pub(super) fn dependencies(&self, now: &Catalog) -> Dependencies {
         let mut found = Dependencies { since: now.head().sequence, ..Dependencies::default() };
@@ -77,6 +90,11 @@ impl ReadLog {
 
 /// A merge may count as a change. For a target, only new rows count: the write itself notices if it has lost a row.
 fn has_changed(read: &TableRead, seen: &Seen, now: Option<&StoredTable>) -> bool {
+    let [shape_before, shape_after] =
+        [seen.table.as_ref(), now].map(|table| table.map_or(0, |table| table.shape));
+    if shape_before != shape_after {
+        return true;
+    }
     let [mut before, mut after] = [seen.table.as_ref(), now].map(|table| {
         table.into_iter().flat_map(StoredTable::segments).filter(|segment| (read.may_match)(segment))
     });

@@ -16,6 +16,7 @@ impl TableWrite {
             // The pool's head has moved on as well, so no commit on top of `onto` can win.
             return Ok(self);
         }
+        self.table.check_shape(onto)?;
         let Some(now) = onto.table(&self.table.name) else {
             return if self.base.table.is_some() {
                 Err(Failure::no_such_table(&self.table.name))

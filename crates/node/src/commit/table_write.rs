@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use dorsal_error::{FailureKind, Result};
-use dorsal_model::{Keep, PartitionKey};
+use dorsal_model::{ColumnChange, Keep, PartitionKey};
 use dorsal_storage::{
     Catalog, DeletedRows, ExpiredRows, FileId, KeyChange, LoadTrace, Positions, RowSet, Segment, TableChange,
 };
@@ -53,6 +53,7 @@ pub(crate) struct TableWrite {
     pub(super) rewrites: Vec<Rewrite>,
     pub(super) key_change: Option<KeyChange>,
     loads: BTreeMap<String, Arc<LoadTrace>>,
+    forgotten_loads: BTreeSet<String>,
     /// Whether the job has run a `DELETE`, whose user expects to get the space back.
     pub frees_space: bool,
     pub author: Author,
@@ -88,6 +89,7 @@ impl TableWrite {
             rewrites,
             key_change,
             loads,
+            forgotten_loads: BTreeSet::new(),
             frees_space,
             author,
             needs_row_ids,
@@ -171,6 +173,22 @@ impl TableWrite {
         self.loads.insert(id, Arc::new(LoadTrace::of(segments)));
     }
 
+    /// Frees the ids of the loads that the job can see. Those of later loads stay, as their rows do.
+    pub fn forget_loads(&mut self) {
+        self.loads.clear();
+        self.forgotten_loads = self.base.table.iter().flat_map(|table| table.loads.keys()).cloned().collect();
+    }
+
+    /// Makes this a write to `table`, which is what the job has altered its table into. `base` has that alteration.
+    pub fn carry_over(&mut self, table: KnownTable, change: Option<&ColumnChange>, base: &Catalog) {
+        if let Some(change) = change {
+            let before = self.table.layout.definition();
+            self.appended.iter_mut().for_each(|segment| *segment = segment.after(change, before));
+            self.loads.values_mut().for_each(|trace| *trace = Arc::new(trace.after(change, before)));
+        }
+        (self.base, self.table) = (Seen::new(base, &table.name), table);
+    }
+
     /// `new` has the live rows of `old`, which are neighbours in `base`. The job must delete no more rows after this.
     pub fn replace(&mut self, old: Vec<Arc<Segment>>, new: Arc<Segment>) {
         self.rewrites.push(Rewrite { rows: RowSet::of_all(&old), old, new });
@@ -227,6 +245,7 @@ impl TableWrite {
         }
         self.note_retractions(&mut change);
         change.added.extend(self.appended.iter().filter(|segment| segment.live_rows() > 0).cloned());
+        change.forgotten_loads.clone_from(&self.forgotten_loads);
         (change.loads, change.traces) = (self.loads.keys().cloned().collect(), self.loads.clone());
 
         let base = self.base.table.as_ref();

@@ -1,12 +1,11 @@
 //! An export Job on its coordinator: it runs the query, and writes its rows to one of the pool's destinations.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dorsal_error::{FailureKind, Result};
 use dorsal_exec::pace;
 use dorsal_export::{ExportError, Exported, Exporter, MEMORY_BYTES};
-use dorsal_loader::{Store, StoreError, without_folder_values};
+use dorsal_loader::{StoreError, Stores, without_folder_values};
 use dorsal_model::{Attempted, Export, Wait, as_path_part, fill_parameters};
 use dorsal_runtime::Platform;
 use dorsal_sql::{Parameters, Script};
@@ -15,7 +14,7 @@ use futures::TryStreamExt;
 use crate::transaction::Transaction;
 
 pub(crate) struct ExportRunner {
-    pub destinations: BTreeMap<String, Store>,
+    pub destinations: Stores,
     pub platform: Arc<dyn Platform>,
 }
 
@@ -43,7 +42,7 @@ impl ExportRunner {
                 "it does not exist in the pool; see the WorkerPool's spec.destinations".into(),
             )
         };
-        let opened = self.destinations.get(&destination).ok_or_else(unknown).and_then(Store::open);
+        let opened = self.destinations.get(&destination).ok_or_else(unknown).and_then(|store| store.open());
         let (store, place) = match opened.and_then(|place| Ok((place.writable()?, place))) {
             Ok(opened) => opened,
             Err(cause) => return wait(cause),

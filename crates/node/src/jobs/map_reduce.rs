@@ -34,8 +34,12 @@ pub(super) async fn map_reduce(
     }
     let loading = match into {
         Some(table) => Some(
-            Loading::begin(transaction, LoadOptions { table, id: None, replace: work.replace }, &parameters)
-                .await?,
+            Loading::begin(
+                transaction,
+                LoadOptions { table, replace: work.replace, ..LoadOptions::default() },
+                &parameters,
+            )
+            .await?,
         ),
         None => None,
     };

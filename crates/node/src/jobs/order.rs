@@ -36,7 +36,8 @@ impl JobOrder {
     pub(crate) fn failure_reason(&self, kind: FailureKind) -> &'static str {
         match kind {
             FailureKind::Invalid | FailureKind::NotFound if matches!(self.work, Work::Load(_)) => "LoadError",
-            FailureKind::Invalid | FailureKind::NotFound => "SqlError",
+            FailureKind::Invalid | FailureKind::NotFound | FailureKind::AlreadyExists => "SqlError",
+            FailureKind::Forbidden => "Forbidden",
             FailureKind::Python => dorsal_model::PYTHON_ERROR,
             FailureKind::OutOfMemory => "OutOfMemory",
             FailureKind::OutOfSpillSpace => "OutOfSpillSpace",

@@ -1,11 +1,10 @@
 //! A load's subtask: turns one file into segments, on any worker. It commits nothing.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dorsal_cluster::{Call, Message, Replies, Router, Traffic};
 use dorsal_error::{FailureKind, Result};
-use dorsal_loader::{Found, OpenStore, Reader, Store, StoreError, without_folder_values};
+use dorsal_loader::{Found, OpenStore, Reader, StoreError, Stores, without_folder_values};
 use dorsal_model::{JobId, Key, ReadOptions, Share, Table, TableDefinition};
 use dorsal_protocol::Caller;
 use dorsal_runtime::{Disk, Executor, JobThreads, Usage, relay};
@@ -30,6 +29,8 @@ pub(crate) struct LoadFile {
     pub definition: TableDefinition,
     pub key: Option<Key>,
     pub replication_factor: usize,
+    /// See [`KnownTable::next_row`].
+    pub next_row: u64,
     pub source: String,
     pub file: Found,
     pub options: ReadOptions,
@@ -57,7 +58,7 @@ pub(crate) struct Written {
 }
 
 pub(crate) struct FileLoader {
-    pub sources: BTreeMap<String, Store>,
+    pub sources: Stores,
     pub disk: Disk,
     pub executor: Arc<Executor>,
     pub writers: SegmentWriters,
@@ -116,6 +117,7 @@ impl FileLoader {
         let table = KnownTable::new(Table::new(task.table, task.definition, task.replication_factor));
         let table =
             table.map_err(|cause| FailureKind::Unavailable.because(cause))?.with_key(task.key.as_ref())?;
+        let table = KnownTable { next_row: task.next_row, ..table };
         let mut rows = self.reader(&task.options)?.replacing(task.is_replacing).rows(
             &task.file.name,
             file,

@@ -19,6 +19,9 @@ use crate::write::count_rows;
 /// A Job's status is small.
 const MOST_NOTES: usize = 10;
 const NOTE_BYTES: usize = 512;
+/// Files are read at the same time, so each must guess how many rows come before it. A wrong guess only makes the
+/// partitions of a table that is partitioned by rows less even.
+const GUESSED_ROW_BYTES: u64 = 32;
 
 pub(super) struct FileSubtasks {
     pub transaction: Arc<Transaction>,
@@ -26,6 +29,8 @@ pub(super) struct FileSubtasks {
     pub table: String,
     pub load: Load,
     pub files: Vec<Found>,
+    /// For each file, the size of those before it.
+    pub offsets: Vec<u64>,
 }
 
 impl SubtaskSet for FileSubtasks {
@@ -64,6 +69,7 @@ impl SubtaskSet for FileSubtasks {
                 definition: table.layout.definition().clone(),
                 key: table.layout.key().cloned(),
                 replication_factor: table.replication_factor,
+                next_row: table.next_row + self.offsets[subtask.number] / GUESSED_ROW_BYTES,
                 source: self.load.source.clone(),
                 file: self.files[subtask.number].clone(),
                 options: self.load.options.clone(),

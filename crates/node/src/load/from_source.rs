@@ -40,8 +40,12 @@ impl SourceLoader {
         };
         load.paths = load.paths.iter().map(|path| fill(path, as_pattern_part)).collect::<Result<_>>()?;
         load.id = load.id.as_ref().map(|id| fill(id, |value| Ok(value.into()))).transpose()?;
-        let options =
-            LoadOptions { table: table.clone(), id: load.id.clone(), replace: load.replace.clone() };
+        let options = LoadOptions {
+            table: table.clone(),
+            id: load.id.clone(),
+            replace: load.replace.clone(),
+            ..LoadOptions::default()
+        };
         let loading = Loading::begin(transaction, options, parameters).await?;
         if loading.is_repeat(transaction)? {
             return Ok(Attempted::Done(REPEATED));
@@ -74,6 +78,10 @@ impl SourceLoader {
             membership: self.membership.clone(),
             table,
             load,
+            offsets: files
+                .iter()
+                .scan(0, |end, file| Some(std::mem::replace(end, *end + file.bytes)))
+                .collect(),
             files,
         };
         let segments = self

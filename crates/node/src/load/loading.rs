@@ -33,7 +33,7 @@ impl Loading {
         options: LoadOptions,
         parameters: &Parameters,
     ) -> Result<Self> {
-        let LoadOptions { table, id, replace } = options;
+        let LoadOptions { table, id, replace, .. } = options;
         if id.as_ref().is_some_and(|id| !(1..=MAX_LOAD_ID).contains(&id.chars().count())) {
             return Err(FailureKind::Invalid
                 .because(format!("a load's id must have from 1 to {MAX_LOAD_ID} characters")));
@@ -70,7 +70,7 @@ impl Loading {
     /// only the new rows, so that it means exactly what it means for the old ones.
     pub async fn check(&self, transaction: &Transaction, new: &[Arc<Segment>]) -> Result<()> {
         let Some(replace) = &self.replace else { return Ok(()) };
-        let only_new = transaction.again(None);
+        let only_new = transaction.without_writes();
         only_new.narrow(&self.table.name, new.to_vec().into())?;
         match only_new.count(replace.count_others()?).await? {
             0 => Ok(()),
@@ -110,9 +110,10 @@ impl Loading {
             counts.replaced_rows = transaction.count(replace.delete_matches()?).await?;
         }
         let mut write = transaction.write_to(&self.table.name)?;
-        if write.table.layout.key() != self.table.layout.key() {
+        let (now, written) = (&write.table.layout, &self.table.layout);
+        if now.key() != written.key() || now.definition().extends(written.definition()).is_err() {
             let message = format!(
-                "the key of table {} changed during the load; nothing was written, so load again",
+                "the key or the columns of table {} changed during the load; nothing was written, so load again",
                 self.table.name
             );
             return Err(FailureKind::Unavailable.because(&message).summarised(message));

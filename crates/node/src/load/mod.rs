@@ -3,6 +3,7 @@
 //! Either way the rows first become segments. One commit then records the load's id, deletes the rows that the load
 //! replaces, and adds the new segments.
 
+mod creation;
 mod file;
 mod file_subtasks;
 mod from_source;

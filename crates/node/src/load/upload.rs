@@ -5,12 +5,13 @@ use std::sync::Arc;
 use dorsal_cluster::{CommitLog, Committer};
 use dorsal_error::Result;
 use dorsal_model::LoadCounts;
-use dorsal_protocol::{Batches, LoadOptions};
+use dorsal_protocol::{IfExists, LoadOptions, Rows};
 use dorsal_sql::Parameters;
 use dorsal_storage::Segment;
 use futures::StreamExt;
 use parking_lot::Mutex;
 
+use super::creation::provide_table;
 use super::loading::{Loading, REPEATED};
 use crate::registry::RunningJob;
 use crate::transaction::{Transaction, Transactions};
@@ -30,17 +31,17 @@ enum Received {
 }
 
 impl Uploads {
-    pub async fn load(
-        &self,
-        job: &Arc<RunningJob>,
-        options: LoadOptions,
-        rows: Batches,
-    ) -> Result<LoadCounts> {
-        let first = match options {
-            LoadOptions { id: None, replace: None, .. } => self.transactions.begin_append(job.clone()),
-            _ => self.transactions.begin(job.clone(), self.log.fresh_snapshot().await?),
-        };
-        let (loading, segments) = match job.run(receive(first.clone(), options, rows)).await? {
+    pub async fn load(&self, job: &Arc<RunningJob>, options: LoadOptions, rows: Rows) -> Result<LoadCounts> {
+        let only_appends =
+            matches!(options, LoadOptions { id: None, replace: None, if_exists: IfExists::Append, .. });
+        let first =
+            match only_appends.then(|| self.transactions.begin_append(job.clone(), &options.table)).flatten()
+            {
+                Some(transaction) => transaction,
+                None => self.transactions.begin(job.clone(), self.log.fresh_snapshot().await?),
+            };
+        let schema = rows.schema.clone();
+        let (loading, segments) = match job.run(receive(first.clone(), options.clone(), rows)).await? {
             Received::Repeat => return Ok(REPEATED),
             Received::Few(rows) => {
                 return first
@@ -57,7 +58,10 @@ impl Uploads {
             let unused = unused.lock().take();
             let transaction = match unused {
                 Some(first) => first,
-                None => first.again(Some(self.log.fresh_snapshot().await?)),
+                None => {
+                    let again = first.again(Some(self.log.fresh_snapshot().await?));
+                    provide_table(&again, &options, &schema).map(|_| again)?
+                }
             };
             if loading.is_repeat(&transaction)? {
                 return Ok(REPEATED);
@@ -74,7 +78,7 @@ impl Uploads {
 pub(crate) async fn load_within(
     transaction: Arc<Transaction>,
     options: LoadOptions,
-    rows: Batches,
+    rows: Rows,
 ) -> Result<LoadCounts> {
     match receive(transaction.clone(), options, rows).await? {
         Received::Repeat => Ok(REPEATED),
@@ -83,13 +87,14 @@ pub(crate) async fn load_within(
     }
 }
 
-async fn receive(transaction: Arc<Transaction>, options: LoadOptions, rows: Batches) -> Result<Received> {
+async fn receive(transaction: Arc<Transaction>, options: LoadOptions, rows: Rows) -> Result<Received> {
+    let options = provide_table(&transaction, &options, &rows.schema)?;
     let loading = Loading::begin(&transaction, options, &Parameters::new()).await?;
     if loading.is_repeat(&transaction)? {
         return Ok(Received::Repeat);
     }
     let (layout, mut count) = (loading.table.layout.clone(), 0);
-    let checked = rows.map(move |batch| {
+    let checked = rows.batches.map(move |batch| {
         let batch = batch?;
         let before = count;
         count += batch.num_rows() as u64;

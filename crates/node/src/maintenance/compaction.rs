@@ -1,6 +1,6 @@
 //! Compaction merges a partition's small segments. It also drops deleted rows from their files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use dorsal_runtime::Disk;
 use dorsal_storage::MergePolicy;
 use tokio::time::{Instant, sleep};
 
-use super::merge_schedule::{Merge, MergeSchedule};
+use super::merge_schedule::{Merge, MergeSchedule, is_untidy};
 use crate::registry::{JobRegistry, Origin};
 use crate::tables::TableRegistry;
 use crate::transaction::Transactions;
@@ -34,9 +34,12 @@ impl Compactor {
         loop {
             sleep(rest).await;
             rest = CHECK_INTERVAL.min(self.policy.settle);
-            let tables = self.tables.current();
-            schedules.retain(|name, _| tables.contains_key(name));
-            for name in tables.keys().filter(|_| is_ready()) {
+            let (started, catalog) = (Instant::now(), self.log.catalog());
+            let untidy = catalog.tables().filter(|(_, table)| table.partitions.values().any(is_untidy));
+            let names: BTreeSet<_> = untidy.map(|(name, _)| name).collect();
+            rest += started.elapsed() * 20;
+            schedules.retain(|name, _| names.contains(name));
+            for name in names.into_iter().filter(|_| is_ready()) {
                 let schedule = schedules.entry(name.clone()).or_default();
                 // A check visits every partition, so checks get only a small part of the time.
                 let started = Instant::now();
@@ -59,15 +62,12 @@ impl Compactor {
 
     async fn due_merges(&self, name: &str, schedule: &mut MergeSchedule) -> Result<Vec<Merge>> {
         let (pool, tables, catalog) = (self.membership.pool()?, self.tables.current(), self.log.catalog());
-        if tables.get(name).is_none_or(|table| table.check_usable(&catalog).is_err()) {
-            return Ok(Vec::new());
-        }
-        let (name, before, policy, now) =
-            (name.to_owned(), std::mem::take(schedule), self.policy, Instant::now());
+        let Ok(table) = tables.usable(name, &catalog) else { return Ok(Vec::new()) };
+        let (before, policy, now) = (std::mem::take(schedule), self.policy, Instant::now());
         let merges;
         (*schedule, merges) = self
             .disk
-            .run(move |_| Ok::<_, Failure>(before.advance(&tables[&name], &catalog, &pool, &policy, now)))
+            .run(move |_| Ok::<_, Failure>(before.advance(&table, &catalog, &pool, &policy, now)))
             .await?;
         Ok(merges)
     }

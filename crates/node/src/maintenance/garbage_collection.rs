@@ -82,9 +82,15 @@ impl GarbageCollector {
 
     /// Any worker may drop a table whose resource asks for it. All use the same job id, so only the first
     /// succeeds, and a late worker cannot take the rows of a new table of that name.
-    async fn drop_tables(&self) -> Result<()> {
-        for table in self.tables.current().values().filter(|table| table.dropping) {
-            if self.log.catalog().outcome(&table.drop_id).is_none() {
+    pub async fn drop_tables(&self) -> Result<()> {
+        let (tables, catalog) = (self.tables.current(), self.log.catalog());
+        for declared in tables.declared().values().filter(|table| table.dropping) {
+            // While a change of columns is pending, only the stored definition fits the rows.
+            let table = tables
+                .get(&declared.name, &catalog)
+                .filter(|table| table.is_changing)
+                .unwrap_or(declared.clone());
+            if catalog.outcome(&table.drop_id).is_none() {
                 let definition = Some(table.layout.definition().clone());
                 let change = TableChange { definition, dropped: true, ..TableChange::default() };
                 let outcome = Outcome::new(table.name.clone(), Ending::Deleted);

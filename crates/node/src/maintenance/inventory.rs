@@ -1,6 +1,7 @@
 //! Compares the files on a volume with those that the log and the placement say it should hold.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use dorsal_cluster::{PlacedFile, Pool};
 use dorsal_model::{Duty, Holdings, Slot, SlotReport, TableReport};
@@ -49,13 +50,24 @@ impl Inventory {
             followed.entry(stream.definition.table.as_str()).or_default().extend(segments);
         }
         let mut builder = Builder { pool, present, set_aside, followed, inventory: Self::default() };
+        let declared = tables.declared().values();
         let mut reports: BTreeMap<_, _> =
-            tables.values().map(|table| (table.name.clone(), empty_report(table, catalog))).collect();
+            declared.map(|table| (table.name.clone(), empty_report(table, tables, catalog))).collect();
+        let (mut sql_tables, mut sql_specs) = (BTreeMap::new(), pool.is_first_live().then(BTreeMap::new));
         for (name, stored) in catalog.tables() {
-            let resource = tables.get(name).filter(|table| table.conflict(catalog).is_none());
-            let slots = builder.table(name, stored, resource);
+            let resource = tables.owner(name, catalog).filter(|table| table.conflict(catalog).is_none());
+            let asked = match resource {
+                Some(table) => Some(Some(table.replication_factor)),
+                None => stored.settings.as_ref().map(|settings| settings.replication_factor),
+            };
+            let slots = builder.table(name, stored, asked.map(|asked| tables.replicas(asked)));
             if let Some(report) = reports.get_mut(name).filter(|_| resource.is_some()) {
                 report.slots = slots;
+            } else if stored.settings.is_some() {
+                sql_tables.insert(name.clone(), TableReport { slots, ..TableReport::default() });
+                if let Some(specs) = &mut sql_specs {
+                    specs.extend(tables.sql_spec(stored).map(|spec| (name.clone(), spec)));
+                }
             }
         }
         for (job, ended) in catalog.ended() {
@@ -67,14 +79,27 @@ impl Inventory {
         let holdings = &mut inventory.holdings;
         (holdings.sequence, holdings.placement) = (catalog.head().sequence, pool.placement.generation);
         (holdings.lacking, holdings.tables) = (inventory.lacking.len() as u64, reports);
+        (holdings.sql_tables, holdings.sql_specs) = (Arc::new(sql_tables), sql_specs.map(Arc::new));
+        holdings.sql_views = catalog.views().map(|(name, _)| name.clone()).collect();
         inventory
+    }
+
+    /// The number of tables, and of files that are here.
+    pub fn items(&self) -> u32 {
+        let count = self.holdings.tables.len() + self.holdings.sql_tables.len() + self.held.len();
+        count.try_into().unwrap_or(u32::MAX)
     }
 }
 
-fn empty_report(table: &KnownTable, catalog: &Catalog) -> TableReport {
+fn empty_report(table: &KnownTable, tables: &Tables, catalog: &Catalog) -> TableReport {
+    let conflict = table.conflict(catalog).map(|failure| match tables.owner(&table.name, catalog) {
+        Some(_) => failure.message,
+        None => format!("SQL has made a table of this name, which stays as it is: {failure}"),
+    });
     TableReport {
         revision: table.revision.clone(),
-        conflict: table.conflict(catalog).map(|failure| failure.message),
+        conflict,
+        is_changing: table.column_changes(catalog).is_ok_and(|changes| !changes.is_empty()),
         dropped: catalog.outcome(&table.drop_id).is_some(),
         is_key_pending: table.is_key_pending(catalog),
         key_violations: None,
@@ -83,14 +108,13 @@ fn empty_report(table: &KnownTable, catalog: &Catalog) -> TableReport {
 }
 
 impl Builder<'_> {
-    /// A table that has no PartitionTable keeps as many copies as it was written with, and no copy counts as surplus.
-    fn table(&mut self, name: &str, stored: &StoredTable, resource: Option<&KnownTable>) -> Vec<SlotReport> {
+    /// Without `replicas`, as after its resource was deleted, a table keeps as many copies as it was written with, and no copy counts as surplus.
+    fn table(&mut self, name: &str, stored: &StoredTable, replicas: Option<usize>) -> Vec<SlotReport> {
         let partitioner = stored.definition.partitioner().ok();
         let slot_count = self.pool.placement.slots.len();
         // If this version cannot divide the table, its files still need some place.
         let slot_of = |key| partitioner.as_ref().map_or(Slot(0), |levels| levels.slot(key, slot_count));
-        let copies_of =
-            |file: &StoredFile| resource.map_or(file.holders.len().max(1), |table| table.replication_factor);
+        let copies_of = |file: &StoredFile| replicas.unwrap_or(file.holders.len().max(1));
         let (mut slots, mut followed) = (BTreeMap::new(), self.followed.remove(name).unwrap_or_default());
         for (key, segments) in stored.partitions.iter() {
             let slot = slot_of(key);
@@ -104,7 +128,7 @@ impl Builder<'_> {
                 if most.as_ref().is_none_or(|(most, _)| copies > *most) {
                     *most = Some((copies, name.into()));
                 }
-                let is_held = self.file(&segment.file, slot, copies, resource.is_some());
+                let is_held = self.file(&segment.file, slot, copies, replicas.is_some());
                 is_whole &= is_held;
                 report.rows += segment.live_rows();
                 report.bytes += segment.file.bytes;
@@ -114,7 +138,7 @@ impl Builder<'_> {
             report.held_partitions += u64::from(is_whole);
         }
         for Segment { file, partition, .. } in followed.into_values() {
-            self.file(file, slot_of(partition), copies_of(file), resource.is_some());
+            self.file(file, slot_of(partition), copies_of(file), replicas.is_some());
         }
         slots.into_values().collect()
     }

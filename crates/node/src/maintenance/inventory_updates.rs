@@ -8,7 +8,7 @@ use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_runtime::Disk;
 use dorsal_storage::Volume;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::inventory::Inventory;
 use crate::tables::TableRegistry;
@@ -16,6 +16,9 @@ use crate::tables::TableRegistry;
 /// An inventory visits every segment, so a stream of commits must not cause one each.
 const LEAST_REST: Duration = Duration::from_millis(100);
 const LONGEST_REST: Duration = Duration::from_secs(5);
+/// An inventory that a write sets off competes with that write. So for each table and file that an inventory has found,
+/// new commits and files wait this much longer for the next one. That is about a hundred times their cost.
+const REST_PER_ITEM: Duration = Duration::from_micros(150);
 
 pub(crate) struct InventoryUpdater {
     pub disk: Disk,
@@ -41,16 +44,25 @@ impl InventoryUpdater {
             if let Ok(inventory) = self.take().await {
                 self.latest.send_replace(Arc::new(inventory));
             }
+            let rested = Instant::now() + (REST_PER_ITEM * self.latest().items()).min(LONGEST_REST);
             sleep((started.elapsed() * 10).clamp(LEAST_REST, LONGEST_REST)).await;
+            let written = async {
+                sleep_until(rested).await;
+                tokio::select! {
+                    biased;
+                    _ = commits.changed() => {}
+                    _ = files.changed() => {}
+                }
+            };
             tokio::select! {
                 biased;
-                _ = commits.changed() => {}
+                () = written => {}
                 _ = serving.changed() => {}
                 _ = pool.changed() => {}
-                _ = files.changed() => {}
                 _ = tables.changed() => {}
             }
             // The next inventory covers every change so far.
+            commits.mark_unchanged();
             serving.mark_unchanged();
             pool.mark_unchanged();
             files.mark_unchanged();
@@ -61,10 +73,10 @@ impl InventoryUpdater {
     /// It takes long, so it stays off the network's threads.
     pub async fn take(&self) -> Result<Inventory> {
         let (was_serving, pool) = (self.log.is_serving(), self.membership.pool()?);
-        let tables = self
-            .tables
-            .listed()
-            .ok_or_else(|| FailureKind::Unavailable.because("the tables are not known yet"))?;
+        if !self.tables.is_listed() {
+            return Err(FailureKind::Unavailable.because("the tables are not known yet"));
+        }
+        let tables = self.tables.current();
         let take = move |volume: &Volume| {
             let (present, catalog) = (volume.files.present(), volume.log.snapshot());
             Ok::<_, Failure>(Inventory {

@@ -60,7 +60,11 @@ impl KeyKeeper {
     pub fn serve(self, router: &Router) -> Arc<Self> {
         let keeper = Arc::new(self);
         router.immediate(&keeper, |keeper, WantsKey { table, key }| {
-            keeper.tables.current().get(&table).is_some_and(|table| table.wanted_key == key)
+            keeper
+                .tables
+                .current()
+                .get(&table, &keeper.log.catalog())
+                .is_some_and(|table| table.wanted_key == key)
         });
         keeper
     }
@@ -68,7 +72,7 @@ impl KeyKeeper {
     /// Why the table does not have its key, if this worker has found out.
     pub fn violations(&self, table: &str) -> Option<KeyViolations> {
         let (tables, findings) = (self.tables.current(), self.findings.lock());
-        let (known, finding) = tables.get(table).zip(findings.get(table))?;
+        let (known, finding) = tables.declared().get(table).zip(findings.get(table))?;
         (finding.key == known.wanted_key).then_some(finding.violations)
     }
 
@@ -96,14 +100,14 @@ impl KeyKeeper {
     /// A table that fails holds up no other.
     pub async fn apply_keys(&self) -> Result<()> {
         let (tables, catalog, mut outcome) = (self.tables.current(), self.log.catalog(), Ok(()));
-        let is_pending =
-            |table: &&KnownTable| table.is_key_pending(&catalog) && table.check_usable(&catalog).is_ok();
-        let pending: Vec<_> = tables.values().filter(is_pending).collect();
+        let declared = tables.declared().values().filter(|table| table.is_key_pending(&catalog));
+        let usable = declared.filter_map(|table| tables.usable(&table.name, &catalog).ok());
+        let pending: Vec<_> = usable.filter(|table| table.is_key_pending(&catalog)).collect();
         self.findings.lock().retain(|name, _| pending.iter().any(|table| table.name == *name));
         for table in pending {
             let checked = (&table.wanted_key, size(&catalog, &table.name));
             if self.findings.lock().get(&table.name).is_none_or(|last| (&last.key, last.size) != checked) {
-                outcome = outcome.and(self.apply_key(table).await);
+                outcome = outcome.and(self.apply_key(&table).await);
             }
         }
         outcome

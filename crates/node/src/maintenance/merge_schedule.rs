@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use dorsal_cluster::Pool;
 use dorsal_model::PartitionKey;
-use dorsal_storage::{Catalog, MergePolicy, Segment, SegmentSize};
+use dorsal_storage::{Catalog, MergePolicy, Partition, Segment, SegmentSize};
 use tokio::time::Instant;
 
 use crate::tables::KnownTable;
@@ -17,7 +17,12 @@ pub(super) type Merge = Vec<Arc<Segment>>;
 const MOST_MERGES: usize = 64;
 const MOST_BYTES: u64 = 16 << 20;
 
-/// The partitions of one table that have several segments, or deleted rows.
+/// Whether the partition has several segments, or deleted rows.
+pub(super) fn is_untidy(segments: &Partition) -> bool {
+    segments.len() > 1 || !segments[0].deleted.is_empty()
+}
+
+/// The untidy partitions of one table.
 #[derive(Default)]
 pub(super) struct MergeSchedule(BTreeMap<PartitionKey, Seen>);
 
@@ -49,9 +54,7 @@ impl MergeSchedule {
     ) -> (Self, Vec<Merge>) {
         let (mut watched, mut merges, mut bytes) = (BTreeMap::new(), Vec::new(), 0);
         let partitions = catalog.table(&table.name).into_iter().flat_map(|stored| stored.partitions.iter());
-        for (key, segments) in
-            partitions.filter(|(_, segments)| segments.len() > 1 || !segments[0].deleted.is_empty())
-        {
+        for (key, segments) in partitions.filter(|(_, segments)| is_untidy(segments)) {
             let slot = table.layout.partitioner().slot(key, pool.placement.slots.len());
             let first_live = pool.holders(slot, table.replication_factor).find(|holder| holder.is_live());
             if !first_live.is_some_and(|holder| holder.is_local()) {

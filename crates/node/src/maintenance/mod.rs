@@ -4,9 +4,11 @@
 //! files. Garbage collection deletes the files that nothing needs, and the copies that other workers now hold. The
 //! scrubber reads every file now and then, so that damage shows up as a missing file.
 //!
-//! Compaction, retention and the check of a new key change the tables themselves. They run as ordinary transactions at the lowest priority.
+//! Compaction, retention, the check of a new key and a manifest's changes of columns (`declarations`) change the tables
+//! themselves. They run as ordinary transactions at the lowest priority. `view_checks` only plans each View.
 
 mod compaction;
+mod declarations;
 mod garbage_collection;
 mod inventory;
 mod inventory_updates;
@@ -15,8 +17,10 @@ mod merge_schedule;
 mod repair;
 mod retention;
 mod scrub;
+mod view_checks;
 
 pub(crate) use compaction::Compactor;
+pub(crate) use declarations::DeclarationKeeper;
 pub(crate) use garbage_collection::GarbageCollector;
 pub(crate) use inventory_updates::InventoryUpdater;
 pub(crate) use keys::KeyKeeper;
@@ -24,3 +28,4 @@ pub(crate) use repair::Repair;
 pub use retention::Expired;
 pub(crate) use retention::RetentionEnforcer;
 pub(crate) use scrub::Scrubber;
+pub(crate) use view_checks::ViewChecker;

@@ -11,7 +11,7 @@ use arrow::datatypes::DataType;
 use datafusion::sql::sqlparser::ast::Ident;
 use dorsal_cluster::{Call, CommitLog, Membership, Router};
 use dorsal_error::Result;
-use dorsal_model::Scalar;
+use dorsal_model::{Retention, Scalar};
 use dorsal_runtime::Platform;
 use dorsal_sql::{Parameters, Predicate, Script};
 use dorsal_storage::{Catalog, scalar_at};
@@ -97,9 +97,7 @@ impl RetentionEnforcer {
     }
 
     fn own_cutoff(&self, table: &str) -> Option<Cutoff> {
-        let tables = self.tables.current();
-        let table = tables.get(table).filter(|table| table.check_usable(&self.log.catalog()).is_ok())?;
-        let retention = table.retention.as_ref()?;
+        let retention = self.tables.current().usable(table, &self.log.catalog()).ok()?.retention?;
         Some(Cutoff {
             first_day_kept: retention.first_day_kept(self.platform.now())?,
             column: retention.column.clone(),
@@ -125,13 +123,20 @@ impl RetentionEnforcer {
     pub async fn expire_rows(&self) -> Result<()> {
         let _turn = self.turn.lock().await;
         let mut outcome = Ok(());
-        for table in self.tables.current().keys() {
+        let (tables, catalog) = (self.tables.current(), self.log.catalog());
+        let declared =
+            tables.declared().values().filter(|table| table.retention.is_some()).map(|table| &table.name);
+        let made = catalog
+            .tables()
+            .filter(|(_, table)| table.settings.as_ref().is_some_and(|own| own.retention.is_some()));
+        for table in declared.chain(made.map(|(name, _)| name)).collect::<Vec<_>>() {
             outcome = outcome.and(self.expire(table).await);
         }
         outcome
     }
 
     async fn expire(&self, table: &str) -> Result<()> {
+        let asked = self.tables.current().get(table, &self.log.catalog()).and_then(|table| table.retention);
         let is_passed = |cutoff: &Cutoff| cutoff.is_passed_in(&self.log.catalog(), table);
         let Some(own) = self.own_cutoff(table).filter(is_passed) else { return Ok(()) };
         let answers = self.membership.ask_all(&GetRetentionCutoff { table: table.into() }).await?;
@@ -140,17 +145,22 @@ impl RetentionEnforcer {
             .filter(|(peer, _)| peer.is_live())
             .map(|(_, cutoff)| cutoff?.filter(|cutoff| cutoff.column == own.column));
         match cutoffs.min().flatten().filter(is_passed) {
-            Some(cutoff) => self.delete_before(table, &cutoff.column, cutoff.first_day_kept).await,
+            Some(cutoff) => self.delete_before(table, asked, cutoff).await,
             None => Ok(()),
         }
     }
 
-    async fn delete_before(&self, table: &str, column: &str, day: Date) -> Result<()> {
+    async fn delete_before(&self, table: &str, asked: Option<Retention>, cutoff: Cutoff) -> Result<()> {
+        let Cutoff { column, first_day_kept: day } = cutoff;
         let condition = format!("{} < '{day}'", Ident::with_quote('"', column));
         let delete = Predicate::parse(table, &condition, &Parameters::new())?.delete_matches()?;
         let job = self.registry.start_maintenance(Origin::Retention);
         let transact = async {
             let transaction = self.transactions.begin(job.clone(), self.log.fresh_snapshot().await?);
+            // The table may have been replaced since the workers were asked.
+            if transaction.table(table)?.retention != asked {
+                return Ok(0);
+            }
             let (deleting, table, now) = (transaction.clone(), table.to_owned(), self.platform.now());
             let expire = async move {
                 let times = latest_times(&deleting, &table, &condition, now).await?;

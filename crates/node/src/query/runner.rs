@@ -12,7 +12,7 @@ use dorsal_exec::pace;
 use dorsal_protocol::{Client, Right, Rows, ScriptSchemas, Statement};
 use dorsal_runtime::{JobThreads, relay};
 use dorsal_scheduler::Kind;
-use dorsal_sql::{Description, Engine, Prepared, Schemas};
+use dorsal_sql::{Description, Engine, Listed, Prepared};
 use futures::{StreamExt, TryStreamExt, stream};
 use tracing::Instrument;
 
@@ -20,7 +20,7 @@ use super::queues::{QueryQueues, Queue};
 use super::within::{ClientTransactions, Step};
 use crate::registry::{JobRegistry, Origin, RunningJob};
 use crate::subtask::OutputWriter;
-use crate::tables::{TableRegistry, named_table, table_columns};
+use crate::tables::{TableRegistry, TablesAt};
 use crate::transaction::{Transaction, Transactions};
 
 pub(crate) struct QueryRunner {
@@ -69,17 +69,49 @@ impl QueryRunner {
 
     /// Planning takes the client's share of the threads, though no job is listed.
     pub async fn describe(&self, client: Client, sql: String) -> Result<ScriptSchemas> {
-        let (engine, tables) = (self.engine.clone(), self.tables.current());
-        let described =
-            self.registry.planning_threads(client.share, Kind::Interactive, &client.caller).run(async move {
+        let threads = self.registry.planning_threads(client.share, Kind::Interactive, &client.caller);
+        let describe = |names: TablesAt| {
+            let (engine, sql) = (self.engine.clone(), sql.clone());
+            threads.run(async move {
                 let prepared = Prepared::parse(&sql)?;
                 let script = prepared.unbound()?;
-                script.tables().iter().try_for_each(|name| named_table(&script, name, &tables).map(drop))?;
-                Ok(engine
-                    .describe(script, &prepared.parameters, &Schemas::new(table_columns(&tables))?)
-                    .await?)
-            });
-        described.await.map(|Description { parameters, result }| ScriptSchemas { parameters, result })
+                names.check_needs(&script)?;
+                Ok(engine.describe(script, &prepared.parameters, Arc::new(names)).await?)
+            })
+        };
+        let described = match self.within.names(&client).await {
+            Some(names) => describe(names).await,
+            None => {
+                let known = self.log.catalog();
+                match describe(self.tables.current().at(known.clone())).await {
+                    // Another worker may have only just created or altered the table.
+                    Err(_)
+                        if self
+                            .log
+                            .acknowledged_snapshot()
+                            .await
+                            .is_ok_and(|now| now.catalog.head() != known.head()) =>
+                    {
+                        describe(self.tables.current().at(self.log.catalog())).await
+                    }
+                    described => described,
+                }
+            }
+        };
+        described.map(|Description { parameters, result }| ScriptSchemas { parameters, result })
+    }
+
+    /// See [`Engine::list`].
+    pub async fn list(&self, client: Client, with_columns: bool) -> Result<Vec<Listed>> {
+        let names = match self.within.names(&client).await {
+            Some(names) => names,
+            None => self.tables.current().at(self.log.acknowledged_snapshot().await?.catalog.clone()),
+        };
+        let (threads, engine) = (
+            self.registry.planning_threads(client.share, Kind::Interactive, &client.caller),
+            self.engine.clone(),
+        );
+        threads.run(async move { Ok(engine.list(Arc::new(names), with_columns).await?) }).await
     }
 
     async fn run(self: &Arc<Self>, client: Client, statement: Statement) -> Result<Answered> {
@@ -136,8 +168,11 @@ impl QueryRunner {
         let transaction = match &step {
             Some(step) => step.transaction.clone(),
             None if !writes => self.transactions.begin(job.clone(), self.log.acknowledged_snapshot().await?),
-            None if first.only_appends() && scripts.peek().is_none() => {
-                self.transactions.begin_append(job.clone())
+            None if scripts.peek().is_none()
+                && let Some(table) = first.only_appends_to()
+                && let Some(transaction) = self.transactions.begin_append(job.clone(), table) =>
+            {
+                transaction
             }
             None => self.transactions.begin(job.clone(), self.log.fresh_snapshot().await?),
         };

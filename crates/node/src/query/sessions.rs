@@ -161,6 +161,13 @@ impl Sessions {
         if let Phase::Lost(cause) = &*phase { Err(lost(cause)) } else { Ok(phase) }
     }
 
+    /// Like [`Self::enter`], but it takes over no transaction from another worker.
+    pub(super) async fn enter_if_open(&self, id: &str, client: &Client) -> Option<Entered> {
+        let phase =
+            self.open.lock().get(id).filter(|session| session.user == client.caller.name)?.phase.clone();
+        Some(phase.lock_owned().await)
+    }
+
     /// Forgets the transaction. Its files go once no call is using it.
     pub fn end(&self, id: &str, client: &Client) {
         let mut open = self.open.lock();

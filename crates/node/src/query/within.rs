@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::sessions::{Entered, Phase, Sessions, lost};
 use crate::registry::RunningJob;
+use crate::tables::TablesAt;
 use crate::transaction::{Transaction, Transactions};
 
 #[derive(Clone)]
@@ -45,6 +46,15 @@ impl ClientTransactions {
             Phase::Lost(cause) => return Err(lost(cause)),
         };
         Ok(Some(Step { transaction, phase, writes }))
+    }
+
+    /// What the call's transaction sees, if it has written. It may have made tables of its own.
+    pub async fn names(&self, client: &Client) -> Option<TablesAt> {
+        let id = self.sessions.id_for(client, false).ok()??;
+        match &*self.sessions.enter_if_open(&id, client).await? {
+            Phase::Writing(suspended, _) => Some(suspended.names()),
+            Phase::Reading(_) | Phase::Lost(_) => None,
+        }
     }
 
     /// `start_job` is called only if there is something to commit. After a failure the client must roll back.

@@ -16,10 +16,13 @@ pub(crate) enum Origin {
     Compaction,
     Retention,
     KeyCheck,
+    /// It changes a table's columns as its manifest asks.
+    Alteration,
 }
 
 impl Origin {
-    pub const KINDS: [&str; 6] = ["Job", "Query", "Load", "Compaction", "Retention", "KeyCheck"];
+    pub const KINDS: [&str; 7] =
+        ["Job", "Query", "Load", "Compaction", "Retention", "KeyCheck", "Alteration"];
     pub const INTERACTIVE_KINDS: [&str; 2] = ["Query", "Load"];
 
     pub fn kind(&self) -> &'static str {
@@ -30,11 +33,12 @@ impl Origin {
             Self::Compaction => "Compaction",
             Self::Retention => "Retention",
             Self::KeyCheck => "KeyCheck",
+            Self::Alteration => "Alteration",
         }
     }
 
     pub fn is_maintenance(&self) -> bool {
-        matches!(self, Self::Compaction | Self::Retention | Self::KeyCheck)
+        matches!(self, Self::Compaction | Self::Retention | Self::KeyCheck | Self::Alteration)
     }
 
     pub fn job_name(&self) -> Option<&str> {
@@ -57,7 +61,7 @@ impl Origin {
             Self::Query(user) | Self::Load(user) => {
                 *user == caller.name || caller.rights.contains(&Right::Manage)
             }
-            Self::Compaction | Self::Retention | Self::KeyCheck => true,
+            Self::Compaction | Self::Retention | Self::KeyCheck | Self::Alteration => true,
         }
     }
 

@@ -10,7 +10,7 @@ use dorsal_runtime::MemoryBudget;
 use dorsal_storage::Volume;
 use dorsal_tls::{Certificates, Tls};
 
-use crate::maintenance::{InventoryUpdater, KeyKeeper, Repair};
+use crate::maintenance::{InventoryUpdater, KeyKeeper, Repair, ViewChecker};
 use crate::subtask::SubtaskRunner;
 
 /// Answers peers' heartbeats.
@@ -54,6 +54,7 @@ pub(crate) struct Reporter {
     pub inventory: Arc<InventoryUpdater>,
     pub repair: Arc<Repair>,
     pub keys: Arc<KeyKeeper>,
+    pub views: Arc<ViewChecker>,
     pub certificates: Certificates,
 }
 
@@ -77,6 +78,7 @@ impl Reporter {
             stuck: self.repair.progress().stuck.as_ref().map(Failure::brief),
             emptied: self.is_emptied(),
             holdings,
+            views: self.views.reports.lock().clone(),
         }
     }
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, UInt64Array, new_null_array};
+use arrow::compute::cast;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::MemoryReservation;
@@ -17,9 +18,9 @@ use dorsal_runtime::{JobThreads, MemoryBudget, MemoryLimits};
 use dorsal_sql::{Piece, ROW_ID, ROW_NUMBER, Work};
 use dorsal_storage::{
     DecodedColumn, Positions, RowIds, Segment, StorageError, StoredFile, column_bytes, decode_column,
-    decode_rows,
+    decode_rows, position_in_file,
 };
-use dorsal_vector::{CHUNK_ROWS, Chunk, Vector, fixed_size};
+use dorsal_vector::{CHUNK_ROWS, Chunk, Vector, canonical_nans, fixed_size};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -36,6 +37,7 @@ pub(crate) struct Input {
     file: StoredFile,
     rows: Range<usize>,
     columns: usize,
+    dropped_columns: Vec<usize>,
     deleted: Positions,
     row_ids: Option<RowIds>,
     has_traces: bool,
@@ -61,6 +63,7 @@ impl Input {
             file,
             rows,
             columns,
+            dropped_columns: segment.dropped_columns.clone(),
             deleted,
             row_ids,
             has_traces: segment.traced.is_some(),
@@ -74,11 +77,12 @@ impl Input {
     /// The position in the file of a column that is in it.
     fn stored(&self, column: usize) -> Option<usize> {
         let traces = if self.has_traces { &TRACE_COLUMNS[..] } else { &[] };
-        match (column, self.row_ids) {
+        let position = match (column, self.row_ids) {
             (ROW_ID, Some(RowIds::Stored { .. })) => Some(self.columns + traces.len()),
             _ if let Some(at) = traces.iter().position(|&trace| trace == column) => Some(self.columns + at),
             _ => (column < self.columns).then_some(column),
-        }
+        };
+        position.map(|position| position_in_file(position, &self.dropped_columns))
     }
 
     /// The most that one decoded column of this type can take.
@@ -148,6 +152,7 @@ struct Opened {
     rows: Range<usize>,
     deleted: Positions,
     columns: Vec<Column>,
+    schema: SchemaRef,
     /// The columns that are not decoded whole, a few rows at a time.
     streamed: Option<Box<dyn Iterator<Item = Result<Vec<Vector>, StorageError>> + Send>>,
     /// The columns that this scan decoded, since the cache may have had no room for them, and the file that it streams.
@@ -235,6 +240,7 @@ impl Reader {
             rows: input.rows.clone(),
             deleted: input.deleted.clone(),
             columns,
+            schema,
             streamed: None,
             _held: held,
         };
@@ -277,12 +283,22 @@ impl Opened {
                 (first + start as i64..).take(rows),
             )) as ArrayRef)),
         });
+        let columns =
+            columns.zip(self.schema.fields()).map(|(values, field)| widened(values?, field.data_type()));
         let chunk = Chunk { columns: columns.collect::<Result<_>>()?, rows };
         Ok(match self.deleted.others(start, rows) {
             Some(live) => chunk.filter(&live)?,
             None => chunk,
         })
     }
+}
+
+/// A file keeps the type that a column had when the file was written, and so does the cache.
+fn widened(values: Vector, data_type: &DataType) -> Result<Vector> {
+    if values.data_type() == data_type {
+        return Ok(values);
+    }
+    Ok(Vector::new(canonical_nans(&cast(values.values(), data_type)?)?, values.index().clone()))
 }
 
 /// The rows are exactly one of the pieces, unless another column of the segment is streamed.

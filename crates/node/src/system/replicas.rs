@@ -51,7 +51,7 @@ impl ReplicaLister {
         let (pool, tables, budget) = (self.membership.pool()?, self.tables.current(), self.budget.clone());
         let list = move |volume: &Volume| {
             let (catalog, mut replicas) = (volume.log.snapshot(), Vec::new());
-            for table in tables.values() {
+            for table in tables.all(&catalog) {
                 for (key, segments, slot) in table.partitions(&catalog, &pool.placement) {
                     let held: Vec<_> =
                         segments.iter().filter(|segment| volume.files.has(segment.file.id)).collect();
@@ -82,7 +82,7 @@ pub(super) async fn replica_rows(
     let (pool, mut rows) = (membership.pool()?, Vec::new());
     for (peer, replicas) in membership.ask_all(&ListReplicas).await? {
         let Some(replicas) = replicas else {
-            for table in tables.values() {
+            for table in tables.all(snapshot) {
                 let assigned = table
                     .partitions(snapshot, &pool.placement)
                     .filter(|(_, _, slot)| pool.placement.assigns(*slot, table.replication_factor, &peer.id));

@@ -1,5 +1,6 @@
 //! Makes each `system` table from the commit log and from calls to all workers.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -145,7 +146,7 @@ fn commit_row(record: &SealedRecord, commit: &Commit) -> Value {
         "job_id": commit.job,
         "job_name": commit.outcome.as_ref().map(|outcome| &outcome.name).or(commit.stream.as_ref().map(|stream| &stream.name)),
         "outcome": outcome,
-        "tables": commit.tables.keys().cloned().collect::<Vec<_>>().join(","),
+        "tables": Vec::from_iter(commit.changed_names().map(String::as_str).collect::<BTreeSet<_>>()).join(","),
         "rows_added": added().map(|segment| segment.rows).sum::<u64>(),
         "segments_added": added().count(),
         "segments_removed": commit.tables.values().map(|change| change.removed.len()).sum::<usize>(),

@@ -44,7 +44,7 @@ impl Transaction {
 
     /// Does all that need not wait for the committer's turn.
     async fn prepare(self: &Arc<Self>, outcome: Option<Outcome>) -> Result<Arc<PendingCommit>> {
-        let (Changes { mut writes, reads }, stream) = {
+        let (Changes { definitions, mut writes, reads }, stream) = {
             let mut state = self.state.lock();
             (std::mem::take(&mut state.changes), state.stream.take())
         };
@@ -71,7 +71,7 @@ impl Transaction {
         let reads = if stream.is_some() { ReadLog::default() } else { reads };
         let pending = Arc::new(PendingCommit {
             outline: Commit { stream, ..Commit::new(self.job.id().clone(), Default::default(), outcome) },
-            changes: Mutex::new(Changes { writes, reads }),
+            changes: Mutex::new(Changes { definitions, writes, reads }),
             finder: self.finder.clone(),
             staged: self.writer.staged.clone(),
             snapshot: self.snapshot.clone(),

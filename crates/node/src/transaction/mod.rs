@@ -5,8 +5,10 @@
 
 mod append;
 mod corrections;
+mod definitions;
 mod finish;
 mod rewrite;
+mod rights;
 mod scripts;
 mod state;
 

@@ -15,7 +15,7 @@ use crate::subtask::TRACE_COLUMNS;
 impl Transaction {
     /// The segments must have a live row. The rows keep their ids and traces. The write may use the disks' reserve.
     pub(crate) async fn rewrite(&self, table: &str, old: &[Arc<Segment>]) -> Result<Arc<Segment>> {
-        let table = self.table(table)?;
+        let table = &self.table(table)?;
         let mut fields = table.layout.schema().fields().to_vec();
         let mut columns = Vec::from_iter(0..fields.len());
         if old.iter().any(|segment| segment.traced.is_some()) {

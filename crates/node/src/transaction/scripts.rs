@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::Int64Type;
+use arrow::datatypes::{Int64Type, SchemaRef};
 use async_trait::async_trait;
 use datafusion::error::Result as SqlResult;
 use datafusion::execution::SendableRecordBatchStream;
 use dorsal_error::{FailureKind, Result};
 use dorsal_exec::spill::Resources;
+use dorsal_model::{TableSpec, ViewDefinition};
 use dorsal_protocol::Batches;
 use dorsal_sql::{
-    Capacity, Host, MapSource, ROW_NUMBER, Schemas, Script, Stage, StreamInput, SystemTable, TableRead,
+    Action, Capacity, Host, MapSource, Names, NewTable, ROW_NUMBER, Script, Stage, StreamInput, SystemTable,
+    TableRead,
 };
 use dorsal_storage::{Layout, RowSet, StoredTable};
 use futures::stream::BoxStream;
@@ -21,16 +23,13 @@ use super::state::Transaction;
 use crate::commit::Arrival;
 use crate::python::Program;
 use crate::stage::StageOptions;
-use crate::tables::{named_table, table_columns};
 use crate::write::{TableWriter, count_rows};
 
 impl Transaction {
     /// Runs the script, and gives the rows of its last statement. This call and those rows must be polled on the
     /// job's threads.
     pub async fn execute(self: &Arc<Self>, script: Script) -> Result<SendableRecordBatchStream> {
-        for name in script.tables() {
-            named_table(&script, name, &self.tables)?.check_usable(&self.view())?;
-        }
+        self.names().check_needs(&script)?;
         Ok(self.shared.engine.run_script(script, self.clone()).await?)
     }
 
@@ -70,8 +69,8 @@ impl Transaction {
     }
 
     fn stage_options(&self, stage: &Stage) -> StageOptions {
-        let replication_factor =
-            stage.scans.iter().map(|scan| self.tables[&scan.name].replication_factor).min().unwrap_or(1);
+        let tables = stage.scans.iter().filter_map(|scan| self.table(&scan.name).ok());
+        let replication_factor = tables.map(|table| table.replication_factor).min().unwrap_or(1);
         let numbered = stage.scans.iter().filter(|scan| scan.columns.contains(&ROW_NUMBER));
         let numbers = numbered
             .flat_map(|scan| self.segments(&scan.name).into_iter().map(|segment| segment.file.id).zip(0..));
@@ -79,21 +78,52 @@ impl Transaction {
     }
 }
 
-#[async_trait]
-impl Host for Transaction {
-    fn table_names(&self) -> Vec<String> {
-        self.tables.keys().cloned().collect()
+impl Names for Transaction {
+    fn tables(&self) -> Vec<(String, SchemaRef)> {
+        self.names().tables()
     }
 
-    fn schemas(&self) -> SqlResult<Schemas> {
-        Schemas::new(table_columns(&self.tables))
+    fn view_names(&self) -> Vec<String> {
+        self.names().view_names()
+    }
+
+    fn view(&self, name: &str) -> Option<ViewDefinition> {
+        self.names().view(name)
     }
 
     fn layout(&self, table: &str) -> SqlResult<Option<Arc<Layout>>> {
-        match self.tables.contains_key(table) {
-            true => Ok(Some(self.table(table)?.layout.clone())),
-            false => Ok(None),
-        }
+        self.names().layout(table)
+    }
+}
+
+#[async_trait]
+impl Host for Transaction {
+    fn table_spec(&self, table: &str) -> SqlResult<TableSpec> {
+        Ok(self.tables.spec(table, &self.catalog())?)
+    }
+
+    async fn create_table(&self, table: NewTable, rows: Option<SendableRecordBatchStream>) -> SqlResult<u64> {
+        let (creation, name) = (self.plan_creation(&table)?, &table.name);
+        // The rows may come from the table that is being replaced, so that must stay until they are all written.
+        let added = match rows {
+            Some(rows) => {
+                TableWriter::new(&self.writer, &creation.table)
+                    .push_all(rows.err_into())
+                    .await?
+                    .finish()
+                    .await?
+            }
+            None => Vec::new(),
+        };
+        self.create(&creation)?;
+        let (mut write, count) = (self.write_to(name)?, count_rows(&added));
+        write.add(added, Arrival::Insert, &self.finder).await?;
+        self.keep(write);
+        Ok(count)
+    }
+
+    fn define(&self, name: &str, action: Action) -> SqlResult<()> {
+        Ok(self.perform(name, action)?)
     }
 
     fn stored(&self, table: &str) -> Option<StoredTable> {
@@ -121,7 +151,7 @@ impl Host for Transaction {
 
     async fn system_table(&self, table: SystemTable) -> SqlResult<RecordBatch> {
         self.job.progress().has_seen_rows = true;
-        Ok(self.shared.system.rows(table, &self.view(), self.job.id(), &self.job.caller()).await?)
+        Ok(self.shared.system.rows(table, &self.catalog(), self.job.id(), &self.job.caller()).await?)
     }
 
     fn run(self: Arc<Self>, stage: Stage) -> BoxStream<'static, SqlResult<RecordBatch>> {
@@ -150,6 +180,9 @@ impl Host for Transaction {
     }
 
     fn note_read(&self, read: TableRead) {
-        self.state.lock().changes.reads.note(read, &self.snapshot.catalog);
+        let Some((table, is_altered)) = self.origin_of(&read.table) else { return };
+        // The condition is on the altered columns, which the snapshot's segments do not have.
+        let may_match = if is_altered { Arc::new(|_: &_| true) } else { read.may_match };
+        self.state.lock().changes.reads.note(TableRead { table, may_match, ..read }, &self.snapshot.catalog);
     }
 }

@@ -1,14 +1,17 @@
 //! A transaction's snapshot and uncommitted changes.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use dorsal_cluster::{CommitLog, Committer, Membership, Snapshot, StagedFiles};
-use dorsal_error::{Failure, Result};
+use dorsal_error::{FailureKind, Result};
 use dorsal_model::{Wait, resource_name};
 use dorsal_runtime::MemoryLimits;
-use dorsal_sql::Engine;
-use dorsal_storage::{Catalog, Partitions, Segment, StoredTable, StreamChange, TableChange};
+use dorsal_sql::{Engine, Script};
+use dorsal_storage::{
+    Catalog, DefinitionChange, Partitions, Segment, StoredTable, StreamChange, TableChange,
+};
 use parking_lot::Mutex;
 
 use crate::commit::{Changes, GroupQueue, ReadLog, TableWrite, Throttle};
@@ -17,7 +20,7 @@ use crate::rows::RowFinder;
 use crate::stage::StageRunner;
 use crate::subtask::SegmentReader;
 use crate::system::SystemTables;
-use crate::tables::{KnownTable, TableRegistry, Tables};
+use crate::tables::{KnownTable, TableRegistry, Tables, TablesAt};
 use crate::write::{SegmentWriter, SegmentWriters, SmallWrite};
 
 /// Begins transactions. Only this module uses the fields, once `wiring` has filled them in.
@@ -43,20 +46,25 @@ impl Transactions {
 
     /// Begins a transaction that only adds rows to one table, for a client. It reads nothing, so any snapshot will do,
     /// and if its rows are few they share their commit with other jobs' rows.
-    pub fn begin_append(self: &Arc<Self>, job: Arc<RunningJob>) -> Arc<Transaction> {
-        let snapshot = Arc::new(self.log.local_snapshot());
-        Arc::new(Transaction {
-            only_appends: true,
-            ..Transaction::new(self.clone(), self.tables.current(), job, snapshot)
+    ///
+    /// `None` if this worker does not know the table, which another worker may have only just created.
+    pub fn begin_append(self: &Arc<Self>, job: Arc<RunningJob>, table: &str) -> Option<Arc<Transaction>> {
+        let (tables, snapshot) = (self.tables.current(), Arc::new(self.log.local_snapshot()));
+        let is_known = tables.has_table(table, &snapshot.catalog);
+        is_known.then(|| {
+            Arc::new(Transaction {
+                only_appends: true,
+                ..Transaction::new(self.clone(), tables, job, snapshot)
+            })
         })
     }
 
     /// Lets another job go on with a transaction. `suspended` stays as it is, in case that job fails.
     pub fn resume(self: &Arc<Self>, job: Arc<RunningJob>, suspended: &Suspended) -> Arc<Transaction> {
-        let Suspended { tables, snapshot, staged, view, changes } = suspended.clone();
+        let Suspended { tables, snapshot, staged, base, view, changes } = suspended.clone();
         let mut transaction = Transaction::new(self.clone(), tables, job, snapshot);
         transaction.writer.staged = staged;
-        *transaction.state.get_mut() = State { view, changes, stream: None, small: None };
+        *transaction.state.get_mut() = State { base, view, changes, stream: None, small: None };
         Arc::new(transaction)
     }
 }
@@ -73,8 +81,10 @@ pub(crate) struct Transaction {
 }
 
 pub(super) struct State {
-    /// The snapshot with `changes` applied.
-    view: Catalog,
+    /// The snapshot with the definitions in `changes` applied, but not the writes.
+    pub base: Catalog,
+    /// The snapshot with all of `changes` applied.
+    pub view: Catalog,
     pub changes: Changes,
     pub stream: Option<StreamChange>,
     /// The rows of a transaction that only appends, if they are few. They are in neither `view` nor `changes`.
@@ -87,14 +97,21 @@ pub(crate) struct Suspended {
     tables: Tables,
     snapshot: Arc<Snapshot>,
     staged: Arc<StagedFiles>,
+    base: Catalog,
     view: Catalog,
     changes: Changes,
 }
 
+impl Suspended {
+    pub fn names(&self) -> TablesAt {
+        self.tables.at(self.view.clone())
+    }
+}
+
 impl Transaction {
     fn new(shared: Arc<Transactions>, tables: Tables, job: Arc<RunningJob>, snapshot: Arc<Snapshot>) -> Self {
-        let state =
-            State { view: snapshot.catalog.clone(), changes: Changes::default(), stream: None, small: None };
+        let (base, view) = (snapshot.catalog.clone(), snapshot.catalog.clone());
+        let state = State { base, view, changes: Changes::default(), stream: None, small: None };
         let writer = shared.writers.open(job.threads.clone(), snapshot.catalog.head().sequence);
         let finder = RowFinder { segments: shared.segments.clone(), threads: job.threads.clone() };
         Self { job, writer, finder, shared, snapshot, tables, only_appends: false, state: Mutex::new(state) }
@@ -106,10 +123,25 @@ impl Transaction {
         Arc::new(Self::new(self.shared.clone(), self.tables.clone(), self.job.clone(), snapshot))
     }
 
+    /// A transaction for queries only, which has this one's definitions but none of its writes.
+    pub fn without_writes(&self) -> Arc<Self> {
+        let (other, base) = (self.again(None), self.state.lock().base.clone());
+        *other.state.lock() =
+            State { view: base.clone(), base, changes: Changes::default(), stream: None, small: None };
+        other
+    }
+
     pub fn suspend(&self) -> Suspended {
         let (state, staged) = (self.state.lock(), self.writer.staged.clone());
-        let (view, changes) = (state.view.clone(), state.changes.clone());
-        Suspended { tables: self.tables.clone(), snapshot: self.snapshot.clone(), staged, view, changes }
+        let (base, view, changes) = (state.base.clone(), state.view.clone(), state.changes.clone());
+        Suspended {
+            tables: self.tables.clone(),
+            snapshot: self.snapshot.clone(),
+            staged,
+            base,
+            view,
+            changes,
+        }
     }
 
     pub fn reads(&self) -> ReadLog {
@@ -122,9 +154,20 @@ impl Transaction {
     }
 
     /// The table, if it exists and fits its stored rows.
-    pub fn table(&self, name: &str) -> Result<&KnownTable> {
-        let table = self.tables.get(name).ok_or_else(|| Failure::no_such_table(name))?;
-        table.check_usable(&self.state.lock().view).map(|()| table)
+    pub fn table(&self, name: &str) -> Result<KnownTable> {
+        self.tables.usable(name, &self.state.lock().view)
+    }
+
+    /// The tables and views that the job sees now.
+    pub fn names(&self) -> TablesAt {
+        self.tables.at(self.catalog())
+    }
+
+    /// The name that the table has in the snapshot, and whether the job has altered it. `None` if the job has created it.
+    pub(super) fn origin_of(&self, table: &str) -> Option<(String, bool)> {
+        let definitions = &self.state.lock().changes.definitions;
+        let former = DefinitionChange::former_name(&definitions.0, table)?;
+        Some((former.into(), definitions.names().any(|name| name == table)))
     }
 
     /// The tables without the transaction's changes.
@@ -137,18 +180,31 @@ impl Transaction {
     }
 
     /// The snapshot with the transaction's changes.
-    pub(super) fn view(&self) -> Catalog {
+    pub(super) fn catalog(&self) -> Catalog {
         self.state.lock().view.clone()
     }
 
-    /// What a Job must wait for, if any of these tables does not exist yet.
+    /// What a Job must wait for, if any of these tables and views, or any that those views read, is not ready.
     pub fn missing_tables<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Result<Option<Wait>> {
-        let mut awaited = Vec::new();
-        for name in names {
-            if let Err(failure) = self.table(name) {
-                // No resource could ever have some names, so waiting for one would never end.
-                awaited.push(resource_name(name).ok_or(failure)?);
+        let (mut left, mut seen, mut awaited) =
+            (Vec::from_iter(names.into_iter().cloned()), BTreeSet::new(), Vec::new());
+        left.reverse();
+        while let Some(name) = left.pop() {
+            if !seen.insert(name.clone()) {
+                continue;
+            } else if let Some(view) = self.tables.view(&name, &self.catalog()) {
+                left.extend(Script::of_view(&view)?.tables().iter().cloned());
+                continue;
             }
+            let failure = match self.table(&name) {
+                Ok(table) if !table.is_changing => continue,
+                Ok(_) => {
+                    FailureKind::Unavailable.because(format!("the columns of table {name} are changing"))
+                }
+                Err(failure) => failure,
+            };
+            // No resource could ever have some names, so waiting for one would never end.
+            awaited.push(resource_name(&name).ok_or(failure)?);
         }
         Ok((!awaited.is_empty()).then_some(Wait::Tables(awaited)))
     }
@@ -174,18 +230,23 @@ impl Transaction {
     /// The table with the key that the transaction's writes must keep to.
     pub fn target(&self, name: &str) -> Result<KnownTable> {
         let table = self.table(name)?;
-        table.with_key(table.key_in(&self.snapshot.catalog))
+        let State { base, view, .. } = &*self.state.lock();
+        Ok(table.with_key(table.key_in(base))?.after_rows_in(view))
     }
 
     /// A copy of what the transaction does to the table so far. Changes to it count once it is passed to [`Self::keep`].
     pub fn write_to(&self, name: &str) -> Result<TableWrite> {
-        let known = self.state.lock().changes.writes.get(name).cloned();
-        known.map_or_else(|| Ok(TableWrite::new(self.target(name)?, &self.snapshot.catalog)), Ok)
+        let (target, state) = (self.target(name)?, self.state.lock());
+        let Some(mut write) = state.changes.writes.get(name).cloned() else {
+            return Ok(TableWrite::new(target, &state.base));
+        };
+        write.table.next_row = target.next_row;
+        Ok(write)
     }
 
     pub fn keep(&self, write: TableWrite) {
-        let (name, State { view, changes, .. }) = (write.table.name.clone(), &mut *self.state.lock());
-        view.reset(&name, &self.snapshot.catalog);
+        let (name, State { base, view, changes, .. }) = (write.table.name.clone(), &mut *self.state.lock());
+        view.reset(&name, base);
         view.change(&name, &write.change());
         changes.writes.insert(name, write);
     }

@@ -7,7 +7,7 @@ use dorsal_cluster::{CommitLog, Committer};
 use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_model::{Head, JobId};
 use dorsal_runtime::{Disk, Platform};
-use dorsal_storage::{Commit, Lease, SealedRecord, Segment, StorageError, Volume};
+use dorsal_storage::{Commit, DefinitionChange, Lease, SealedRecord, Segment, StorageError, Volume};
 
 const MOST_RECORDS_PER_STEP: u64 = 256;
 
@@ -58,6 +58,9 @@ impl ChangeReader {
         if catalog.head() == from {
             return Ok(Step { changes: Vec::new(), end: from });
         }
+        if catalog.table(table).is_some_and(|stored| stored.shape > from.sequence) {
+            return Err(altered(table));
+        }
         let last = catalog.head().sequence.min(from.sequence + MOST_RECORDS_PER_STEP);
         let read = move |volume: &Volume| {
             (from.sequence + 1..=last)
@@ -87,13 +90,21 @@ impl ChangeReader {
     }
 }
 
+pub(super) fn altered(table: &str) -> Failure {
+    FailureKind::SnapshotExpired.because(format!(
+        "table {table} has been altered or replaced after this position; begin again with a snapshot"
+    ))
+}
+
 /// A commit that only appends joins the change before it, since each change costs a query.
 fn step(table: &str, from: Head, records: &[SealedRecord]) -> Result<Step> {
     let mut step = Step { changes: Vec::new(), end: from };
     for record in records {
         let changes: Vec<_> =
             record.record().commits.iter().filter_map(|commit| commit.tables.get(table)).collect();
-        if changes.iter().any(|change| change.dropped) {
+        let mut definitions = record.record().commits.iter().flat_map(|commit| &commit.definitions);
+        let ends = |change: &DefinitionChange| change.name() == table && change.takes_a_name_away();
+        if changes.iter().any(|change| change.dropped) || definitions.any(ends) {
             return if step.end == from { Err(Failure::no_such_table(table)) } else { Ok(step) };
         }
         for change in changes {

@@ -15,7 +15,7 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::changes::{ChangeReader, RowChange, Step};
+use super::changes::{ChangeReader, RowChange, Step, altered};
 use crate::registry::{JobRegistry, Origin, RunningJob};
 use crate::transaction::Transactions;
 
@@ -35,6 +35,8 @@ struct Subscription {
     transactions: Arc<Transactions>,
     reader: ChangeReader,
     table: String,
+    /// The [shape](dorsal_storage::StoredTable::shape) that the scripts were planned for.
+    shape: u64,
     /// The queries that give the removed and the added rows. `None` if the client wants no rows.
     scripts: Option<[Arc<Script>; 2]>,
 }
@@ -96,7 +98,14 @@ impl Subscriptions {
         };
         let (transactions, reader) = (self.transactions.clone(), self.reader.clone());
         Ok((
-            Subscription { job, transactions, reader, table, scripts: (!positions_only).then_some(scripts) },
+            Subscription {
+                job,
+                transactions,
+                reader,
+                shape: transaction.table(&table)?.shape,
+                table,
+                scripts: (!positions_only).then_some(scripts),
+            },
             schema,
             first,
         ))
@@ -137,6 +146,9 @@ impl Subscription {
             return Ok(());
         }
         let transaction = self.transactions.begin(self.job.clone(), self.reader.log.local_snapshot());
+        if transaction.table(&self.table)?.shape != self.shape {
+            return Err(altered(&self.table));
+        }
         transaction.narrow(&self.table, segments.into())?;
         let (script, client) = (script.clone(), client.clone());
         let send_all = async move {

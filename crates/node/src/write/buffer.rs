@@ -8,9 +8,11 @@ use arrow::datatypes::{Fields, Schema};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_exec::functions::assignment::{Fit, convert};
-use dorsal_model::PartitionKey;
+use dorsal_model::{PartitionKey, Scalar};
 use dorsal_storage::{BadRow, Draft, Layout, MAX_SEGMENT_ROWS, Position, trace_fields};
 use dorsal_vector::ipc;
+
+use crate::tables::KnownTable;
 
 const MAX_ROW_BYTES: usize = 64 << 20;
 /// More than this almost always means a mistake, such as a Value level on a timestamp with no unit.
@@ -22,16 +24,19 @@ pub(crate) struct WriteBuffer {
     batches: Vec<RecordBatch>,
     /// Every partition that the write has touched, with its rows now in the buffer.
     partitions: BTreeMap<PartitionKey, Vec<Position>>,
+    /// [`KnownTable::next_row`] for the first row in the buffer.
+    next_row: u64,
     pub bytes: usize,
     /// All rows taken, also those drained since.
     pub rows: u64,
 }
 
 impl WriteBuffer {
-    pub fn new(table: &str, layout: Arc<Layout>) -> Self {
+    pub fn new(table: &KnownTable) -> Self {
         Self {
-            table: table.into(),
-            layout,
+            table: table.name.clone(),
+            layout: table.layout.clone(),
+            next_row: table.next_row,
             batches: Vec::new(),
             partitions: BTreeMap::new(),
             bytes: 0,
@@ -79,7 +84,9 @@ impl WriteBuffer {
     /// Adds all the rows of another buffer for the same table, or none. The table may have taken a key since.
     pub fn absorb(&mut self, other: &Self) -> Result<()> {
         if self.layout.key() != other.layout.key() {
-            let mut checked = Self::new(&self.table, self.layout.clone());
+            let (table, layout, (batches, partitions)) =
+                (self.table.clone(), self.layout.clone(), Default::default());
+            let mut checked = Self { table, layout, batches, partitions, next_row: 0, bytes: 0, rows: 0 };
             other.batches.iter().try_for_each(|batch| checked.push(batch))?;
         }
         for (key, positions) in &other.partitions {
@@ -91,8 +98,9 @@ impl WriteBuffer {
         Ok(())
     }
 
-    pub fn partitions(&self) -> impl Iterator<Item = &PartitionKey> {
-        self.partitions.keys()
+    /// The partitions in which the rows begin.
+    pub fn partitions(&self) -> Vec<PartitionKey> {
+        self.partitions.keys().map(|key| destination(&self.layout, key, self.next_row).0).collect()
     }
 
     /// Empties the buffer. The drafts of one partition are in their rows' order.
@@ -100,11 +108,13 @@ impl WriteBuffer {
         let batches: Arc<[RecordBatch]> = std::mem::take(&mut self.batches).into();
         self.bytes = 0;
         let mut drafts = Vec::new();
-        for (partition, positions) in &mut self.partitions {
+        for (key, positions) in &mut self.partitions {
             while !positions.is_empty() {
-                let later = positions.split_off(positions.len().min(MAX_SEGMENT_ROWS));
+                let (partition, room) = destination(&self.layout, key, self.next_row);
+                let later = positions.split_off(positions.len().min(room).min(MAX_SEGMENT_ROWS));
+                self.next_row += positions.len() as u64;
                 let (layout, rows) = (self.layout.clone(), std::mem::replace(positions, later));
-                drafts.push(Draft { layout, partition: partition.clone(), batches: batches.clone(), rows });
+                drafts.push(Draft { layout, partition, batches: batches.clone(), rows });
             }
         }
         drafts
@@ -128,6 +138,16 @@ impl WriteBuffer {
 
     fn refuse(&self, cause: String) -> Failure {
         FailureKind::Invalid.because(format!("cannot write to table {}: {cause}", self.table))
+    }
+}
+
+/// The partition for rows that the table's levels give `key`, and how many more rows it takes.
+fn destination(layout: &Layout, key: &PartitionKey, next_row: u64) -> (PartitionKey, usize) {
+    match layout.definition().partition_rows.map(u64::from) {
+        Some(size) => {
+            (PartitionKey(vec![Scalar::Int((next_row / size).into())]), (size - next_row % size) as usize)
+        }
+        None => (key.clone(), usize::MAX),
     }
 }
 

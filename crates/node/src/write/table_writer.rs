@@ -34,10 +34,8 @@ pub(crate) struct SmallWrite {
 
 impl<'a> TableWriter<'a> {
     pub fn new(writer: &'a SegmentWriter, table: &'a KnownTable) -> Self {
-        let (buffer, memory) = (
-            WriteBuffer::new(&table.name, table.layout.clone()),
-            writer.threads.resources.reserve_spillable("write buffer"),
-        );
+        let (buffer, memory) =
+            (WriteBuffer::new(table), writer.threads.resources.reserve_spillable("write buffer"));
         Self { writer, table, buffer, memory, segments: Vec::new() }
     }
 
@@ -73,10 +71,7 @@ impl<'a> TableWriter<'a> {
     /// Takes out the rows, if there are some and they are few.
     pub fn take_small(&mut self) -> Option<SmallWrite> {
         (self.segments.is_empty() && (1..=SMALL_WRITE_BYTES).contains(&self.buffer.bytes)).then(|| {
-            let rows = std::mem::replace(
-                &mut self.buffer,
-                WriteBuffer::new(&self.table.name, self.table.layout.clone()),
-            );
+            let rows = std::mem::replace(&mut self.buffer, WriteBuffer::new(self.table));
             SmallWrite { table: self.table.clone(), rows, _memory: self.memory.take() }
         })
     }

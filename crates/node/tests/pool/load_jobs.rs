@@ -19,7 +19,7 @@ async fn pool() -> (Pool, TempDir) {
     let (tables, files) =
         (vec![table("t", "n BIGINT, k BIGINT", json!([]), &["k"])], folder.path().to_owned());
     let pool = Pool::configured(3, tables, move |config| {
-        _ = config.sources.insert("drop".into(), Store::Folder(files.clone()))
+        config.sources.set([("drop".into(), Store::Folder(files.clone()))].into())
     });
     (pool.await, folder)
 }

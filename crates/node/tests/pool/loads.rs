@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
 use arrow_flight::encode::FlightDataEncoderBuilder;
 use dorsal_model::{LoadCounts, Table};
-use dorsal_protocol::{LoadOptions, flight};
+use dorsal_protocol::{IfExists, LoadOptions, flight};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use tonic::{Code, Status};
@@ -171,4 +171,38 @@ async fn a_repeated_id_fails_once_all_its_rows_are_gone() {
         assert!(correct(&mut client, Some(id), None, &[Some(9)]).await.starts_with("loaded nothing"), "{id}");
     }
     assert_eq!(client.rows(ALL).await, ["1", "3"]);
+}
+
+#[tokio::test]
+async fn a_copy_keeps_the_load_ids_and_other_ways_to_empty_a_table_free_them() {
+    let pool = Pool::start(2, vec![]).await;
+    let mut client = pool.client(0).await;
+    let terms = LoadOptions {
+        id: Some("monday".into()),
+        creates: true,
+        if_exists: IfExists::Fail,
+        ..Default::default()
+    };
+    let one = || Arc::new(Int64Array::from(vec![1]));
+    for is_repeat in [false, true] {
+        assert_eq!(upload(&mut client, terms.clone(), one(), true).await.unwrap().repeated, is_repeat);
+    }
+    let again = upload(&mut client, LoadOptions { id: None, ..terms }, one(), true).await;
+    assert_eq!(again.unwrap_err().code(), Code::AlreadyExists);
+
+    for (change, is_kept) in [
+        ("CREATE OR REPLACE TABLE t WITH (partition_by = n) AS SELECT * FROM t", true),
+        ("ALTER TABLE t RENAME TO u; ALTER TABLE u RENAME TO t", true),
+        ("TRUNCATE t", false),
+        ("DROP TABLE t; CREATE TABLE t (n BIGINT)", false),
+        ("SELECT * FROM t; CREATE OR REPLACE TABLE t (n BIGINT) AS SELECT 5 WHERE false", false),
+    ] {
+        client.rows(change).await;
+        let said = correct(&mut client, Some("monday"), None, &[Some(1)]).await;
+        assert!(
+            said.starts_with(if is_kept { "loaded nothing" } else { "loaded 1 row" }),
+            "{change}: {said}"
+        );
+        assert_eq!(client.rows(ALL).await, ["1"]);
+    }
 }

@@ -5,6 +5,7 @@ mod careless;
 mod commits;
 mod compaction;
 mod corrections;
+mod definitions;
 mod deletes;
 mod failover;
 mod flight_sql;

@@ -16,7 +16,7 @@ fn keeping(days: u32) -> Table {
 async fn rows_past_the_longest_retention_that_any_worker_knows_are_deleted() {
     let mut pool =
         Pool::configured(2, vec![keeping(100)], |config| config.settle = Duration::from_millis(50)).await;
-    pool.node(0).set_tables([keeping(5)]);
+    pool.node(0).declare([keeping(5)], []);
     let (mut client, ages) = (pool.client(1).await, "SELECT age FROM t ORDER BY age");
     let rows = "SELECT to_timestamp_seconds(to_unixtime(now()) - age * 86400), age FROM (VALUES (3), (50), (200), (NULL)) AS v(age)";
     client.rows(&format!("INSERT INTO t {rows}")).await;

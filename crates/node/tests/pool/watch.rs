@@ -119,3 +119,21 @@ async fn a_wrong_subscription_is_refused() {
         assert!(refusal.message().contains(cause), "{}", refusal.message());
     }
 }
+
+#[tokio::test]
+async fn a_change_of_columns_ends_the_feed_and_its_positions() {
+    let pool = Pool::start(1, vec![]).await;
+    let mut client = pool.client(0).await;
+    client.rows("CREATE TABLE prices (a INT, b INT)").await;
+    let mut watcher = Watcher::open(&pool, 0, "reader", all()).await.unwrap();
+    watcher.read(0).await.unwrap();
+    let start = watcher.position.clone();
+    client.rows("ALTER TABLE prices ADD COLUMN c INT; INSERT INTO prices VALUES (1, 2, 3)").await;
+    assert_eq!(watcher.read(1).await.unwrap(), ["add|1|2"]);
+
+    client.rows("ALTER TABLE prices DROP COLUMN a").await;
+    let resumed = Watcher::open(&pool, 0, "reader", after(&start)).await;
+    for ended in [watcher.read(1).await.unwrap_err(), resumed.err().unwrap()] {
+        assert!(ended.message().contains("has been altered or replaced"), "{ended}");
+    }
+}

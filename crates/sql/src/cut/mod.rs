@@ -172,7 +172,7 @@ impl Cut {
         let Some(table) = provider.downcast_ref::<PoolTable>() else {
             return Ok(Placed::gathered(LogicalPlan::TableScan(scan.clone()), local_rows(&*provider)));
         };
-        let view = table.view(scan.projection.as_deref(), &scan.filters);
+        let view = table.view(scan.projection.as_deref(), &scan.filters)?;
         let rows = view.partitions.iter().flatten().map(|segment| segment.live_rows() as usize).sum();
         Ok(Placed::spread(Fragment::scan(view, &scan.projected_schema), Rows::exactly(rows)))
     }

@@ -2,11 +2,14 @@
 
 use std::any::TypeId;
 
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, ShowCreateObject, Statement, UnaryOperator};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, PostgreSqlDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
+
+/// Marks `SHOW CREATE … AS MANIFEST`, for which the syntax tree has no field.
+pub(crate) const AS_MANIFEST: ShowCreateObject = ShowCreateObject::Event;
 
 #[derive(Debug)]
 pub(super) struct Dorsal;
@@ -68,6 +71,10 @@ impl Dialect for Dorsal {
         supports_window_function_null_treatment_arg,
     ];
 
+    fn parse_statement(&self, parser: &mut Parser) -> Option<Result<Statement, ParserError>> {
+        parser.parse_keywords(&[Keyword::SHOW, Keyword::CREATE]).then(|| parse_show_create(parser))
+    }
+
     fn prec_value(&self, precedence: Precedence) -> u8 {
         PostgreSqlDialect {}.prec_value(precedence)
     }
@@ -108,6 +115,20 @@ impl Dialect for Dorsal {
             let right = parser.parse_subexpr(precedence)?.into();
             Ok(Expr::BinaryOp { left: left.clone().into(), op: BinaryOperator::PGExp, right })
         })
+    }
+}
+
+fn parse_show_create(parser: &mut Parser) -> Result<Statement, ParserError> {
+    parser.expect_one_of_keywords(&[Keyword::TABLE, Keyword::VIEW])?;
+    let obj_name = parser.parse_object_name(false)?;
+    if !parser.parse_keyword(Keyword::AS) {
+        return Ok(Statement::ShowCreate { obj_type: ShowCreateObject::Table, obj_name });
+    }
+    match parser.next_token() {
+        form if form.to_string().eq_ignore_ascii_case("manifest") => {
+            Ok(Statement::ShowCreate { obj_type: AS_MANIFEST, obj_name })
+        }
+        other => parser.expected("MANIFEST", other),
     }
 }
 

@@ -17,6 +17,7 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
 pub(crate) use self::chains::{LONG_CHAIN, balance_chains, balanced};
+pub(crate) use self::dialect::AS_MANIFEST;
 use self::dialect::Dorsal;
 pub(crate) use self::tree::*;
 pub(crate) use self::visit::{NodeMut, edit, edit_expressions, search_expressions, search_relations};

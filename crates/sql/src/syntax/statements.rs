@@ -142,7 +142,7 @@ fn create_view(view: &CreateView) -> Checked {
         || columns.iter().any(is_more_than_a_name);
     match has_others {
         true => {
-            Err("write CREATE [OR REPLACE] TEMPORARY VIEW name [(names)] AS query, with no other clause"
+            Err("write CREATE [OR REPLACE] [TEMPORARY] VIEW name [(names)] AS query, with no other clause"
                 .into())
         }
         false => Ok(()),

@@ -7,7 +7,7 @@ use dorsal_model::{PartitionKey, StreamMode};
 use jiff::Timestamp;
 
 use super::Catalog;
-use crate::{FileId, QueuedChange, Segment, TableChange};
+use crate::{FileId, QueuedChange, Segment, TableChange, Writer};
 
 /// A batch reads whole queued changes, so a larger change is queued in parts of about this many rows.
 const PART_ROWS: u64 = 4 << 20;
@@ -27,9 +27,18 @@ impl Catalog {
         self.streams.values().any(|stream| stream.definition.table == table && stream.settings.is_some())
     }
 
-    fn followers(&self, table: &str) -> Vec<String> {
+    pub(super) fn followers(&self, table: &str) -> Vec<String> {
         let followers = self.streams.iter().filter(|(_, stream)| stream.definition.table == table);
         followers.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// What other tables remember of the streams that have read `source`: each output table, stream and writer.
+    pub(super) fn writers_from(&self, source: &str) -> Vec<(String, String, Writer)> {
+        let writers = self.tables.iter().flat_map(|(output, table)| {
+            let own = table.writers.iter().filter(|(_, writer)| writer.source == source);
+            own.map(|(stream, writer)| (output.clone(), stream.clone(), writer.clone()))
+        });
+        writers.collect()
     }
 
     /// Call it once the change has been applied to the table.
@@ -85,21 +94,18 @@ impl Catalog {
     /// the rows of a later table of the same name must not replace it. Returns the files that streams no longer need.
     pub(super) fn tell_of_drop(&mut self, table: &str, time: Timestamp) -> Vec<FileId> {
         let (source, now) = (self.table(table).cloned(), time.as_nanosecond() as i64);
-        for (output, stored) in &self.tables.clone() {
-            for (name, writer) in stored.writers.iter().filter(|(_, writer)| writer.source == table) {
-                let mut writer = writer.clone();
-                match writer.window.as_ref().zip(source.as_ref()) {
-                    Some((window, source)) => {
-                        let expired =
-                            source.expired.as_ref().and_then(|rows| rows.times.get(&window.column).copied());
-                        writer.dropped_until =
-                            writer.dropped_until.max(expired).max(source.latest_time(&window.column, now));
-                    }
-                    None if writer.window.is_none() => writer.floor = self.next_row_id.cast_signed(),
-                    None => {}
+        for (output, name, mut writer) in self.writers_from(table) {
+            match writer.window.as_ref().zip(source.as_ref()) {
+                Some((window, source)) => {
+                    let expired =
+                        source.expired.as_ref().and_then(|rows| rows.times.get(&window.column).copied());
+                    writer.dropped_until =
+                        writer.dropped_until.max(expired).max(source.latest_time(&window.column, now));
                 }
-                self.set_writer(name, output, writer);
+                None if writer.window.is_none() => writer.floor = self.next_row_id.cast_signed(),
+                None => {}
             }
+            self.set_writer(&name, &output, writer);
         }
         let mut freed = Vec::new();
         for name in self.followers(table) {

@@ -1,5 +1,6 @@
 //! The state that results from replaying the commit log up to one head. A clone is cheap, and serves as a snapshot.
 
+mod definitions;
 mod followers;
 mod jobs;
 mod streams;
@@ -16,7 +17,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::jobs::Ended;
 pub use self::tables::StoredTable;
-use crate::{Commit, FileId, Footprints, Leases, Result, SealedRecord, StoredStream, TableChange, sealed};
+use crate::{
+    Commit, FileId, Footprints, Leases, Result, SealedRecord, StoredStream, StoredView, TableChange, sealed,
+};
 
 /// Expiring old Job deletions scans all Jobs, so it runs only once in this many records.
 const FORGET_INTERVAL: u64 = 256;
@@ -30,6 +33,8 @@ pub struct Catalog {
     origin: Option<Checksum>,
     horizon: u64,
     tables: Map<String, StoredTable>,
+    /// The views that SQL has made.
+    views: Map<String, StoredView>,
     next_row_id: u64,
     footprints: Footprints,
     ended: Map<JobId, Ended>,
@@ -133,19 +138,19 @@ impl Catalog {
     pub fn apply(&mut self, commit: &Commit, sequence: u64, time: Timestamp) -> Vec<FileId> {
         let mut freed = Vec::new();
         if let Some(reads) = &commit.reads {
-            self.footprints.add(reads, commit.tables.keys().cloned().collect(), sequence, self.horizon);
+            self.footprints.add(reads, commit.changed_names().cloned().collect(), sequence, self.horizon);
+        }
+        for change in &commit.definitions {
+            freed.extend(self.define(change, sequence, time));
         }
         for (name, change) in &commit.tables {
-            let dropped =
-                self.table(name).filter(|_| change.dropped).into_iter().flat_map(StoredTable::segments);
-            freed.extend(dropped.map(|segment| segment.file.id).chain(change.removed.keys().copied()));
             if change.dropped {
-                freed.extend(self.tell_of_drop(name, time));
+                freed.extend(self.drop_table(name, time));
+                continue;
             }
+            freed.extend(change.removed.keys());
             self.change(name, change);
-            if !change.dropped {
-                self.tell_followers(name, change, sequence, time);
-            }
+            self.tell_followers(name, change, sequence, time);
         }
         if let Some(lease) = &commit.lease {
             Arc::make_mut(&mut self.leases).add(lease, sequence);
@@ -168,6 +173,8 @@ struct Checkpoint {
     origin: Option<Checksum>,
     horizon: u64,
     tables: BTreeMap<String, TableChange>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    views: BTreeMap<String, StoredView>,
     ended: BTreeMap<JobId, Ended>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     streams: BTreeMap<String, StoredStream>,
@@ -191,6 +198,7 @@ impl From<Catalog> for Checkpoint {
             leases: catalog.leases.clone(),
             retired: catalog.retired.iter().map(|(sequence, files)| (*sequence, files.clone())).collect(),
             tables: catalog.tables().map(|(name, table)| (name.clone(), table.as_change())).collect(),
+            views: catalog.views().map(|(name, view)| (name.clone(), view.clone())).collect(),
             ended: catalog.ended().map(|(job, ended)| (job.clone(), ended.clone())).collect(),
             streams: catalog.streams().map(|(name, stream)| (name.clone(), stream.clone())).collect(),
         }
@@ -204,6 +212,7 @@ impl From<Checkpoint> for Catalog {
             origin,
             horizon,
             tables,
+            views,
             ended,
             streams,
             retired,
@@ -222,6 +231,7 @@ impl From<Checkpoint> for Catalog {
             next_row_id,
             footprints,
             leases,
+            views: views.into_iter().collect(),
             ..Self::default()
         };
         ended.into_iter().for_each(|(job, ended)| catalog.note_end(job, ended));

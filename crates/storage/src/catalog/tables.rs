@@ -1,8 +1,9 @@
 //! The catalog's tables, and how a change applies to one.
 
+use std::num::NonZero;
 use std::sync::Arc;
 
-use dorsal_model::{Key, TableDefinition};
+use dorsal_model::{Key, Scalar, TableDefinition, TableSettings};
 use rpds::RedBlackTreeMapSync as Map;
 
 use super::Catalog;
@@ -11,6 +12,11 @@ use crate::{ExpiredRows, KeyChange, LoadTrace, Partitions, RowIds, Segment, Tabl
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredTable {
     pub definition: Arc<TableDefinition>,
+    /// Present if SQL has made the table. Otherwise the table belongs to a manifest, whether or not that exists.
+    pub settings: Option<Arc<TableSettings>>,
+    /// The sequence number of the last record that created or renamed the table in SQL, or that dropped, renamed or widened
+    /// a column. Segment entries from before that record may not fit the table.
+    pub shape: u64,
     pub partitions: Partitions,
     /// Every committed load that had an id. Loads written in format 1 have no trace.
     pub loads: Map<String, Option<Arc<LoadTrace>>>,
@@ -24,6 +30,23 @@ pub struct StoredTable {
 }
 
 impl StoredTable {
+    pub(super) fn new(definition: Arc<TableDefinition>) -> Self {
+        let (settings, shape, partitions, loads, key, has_row_ids, expired, writers) = Default::default();
+        Self { definition, settings, shape, partitions, loads, key, has_row_ids, expired, writers }
+    }
+
+    /// For a table that is partitioned by rows: how many rows would come before a new row if every partition but the last
+    /// were full.
+    pub fn next_row(&self) -> u64 {
+        let next = || {
+            let (size, (key, segments)) =
+                (u64::from(self.definition.partition_rows?), self.partitions.last()?);
+            let [Scalar::Int(number)] = key.0[..] else { return None };
+            Some(number as u64 * size + size.min(segments.iter().map(|segment| segment.live_rows()).sum()))
+        };
+        next().unwrap_or_default()
+    }
+
     pub fn segments(&self) -> impl Iterator<Item = &Arc<Segment>> {
         self.partitions.segments()
     }
@@ -47,6 +70,8 @@ impl StoredTable {
     pub(super) fn as_change(&self) -> TableChange {
         TableChange {
             definition: Some(TableDefinition::clone(&self.definition)),
+            settings: self.settings.clone(),
+            shape: NonZero::new(self.shape),
             added: self.segments().cloned().collect(),
             loads: self.loads.keys().cloned().collect(),
             traces: self.loads.iter().filter_map(|(id, trace)| Some((id.clone(), trace.clone()?))).collect(),
@@ -63,19 +88,19 @@ impl Catalog {
     /// Changes a table without advancing the head, which is how a job sees its own writes. The first change to a table
     /// carries its definition.
     pub fn change(&mut self, name: &str, change: &TableChange) {
-        if change.dropped {
-            self.tables.remove_mut(name);
-            return self.footprints.forget(name);
-        }
         if let Some(definition) = change.definition.clone().map(Arc::new) {
-            let (partitions, loads, key, has_row_ids, expired, writers) = Default::default();
             let table = match self.table(name) {
                 Some(table) => StoredTable { definition, ..table.clone() },
-                None => StoredTable { definition, partitions, loads, key, has_row_ids, expired, writers },
+                None => StoredTable {
+                    settings: change.settings.clone(),
+                    shape: change.shape.map_or(0, NonZero::get),
+                    ..StoredTable::new(definition)
+                },
             };
             self.tables.insert_mut(name.into(), table);
         }
         let table = self.tables.get_mut(name).expect("a table is defined before it has segments");
+        change.forgotten_loads.iter().for_each(|id| _ = table.loads.remove_mut(id));
         change.loads.iter().for_each(|id| table.loads.insert_mut(id.clone(), change.traces.get(id).cloned()));
         change
             .writers

@@ -26,14 +26,14 @@ pub(super) struct StreamQuery {
     pub mode: StreamMode,
     pub groups: Vec<GroupColumn>,
     /// The [`identities`] of the tables that it was checked against.
-    tables: [JobId; 2],
+    tables: [(JobId, u64); 2],
 }
 
-/// They change when the source or the output is dropped and made again.
-fn identities(spec: &StreamSpec, transaction: &Transaction) -> Result<[JobId; 2]> {
+/// They change when the source or the output is made again, or when one of its columns changes.
+fn identities(spec: &StreamSpec, transaction: &Transaction) -> Result<[(JobId, u64); 2]> {
     let [source, output] =
         [&spec.definition.table, &spec.definition.into].map(|name| transaction.table(name));
-    Ok([source?.drop_id.clone(), output?.drop_id.clone()])
+    Ok([source?, output?].map(|table| (table.drop_id, table.shape)))
 }
 
 impl StreamQuery {
@@ -57,7 +57,7 @@ impl StreamQuery {
         }
         let copied =
             transaction.stream_groups(query.script(spec.script.clone(), input.clone(), true), &input).await?;
-        let source = transaction.table(&spec.definition.table)?.layout.schema();
+        let source = transaction.table(&spec.definition.table)?.layout.schema().clone();
         let groups = arrangement.sources.iter().zip(arrangement.table.fields()).enumerate().filter_map(
             |(at, (from, field))| {
                 let (from, of) = ((*from)?, field.data_type());
@@ -81,7 +81,10 @@ impl StreamQuery {
     pub fn check_is_current(&self, transaction: &Transaction) -> Result<()> {
         match identities(&self.spec, transaction)? == self.tables {
             true => Ok(()),
-            false => Err(FailureKind::Conflict.because("one of the stream's tables has been made again")),
+            false => {
+                Err(FailureKind::Conflict
+                    .because("one of the stream's tables has been altered or made again"))
+            }
         }
     }
 

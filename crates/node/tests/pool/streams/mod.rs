@@ -1,5 +1,6 @@
 //! Streams, and what their tests share.
 
+mod altered;
 mod append;
 mod corrections;
 mod operations;

@@ -79,8 +79,8 @@ async fn an_output_that_is_dropped_and_made_again_with_other_columns_is_filled_a
     settled(&pool, "b").await;
     let again =
         Table { uid: "again".into(), ..table("b", "device VARCHAR, n BIGINT, ts TIMESTAMP", json!([]), &[]) };
-    pool.node(1).set_tables([readings("a"), again.clone()]);
-    pool.node(0).set_tables([readings("a"), Table { dropping: true, ..readings("b") }]);
+    pool.node(1).declare([readings("a"), again.clone()], []);
+    pool.node(0).declare([readings("a"), Table { dropping: true, ..readings("b") }], []);
     client.until("SELECT count(*) FROM system.commits WHERE outcome = 'Deleted'", &["1"]).await;
     pool.apply(vec![readings("a"), again]);
     client.until("SELECT sum(n) FROM b", &["15"]).await;

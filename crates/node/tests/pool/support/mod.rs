@@ -128,7 +128,7 @@ impl Pool {
                 served.serve_peers(peers)
             )
         });
-        node.set_tables(self.tables.clone());
+        node.declare(self.tables.clone(), []);
         worker.process = Some(Process { node: node.clone(), sql: address, runtime: Some(runtime) });
         self.publish();
         node.until_serving().await;
@@ -150,7 +150,7 @@ impl Pool {
     }
 
     pub fn apply(&mut self, tables: Vec<Table>) {
-        self.nodes().for_each(|node| node.set_tables(tables.clone()));
+        self.nodes().for_each(|node| node.declare(tables.clone(), []));
         self.tables = tables;
     }
 
@@ -306,6 +306,7 @@ impl Directory for Users {
         let (rights, cap): (&[Right], _) = match token {
             "owner" => (&Right::ALL, Share::MOST),
             "writer" | "student" | "hurried" => (&[Right::Read, Right::Write], Share::MOST),
+            "ann" | "bob" => (&[Right::Read, Right::Write, Right::Create], Share::MOST),
             "reader" => (&[Right::Read], Share::MOST),
             "intern" => (&[Right::Read], Share { priority: 2, parallelism: 1 }),
             "visitor" => (&[], Share::MOST),

@@ -1,18 +1,17 @@
 //! Runs one script's statements in order.
 
+mod definitions;
+
 use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::datatypes::{Field, Schema};
-use datafusion::catalog::{
-    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
-    MemorySchemaProvider, SchemaProvider,
-};
-use datafusion::common::{TableReference, internal_datafusion_err, plan_err};
+use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider};
+use datafusion::common::{TableReference, internal_datafusion_err, internal_err, plan_err};
 use datafusion::datasource::{ViewTable, source_as_provider};
 use datafusion::error::Result;
-use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{
     CreateMemoryTable, CreateView, DdlStatement, DmlStatement, LogicalPlan, LogicalPlanBuilder, WriteOp,
@@ -31,16 +30,19 @@ use itertools::Itertools;
 use crate::bind::bind;
 use crate::corrections::{self, Correction, NUMBERED};
 use crate::explain::explain;
+use crate::namespace::Namespace;
 use crate::planning::planning;
 use crate::query::{Planner, Query};
-use crate::schemas::{ARGUMENTS, CATALOG, INFORMATION, PUBLIC, SYSTEM, describe_table, is_public};
+use crate::schemas::{ARGUMENTS, describe_table, is_public};
+use crate::script::Step;
 use crate::stream::{TracedQuery, reads_source, traced};
-use crate::tables::{InformationSchema, NumberedSchema, PublicSchema, SystemSchema, table_of};
-use crate::temporary::TemporaryTable;
+use crate::tables::{NumberedSchema, table_of};
+use crate::temporary::{TemporaryTable, dropped};
 use crate::{Host, MapSource, Script, StreamInput, map_source};
 
 pub(crate) struct Session {
     context: SessionContext,
+    namespace: Namespace,
     host: Arc<dyn Host>,
     catalog: Arc<MemoryCatalogProvider>,
     /// Holds the job's memory pool.
@@ -49,23 +51,16 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn new(
-        mut state: SessionState,
+        namespace: Namespace,
         host: Arc<dyn Host>,
         task: Arc<TaskContext>,
         script: &Script,
     ) -> Result<Self> {
-        let (catalogs, catalog) = (MemoryCatalogProviderList::new(), Arc::new(MemoryCatalogProvider::new()));
-        let (temporary, stream) = (MemorySchemaProvider::new(), script.stream.clone());
+        let (context, catalog) = namespace.open()?;
         if let Some(arguments) = &script.arguments {
-            temporary.register_table(ARGUMENTS.into(), table_of(arguments.clone())?)?;
+            context.register_table(TableReference::bare(ARGUMENTS), table_of(arguments.clone())?)?;
         }
-        let public = PublicSchema { host: host.clone(), temporary, stream };
-        catalog.register_schema(PUBLIC, Arc::new(public))?;
-        catalog.register_schema(SYSTEM, Arc::new(SystemSchema(host.clone())))?;
-        catalog.register_schema(INFORMATION, Arc::new(InformationSchema(host.clone())))?;
-        catalogs.register_catalog(CATALOG.into(), catalog.clone());
-        state.register_catalog_list(Arc::new(catalogs));
-        Ok(Self { context: SessionContext::new_with_state(state), host, catalog, task })
+        Ok(Self { context, namespace, host, catalog, task })
     }
 
     pub async fn run(self, script: Script) -> Result<SendableRecordBatchStream> {
@@ -75,7 +70,7 @@ impl Session {
             None => {
                 let keys: Vec<_> =
                     script.sorted_by.iter().map(|name| ident(name).sort(true, false)).collect();
-                let last = self.run_all_but_last(script).await?;
+                let last = plain(self.run_all_but_last(script).await?)?;
                 self.query(
                     LogicalPlanBuilder::from(bind(&self.context.state(), last).await?).sort(keys)?.build()?,
                 )
@@ -86,7 +81,7 @@ impl Session {
 
     /// Runs all but the last statement of a stream's script, and binds that one.
     pub async fn trace(&self, script: Script, input: &StreamInput) -> Result<TracedQuery> {
-        let mut statements = script.statements;
+        let mut statements: Vec<_> = script.steps.into_iter().map(plain).try_collect()?;
         let last = statements.pop().ok_or_else(|| internal_datafusion_err!("a script has a statement"))?;
         for statement in statements {
             let plan = bind(&self.context.state(), statement.clone()).await?;
@@ -96,14 +91,14 @@ impl Session {
                      in place of a temporary table"
                 );
             }
-            self.finish(statement).await?;
+            self.finish(Step::Sql(statement)).await?;
         }
         let query = bind(&self.context.state(), last).await?;
         planning(|| traced(&query, input))
     }
 
     pub async fn run_map_source(self, script: Script, keep_together: &[String]) -> Result<MapSource> {
-        let last = self.run_all_but_last(script).await?;
+        let last = plain(self.run_all_but_last(script).await?)?;
         let state = self.context.state();
         let mut plan = bind(&state, last).await?;
         let together = map_source::positions(&plan, keep_together)?;
@@ -114,20 +109,24 @@ impl Session {
         planner.plan_map_source(&plan, &together).await
     }
 
-    async fn run_all_but_last(&self, script: Script) -> Result<Statement> {
-        let mut statements = script.statements;
-        let last = statements.pop().ok_or_else(|| internal_datafusion_err!("a script has a statement"))?;
-        for statement in statements {
-            self.finish(statement).await?;
+    async fn run_all_but_last(&self, script: Script) -> Result<Step> {
+        let mut steps = script.steps;
+        let last = steps.pop().ok_or_else(|| internal_datafusion_err!("a script has a statement"))?;
+        for step in steps {
+            self.finish(step).await?;
         }
         Ok(last)
     }
 
-    async fn finish(&self, statement: Statement) -> Result<()> {
-        self.execute(statement).await?.try_for_each(|_| async { Ok(()) }).await
+    async fn finish(&self, step: Step) -> Result<()> {
+        self.execute(step).await?.try_for_each(|_| async { Ok(()) }).await
     }
 
-    async fn execute(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
+    async fn execute(&self, step: Step) -> Result<SendableRecordBatchStream> {
+        let statement = match step {
+            Step::Sql(statement) => statement,
+            Step::Define(definition) => return Box::pin(self.define(*definition)).await,
+        };
         match statement {
             Statement::Statement(ref sql) if let Some(table) = corrections::table_of(sql)? => {
                 let changes = execute_stream(self.changes(&table, sql).await?.physical, self.task.clone())?;
@@ -183,17 +182,21 @@ impl Session {
                     table.append(self.query(LogicalPlan::clone(input)).await?, self.host.resources()).await?,
                 )
             }
-            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => self.create_table(table).await,
-            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => self.create_view(view),
-            _ => self.query(plan).await,
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => {
+                self.create_temporary_table(table).await
+            }
+            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => self.create_temporary_view(view),
+            _ if let Some(name) = dropped(&plan) => {
+                self.context.deregister_table(name.clone()).map(|_| no_rows())
+            }
+            _ => internal_err!("a script has no such statement"),
         }
     }
 
     /// Stores the view's plan as it was bound. DataFusion's own `CREATE VIEW` would coerce types before Dorsal's rules
     /// had seen them.
-    fn create_view(&self, view: &CreateView) -> Result<SendableRecordBatchStream> {
+    fn create_temporary_view(&self, view: &CreateView) -> Result<SendableRecordBatchStream> {
         let (name, state) = (&view.name, self.context.state());
-        self.check_free(name)?;
         planning(|| {
             state.analyzer().execute_and_check(
                 LogicalPlan::clone(&view.input),
@@ -213,7 +216,9 @@ impl Session {
     /// Plans the changes that a `DELETE`, `UPDATE` or `MERGE` makes to `table`.
     async fn changes(&self, table: &str, sql: &Sql) -> Result<Query> {
         let Some(layout) = self.host.layout(table)? else {
-            return plan_err!("table {table} does not exist");
+            let cause =
+                if self.host.has(table) { "is a view, so change its tables" } else { "does not exist" };
+            return plan_err!("{table} {cause}");
         };
         // What a `MERGE` does depends on the rows that it does not find, too.
         let numbered = NumberedSchema { host: self.host.clone(), is_target: !matches!(sql, Sql::Merge(_)) };
@@ -223,16 +228,14 @@ impl Session {
         Planner { state: &state, host: &self.host, task: &self.task }.plan(&plan).await
     }
 
-    /// Plans and starts `plan`. A plan that drops a temporary table or view takes effect immediately.
     async fn query(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
-        let (state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
+        let state = self.context.state();
         let query = Planner { state: &state, host: &self.host, task: &self.task }.plan(&plan).await?;
         execute_stream(query.physical, self.task.clone())
     }
 
-    async fn create_table(&self, table: &CreateMemoryTable) -> Result<SendableRecordBatchStream> {
+    async fn create_temporary_table(&self, table: &CreateMemoryTable) -> Result<SendableRecordBatchStream> {
         let CreateMemoryTable { name, input, if_not_exists, or_replace, column_defaults, .. } = table;
-        self.check_free(name)?;
         match (self.context.table_exist(name.clone())?, if_not_exists, or_replace) {
             (_, true, true) => return plan_err!("write OR REPLACE or IF NOT EXISTS, and not both"),
             (true, true, _) => return Ok(no_rows()),
@@ -258,14 +261,16 @@ impl Session {
     }
 
     fn is_stored(&self, table: &TableReference) -> Result<bool> {
-        Ok(is_public(table) && self.host.layout(table.table())?.is_some())
+        let is_visible = is_public(table) && !self.context.table_exist(table.clone())?;
+        Ok(is_visible && self.host.layout(table.table())?.is_some())
     }
+}
 
-    fn check_free(&self, name: &TableReference) -> Result<()> {
-        if self.is_stored(name)? {
-            return plan_err!("{name} is a PartitionTable; give the temporary one another name");
-        }
-        Ok(())
+/// For a script that writes to no table, and so can have no definition but `SHOW CREATE`.
+fn plain(step: Step) -> Result<Statement> {
+    match step {
+        Step::Sql(statement) => Ok(statement),
+        Step::Define(_) => plan_err!("SHOW CREATE has no place in this script"),
     }
 }
 
