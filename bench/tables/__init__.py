@@ -1,0 +1,1 @@
+"""The cost of making tables, and of having many."""
