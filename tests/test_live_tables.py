@@ -6,6 +6,7 @@ from collections import Counter
 from support import WORKERS, corrections
 from support.flight import Application
 from support.manifests import table
+from support.namespace import condition
 from support.traffic import running
 from support.waiting import until
 
@@ -16,10 +17,13 @@ def test_a_key_waits_for_its_duplicates_and_then_holds(pool):
     pool.dorsal.sql("INSERT INTO quotes VALUES (1, 10), (1, 11), (1, 12), (2, 20)")
     pool.apply(table("quotes", columns, key={"columns": ["id"]}))
 
-    status = until("the check", lambda: pool.status("ptable", "quotes"), lambda s: "duplicateRows" in s)
-    [ready] = [condition for condition in status["conditions"] if condition["type"] == "Ready"]
-    assert (status["duplicateRows"], ready["reason"]) == (2, "DuplicateKeys")
-    assert pool.dorsal.sql(re.search("SELECT.*", ready["message"])[0]) == [(1, 3)]
+    status = until(
+        "the check",
+        lambda: pool.status("ptable", "quotes"),
+        lambda seen: condition(seen, "Ready")["reason"] == "DuplicateKeys",
+    )
+    assert status["duplicateRows"] == 2
+    assert pool.dorsal.sql(re.search("SELECT.*", condition(status, "Ready")["message"])[0]) == [(1, 3)]
 
     pool.dorsal.sql("DELETE FROM quotes WHERE price < 12")
     pool.until_ready("ptable", "quotes")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -157,8 +158,12 @@ def ran(tmp_path_factory):
     ]
     tables = [numbers(), TICKS, table("sizes", {"note": "VARCHAR", "n": "INTEGER"})]
     with serving(folder, write(folder, *tables, job("fill", FILL), *jobs), "--memory=1GiB") as server:
-        log = until("the Jobs to end", (folder / "serve.log").read_text, lambda said: " Jobs failed" in said)
-        yield server.dorsal, log
+        log = folder / "serve.log"
+        ended = re.compile(r"Job (\S+) (?:succeeded|failed)")
+        until_equal(
+            "the ended Jobs", lambda: set(ended.findall(log.read_text())), {"fill", *RESULTS, *FAILURES}
+        )
+        yield server.dorsal, log.read_text()
 
 
 @pytest.mark.parametrize("name", RESULTS)
