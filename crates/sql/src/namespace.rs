@@ -21,13 +21,13 @@ use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::prelude::SessionContext;
 use dorsal_error::{Failure, FailureKind};
 use dorsal_model::ViewDefinition;
-use itertools::Itertools;
 
 use crate::bind::bind;
 use crate::planning::planning;
 use crate::schemas::{CATALOG, INFORMATION, INFORMATION_TABLES, Listed, PUBLIC, SYSTEM, Schemas};
 use crate::script::Step;
 use crate::tables::{PoolTable, Table, table_of};
+use crate::temporary::check_column_names;
 use crate::{Host, Names, Script, StreamInput, StreamView, SystemTable};
 
 const MAX_VIEW_DEPTH: usize = 32;
@@ -105,11 +105,7 @@ impl Namespace {
             && let LogicalPlan::Ddl(DdlStatement::CreateView(made)) =
                 bind(&context.state(), statement).await?
         {
-            if let Some(column) =
-                made.input.schema().fields().iter().map(|field| field.name()).duplicates().next()
-            {
-                return plan_err!("{name} would have two columns named {column}; rename one with AS");
-            }
+            check_column_names(name, made.input.schema().fields())?;
             return Ok(Arc::unwrap_or_clone(made.input));
         }
         internal_err!("a view's script makes no view")

@@ -1,12 +1,13 @@
 //! A script's temporary table. Its rows are in the job's memory while they fit, and otherwise in its spill space.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Fields, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{TableReference, exec_err};
+use datafusion::common::{TableReference, exec_err, plan_err};
 use datafusion::datasource::TableType;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -16,7 +17,16 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use dorsal_exec::spill::{Resources, Spool, Spooled};
 use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
 use parking_lot::Mutex;
+
+/// A query's result may repeat a column's name, but a table or a view may not.
+pub(crate) fn check_column_names(table: impl Display, columns: &Fields) -> Result<()> {
+    match columns.iter().map(|column| column.name()).duplicates().next() {
+        Some(column) => plan_err!("{table} would have two columns named {column}; rename one with AS"),
+        None => Ok(()),
+    }
+}
 
 /// The temporary table or view that the plan drops, if it is such a plan.
 pub(crate) fn dropped(plan: &LogicalPlan) -> Option<&TableReference> {

@@ -10,7 +10,7 @@ mod text;
 use datafusion::sql::sqlparser::ast::{ColumnDef, DataType, Statement as Sql};
 use dorsal_model::{TableOptions, ViewDefinition};
 
-pub(crate) use self::read::read;
+pub(crate) use self::read::{if_exists, read};
 pub use self::text::{MANIFEST_COLUMN, STATEMENT_COLUMN};
 pub(crate) use self::text::{table_manifest, table_statement, view_manifest, view_statement};
 use crate::Action;

@@ -92,7 +92,7 @@ fn new_name(name: &ObjectName) -> Result<String> {
     Ok(own)
 }
 
-fn if_exists(or_replace: bool, if_not_exists: bool) -> Result<IfExists> {
+pub(crate) fn if_exists(or_replace: bool, if_not_exists: bool) -> Result<IfExists> {
     match (or_replace, if_not_exists) {
         (true, true) => plan_err!("write OR REPLACE or IF NOT EXISTS, and not both"),
         (true, false) => Ok(IfExists::Replace),

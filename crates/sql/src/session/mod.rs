@@ -29,6 +29,7 @@ use itertools::Itertools;
 
 use crate::bind::bind;
 use crate::corrections::{self, Correction, NUMBERED};
+use crate::definitions::{IfExists, if_exists};
 use crate::explain::explain;
 use crate::namespace::Namespace;
 use crate::planning::planning;
@@ -37,7 +38,7 @@ use crate::schemas::{ARGUMENTS, describe_table, is_public};
 use crate::script::Step;
 use crate::stream::{TracedQuery, reads_source, traced};
 use crate::tables::{NumberedSchema, table_of};
-use crate::temporary::{TemporaryTable, dropped};
+use crate::temporary::{TemporaryTable, check_column_names, dropped};
 use crate::{Host, MapSource, Script, StreamInput, map_source};
 
 pub(crate) struct Session {
@@ -236,11 +237,10 @@ impl Session {
 
     async fn create_temporary_table(&self, table: &CreateMemoryTable) -> Result<SendableRecordBatchStream> {
         let CreateMemoryTable { name, input, if_not_exists, or_replace, column_defaults, .. } = table;
-        match (self.context.table_exist(name.clone())?, if_not_exists, or_replace) {
-            (_, true, true) => return plan_err!("write OR REPLACE or IF NOT EXISTS, and not both"),
-            (true, true, _) => return Ok(no_rows()),
-            (true, _, false) => return plan_err!("{name} exists already; write CREATE OR REPLACE"),
-            _ => {}
+        match (self.context.table_exist(name.clone())?, if_exists(*or_replace, *if_not_exists)?) {
+            (true, IfExists::Keep) => return Ok(no_rows()),
+            (true, IfExists::Fail) => return plan_err!("{name} exists already; write CREATE OR REPLACE"),
+            (true, IfExists::Replace) | (false, _) => {}
         }
         let rows = self.query(LogicalPlan::clone(input)).await?;
         // Keep the declared nullability: the optimiser may prove that a column has no NULL, but a later INSERT may add
@@ -250,9 +250,7 @@ impl Session {
             Field::clone(given).with_nullable(given.is_nullable() || declared.is_nullable())
         });
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        if let Some(column) = schema.fields().iter().map(|field| field.name()).duplicates().next() {
-            return plan_err!("{name} would have two columns named {column}; rename one with AS");
-        }
+        check_column_names(name, schema.fields())?;
         let table = TemporaryTable::new(schema, column_defaults.clone());
         table.append(rows, self.host.resources()).await?;
         self.context.deregister_table(name.clone())?;
