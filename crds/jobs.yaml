@@ -60,7 +60,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: 'Work for a pool: a SQL script, a load, Python or an export, which run once as one transaction, or a stream. Call it djob in kubectl, where job means batch/v1.'
+        description: 'Work for a pool: a SQL script, a load, Python, an export, a backup or a restore, which run once as one transaction, or a stream. Call it djob in kubectl, where job means batch/v1.'
         properties:
           metadata:
             properties:
@@ -89,6 +89,12 @@ spec:
                 x-kubernetes-validations:
                 - message: cannot change; delete the Job and apply it again, or give it a new name
                   rule: self == oldSelf
+              asOf:
+                description: Makes sql, mapReduce or export read every table as it was at a time such as 2026-03-02T09:30:00Z, at a commit's sequence number, or in a named snapshot. It may have parameters, as in $scheduled_time. Writes go to the present.
+                maxLength: 256
+                minLength: 1
+                minimum: 0
+                x-kubernetes-int-or-string: true
               backoffLimit:
                 default: 6
                 description: How many new attempts may follow a lost coordinator. An error in the script itself is final. For a stream, the count starts again whenever it makes progress. Defaults to 6.
@@ -99,6 +105,41 @@ spec:
                 x-kubernetes-validations:
                 - message: cannot change; delete the Job and apply it again, or give it a new name
                   rule: self == oldSelf
+              backup:
+                description: Makes one backup of the pool. A Backup resource makes such Jobs.
+                properties:
+                  destination:
+                    description: One of the pool's destinations. The backup waits until the pool has it.
+                    maxLength: 48
+                    minLength: 1
+                    type: string
+                  keepDays:
+                    description: After each backup, those that are more than this many days old are deleted. By default there is no limit.
+                    format: int64
+                    maximum: 36500
+                    minimum: 1
+                    type: integer
+                  keepLast:
+                    description: After each backup, all but this many of the newest are deleted. By default there is no limit.
+                    format: int64
+                    maximum: 10000
+                    minimum: 1
+                    type: integer
+                  path:
+                    description: The folder within the destination. Backups in one folder share their files, so only one pool may write there.
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be within the destination, with no / at its start and no ..
+                      rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                required:
+                - destination
+                - path
+                type: object
+                x-kubernetes-validations:
+                - message: cannot change; delete the Job and apply it again, or give it a new name
+                  rule: '[self] == [oldSelf]'
               cancel:
                 default: false
                 description: Set it to stop the Job, which then writes nothing beyond what it has already committed. It cannot be unset.
@@ -415,12 +456,52 @@ spec:
                 maximum: 9
                 minimum: 0
                 type: integer
+              restore:
+                description: Copies one table from a backup into a new table.
+                properties:
+                  backup:
+                    description: The backup's name, such as 20260302T020000Z. Defaults to the newest.
+                    maxLength: 64
+                    minLength: 1
+                    type: string
+                  into:
+                    description: The new table. No table or view may have this name yet.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  path:
+                    description: The folder there that the backups were written to.
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be within the source, with no / at its start and no ..
+                      rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                  source:
+                    description: One of the pool's sources, or else one of its destinations.
+                    maxLength: 48
+                    minLength: 1
+                    type: string
+                  table:
+                    description: The table in the backup.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                required:
+                - into
+                - path
+                - source
+                - table
+                type: object
+                x-kubernetes-validations:
+                - message: cannot change; delete the Job and apply it again, or give it a new name
+                  rule: '[self] == [oldSelf]'
               scheduledBy:
                 description: Set on the runs of a ScheduledJob, to its name. It fixes the priority at 4.
                 maxLength: 52
                 type: string
               sql:
-                description: The script. Statements run in order, later ones see earlier writes, and the last one gives the result. The Job waits for tables that do not exist yet. A Job has one of sql, load, mapReduce, export and stream.
+                description: The script. Statements run in order, later ones see earlier writes, and the last one gives the result. The Job waits for tables that do not exist yet. A Job has one of sql, load, mapReduce, export, backup, restore and stream.
                 maxLength: 262144
                 type: string
                 x-kubernetes-validations:
@@ -562,11 +643,14 @@ spec:
             type: object
             x-kubernetes-validations:
             - fieldPath: .sql
-              message: a Job needs exactly one of sql, load, mapReduce, export, stream
-              rule: '[has(self.sql), has(self.load), has(self.mapReduce), has(self.export), has(self.stream)].exists_one(set, set)'
+              message: a Job needs exactly one of sql, load, mapReduce, export, backup, restore, stream
+              rule: '[has(self.sql), has(self.load), has(self.mapReduce), has(self.export), has(self.backup), has(self.restore), has(self.stream)].exists_one(set, set)'
             - fieldPath: .load.waitForFiles
               message: needs activeDeadlineSeconds, or a file that never comes would be awaited for ever
               rule: '!has(self.load) || !has(self.load.waitForFiles) || !self.load.waitForFiles || has(self.activeDeadlineSeconds)'
+            - fieldPath: .asOf
+              message: it applies only to sql, mapReduce and export
+              rule: '!has(self.asOf) || has(self.sql) || has(self.mapReduce) || has(self.export)'
             - fieldPath: .parameters
               message: YAML reads a plain name such as n, y, on or off as true or false; quote it
               rule: '!dyn(self).parameters[?''true''].hasValue() && !dyn(self).parameters[?''false''].hasValue()'
@@ -588,12 +672,21 @@ spec:
             - fieldPath: .export
               message: cannot change; delete the Job and apply it again, or give it a new name
               rule: has(self.export) == has(oldSelf.export)
+            - fieldPath: .backup
+              message: cannot change; delete the Job and apply it again, or give it a new name
+              rule: has(self.backup) == has(oldSelf.backup)
+            - fieldPath: .restore
+              message: cannot change; delete the Job and apply it again, or give it a new name
+              rule: has(self.restore) == has(oldSelf.restore)
             - fieldPath: .stream
               message: cannot change; delete the Job and apply it again, or give it a new name
               rule: has(self.stream) == has(oldSelf.stream)
             - fieldPath: .activeDeadlineSeconds
               message: cannot change; delete the Job and apply it again, or give it a new name
               rule: has(self.activeDeadlineSeconds) == has(oldSelf.activeDeadlineSeconds) && (!has(self.activeDeadlineSeconds) || self.activeDeadlineSeconds == oldSelf.activeDeadlineSeconds)
+            - fieldPath: .asOf
+              message: cannot change; delete the Job and apply it again, or give it a new name
+              rule: has(self.asOf) == has(oldSelf.asOf) && (!has(self.asOf) || self.asOf == oldSelf.asOf)
             - fieldPath: .previewRows
               message: cannot change; delete the Job and apply it again, or give it a new name
               rule: has(self.previewRows) == has(oldSelf.previewRows) && (!has(self.previewRows) || self.previewRows == oldSelf.previewRows)
@@ -614,6 +707,43 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              backup:
+                description: What a backup has made.
+                properties:
+                  bytes:
+                    description: Their size, in bytes.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  files:
+                    description: The number of its files.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  name:
+                    description: What a restore calls it.
+                    type: string
+                  pruned:
+                    description: How many older backups were deleted afterwards.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  sentBytes:
+                    description: How many bytes were sent, since no earlier backup had them.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  time:
+                    description: It has every write that was acknowledged before this time.
+                    type: string
+                required:
+                - bytes
+                - files
+                - name
+                - pruned
+                - sentBytes
+                - time
+                type: object
               completionTime:
                 description: When the Job reached its final phase.
                 format: date-time
@@ -743,6 +873,11 @@ spec:
                 required:
                 - rows
                 type: object
+              snapshot:
+                description: The sequence number of the commit as of which the Job read its tables. A Job with this as its asOf reads the same rows, for as long as the tables' history or a named snapshot keeps them.
+                format: int64
+                minimum: 0
+                type: integer
               startTime:
                 description: When the Job was first bound to a coordinator.
                 format: date-time

@@ -49,6 +49,10 @@ spec:
       name: Bytes
       priority: 1
       type: integer
+    - jsonPath: .status.historyBytes
+      name: History
+      priority: 1
+      type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -66,7 +70,7 @@ spec:
                 type: string
             type: object
           spec:
-            description: The table's columns and layout. Columns may be appended, widened, renamed and dropped, bounds and lists may be appended, and key, replicationFactor, deletionPolicy and retention may change. Everything else is fixed.
+            description: The table's columns and layout. Columns may be appended, widened, renamed and dropped, bounds and lists may be appended, and key, replicationFactor, deletionPolicy, retention and history may change. Everything else is fixed.
             properties:
               columns:
                 description: The columns, in order. Nullable ones may be appended; earlier rows hold NULL there.
@@ -111,13 +115,13 @@ spec:
                 type: string
               deletionPolicy:
                 default: Retain
-                description: What deleting this resource does to the rows. Retain keeps them, and applying the table again adopts them. Delete removes them for good. Defaults to Retain.
+                description: What deleting this resource does to the rows. Retain keeps them, and applying the table again adopts them. Delete drops the table, which RESTORE TABLE can undo within its history. Defaults to Retain.
                 enum:
                 - Retain
                 - Delete
                 type: string
               droppedColumns:
-                description: The columns that the table has lost. To drop a column, take it out of columns and name it here. Its values are gone for good.
+                description: The columns that the table has lost. To drop a column, take it out of columns and name it here. Its values can be read only as of an earlier time.
                 items:
                   maxLength: 64
                   minLength: 1
@@ -125,6 +129,13 @@ spec:
                 maxItems: 64
                 type: array
                 x-kubernetes-list-type: set
+              history:
+                description: For how long the table can be read as it was, and restored, such as 90m or 7d. Removed rows take space for that long. With 0s they go at once. Defaults to 24h.
+                maxLength: 30
+                type: string
+                x-kubernetes-validations:
+                - message: must be a length of time such as 90m, 24h or 7d, or 0s for no history
+                  rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')
               key:
                 description: With a key, the table has one row for each value of the key's columns, however often that is written.
                 properties:
@@ -270,7 +281,7 @@ spec:
                     minLength: 1
                     type: string
                   days:
-                    description: The whole days before today, in UTC, whose rows are kept. Older rows are deleted for good.
+                    description: The whole days before today, in UTC, whose rows are kept. Older rows are deleted.
                     format: int64
                     maximum: 36500
                     minimum: 1
@@ -415,6 +426,11 @@ spec:
                 x-kubernetes-list-type: map
               duplicateRows:
                 description: 'While duplicates keep the table from taking its key: the rows beyond the first of each key.'
+                format: int64
+                minimum: 0
+                type: integer
+              historyBytes:
+                description: The size of one copy of the files that only the table's history needs, in bytes.
                 format: int64
                 minimum: 0
                 type: integer

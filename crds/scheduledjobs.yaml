@@ -108,6 +108,12 @@ spec:
                           type: string
                         maxItems: 256
                         type: array
+                      asOf:
+                        description: Makes sql, mapReduce or export read every table as it was at a time such as 2026-03-02T09:30:00Z, at a commit's sequence number, or in a named snapshot. It may have parameters, as in $scheduled_time. Writes go to the present.
+                        maxLength: 256
+                        minLength: 1
+                        minimum: 0
+                        x-kubernetes-int-or-string: true
                       backoffLimit:
                         default: 6
                         description: How many new attempts may follow a lost coordinator. An error in the script itself is final. For a stream, the count starts again whenever it makes progress. Defaults to 6.
@@ -407,7 +413,7 @@ spec:
                         minimum: 0
                         type: integer
                       sql:
-                        description: The script. Statements run in order, later ones see earlier writes, and the last one gives the result. The Job waits for tables that do not exist yet. A Job has one of sql, load, mapReduce, export and stream.
+                        description: The script. Statements run in order, later ones see earlier writes, and the last one gives the result. The Job waits for tables that do not exist yet. A Job has one of sql, load, mapReduce, export, backup, restore and stream.
                         maxLength: 262144
                         type: string
                         x-kubernetes-validations:
@@ -426,6 +432,9 @@ spec:
                     - fieldPath: .load.waitForFiles
                       message: needs activeDeadlineSeconds, or a file that never comes would be awaited for ever
                       rule: '!has(self.load) || !has(self.load.waitForFiles) || !self.load.waitForFiles || has(self.activeDeadlineSeconds)'
+                    - fieldPath: .asOf
+                      message: it applies only to sql, mapReduce and export
+                      rule: '!has(self.asOf) || has(self.sql) || has(self.mapReduce) || has(self.export)'
                     - fieldPath: .parameters
                       message: YAML reads a plain name such as n, y, on or off as true or false; quote it
                       rule: '!dyn(self).parameters[?''true''].hasValue() && !dyn(self).parameters[?''false''].hasValue()'

@@ -5,6 +5,7 @@ from .widgets import POOL, POOL_NAME, WORKER, WORKER_NAME, Panel, figure, graph,
 TABLE, TABLE_NAME = "pool_namespace, table", "{{pool_namespace}}/{{table}}"
 UNAVAILABLE, UNDER = of("table_unavailable_partitions"), of("table_under_replicated_partitions")
 DESIRED, SERVING = of("pool_desired_workers"), of("pool_serving_workers")
+BACKED_UP = of("backup_last_success_timestamp_seconds")
 VOLUME_USED = f"1 - {of('volume_free_bytes')} / {of('volume_size_bytes')}"
 
 PANELS: list[Panel] = [
@@ -84,5 +85,24 @@ PANELS: list[Panel] = [
         "One copy of each table, on disk.",
         "bytes",
         {TABLE_NAME: total(of("table_bytes"), TABLE)},
+    ),
+    graph(
+        "History of each table",
+        "One copy of the removed rows that time travel and RESTORE TABLE need.",
+        "bytes",
+        {TABLE_NAME: total(of("table_history_bytes"), TABLE)},
+    ),
+    graph(
+        "History on the volumes",
+        "All replicas. A full volume gives up unnamed history, but never what a named snapshot keeps.",
+        "bytes",
+        {"{{kind}}": total(of("history_bytes"), "kind")},
+        stacked=True,
+    ),
+    graph(
+        "Age of the last backup",
+        "A restore loses the writes of this much time. A Backup with no good backup yet has no line.",
+        "s",
+        {"{{pool_namespace}}/{{backup}}": f"time() - max by (pool_namespace, backup) ({BACKED_UP} > 0)"},
     ),
 ]

@@ -181,6 +181,22 @@ tests:
               summary: A ScheduledJob has not made a run that is due.
               description: See `kubectl get sjob -n n -o wide`.
 
+  - name: a backup that is overdue, and neither one that is renewed nor one that is never due
+    interval: 1m
+    input_series:
+      - {series: 'dorsal_backup_overdue_timestamp_seconds{pool_namespace="n", pool="p", backup="old"}', values: 600x30}
+      - {series: 'dorsal_backup_overdue_timestamp_seconds{pool_namespace="n", pool="p", backup="new"}', values: 600+60x30}
+      - {series: 'dorsal_backup_overdue_timestamp_seconds{pool_namespace="n", pool="p", backup="once"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: DorsalBackupTooOld, eval_time: 15m}
+      - alertname: DorsalBackupTooOld
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool_namespace: "n", pool: p, backup: old}
+            exp_annotations:
+              summary: The last good backup is too old.
+              description: Backup n/old has been overdue for 6m 0s.
+
   - name: a stream that stands still
     interval: 1m
     input_series:

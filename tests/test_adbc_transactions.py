@@ -23,7 +23,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(folder):
-    quotes = table("quotes", {"id": "BIGINT", "price": "BIGINT"}, key={"columns": ["id"]})
+    quotes = table("quotes", {"id": "BIGINT", "price": "BIGINT"}, key={"columns": ["id"]}, history="0s")
     (folder / "quotes.json").write_text(json.dumps(quotes))
     with serving(folder, folder / "quotes.json") as server:
         yield server

@@ -23,6 +23,7 @@ def test_each_state_has_its_health(shared_pool):
         job("argo-waiting", "SELECT * FROM missing"),
         table("argo-homeless", {"n": "BIGINT"}, pool="missing"),
         resource("View", "argo-view", sql="SELECT n FROM numbers"),
+        resource("Backup", "argo-nowhere", destination="missing"),
         resource("WorkerPool", "argo-suspended", workers=1, suspend=True),
         resource("ScheduledJob", "argo-daily", schedule="@yearly", jobTemplate={"spec": {"sql": "SELECT 1"}}),
     ]
@@ -34,6 +35,7 @@ def test_each_state_has_its_health(shared_pool):
         ("ptable", "argo-homeless"): ("Progressing", "PoolNotFound"),
         ("dview", "argo-view"): ("Healthy", "Serving"),
         ("sjob", "argo-daily"): ("Healthy", "Scheduled"),
+        ("dbackup", "argo-nowhere"): ("Progressing", "BackupWaiting"),
         ("dpool", "default"): ("Healthy", "Serving"),
         ("dpool", "argo-suspended"): ("Suspended", "Suspended"),
     }

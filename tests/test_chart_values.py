@@ -71,7 +71,7 @@ def test_a_private_registry():
 
 def test_the_crds_outlive_the_release_and_can_be_left_out():
     kept = [crd["metadata"]["annotations"] for crd in rendered("CustomResourceDefinition")]
-    assert kept == [{"helm.sh/resource-policy": "keep"}] * 6
+    assert kept == [{"helm.sh/resource-policy": "keep"}] * 7
     assert rendered("CustomResourceDefinition", crds={"install": False}) == []
 
 

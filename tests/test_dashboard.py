@@ -11,8 +11,9 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from monitoring import dashboard
 from support import WORKERS, chart
-from support.manifests import ANSWER, SUMMARY, insert, job, numbers
+from support.manifests import ANSWER, SUMMARY, insert, job, numbers, resource
 from support.prometheus import scraping
+from support.s3 import serving_s3
 from support.waiting import until, until_equal
 
 TEXT = (chart.CHART / "files/dashboard.json").read_text()
@@ -47,8 +48,12 @@ def test_panels_need_only_dorsal_and_explain_themselves():
 
 @pytest.fixture(scope="module")
 def prometheus(namespace, tmp_path_factory):
-    """It has seen the pool idle, and then a write, a Job and queries."""
-    namespace.create_tables(numbers())
+    """It has seen the pool idle, and then a write, a Job and queries. The pool has a backup."""
+    with serving_s3(tmp_path_factory.mktemp("s3")) as s3:
+        namespace.apply(*s3.vault())
+        namespace.create_tables(numbers())
+        namespace.apply(resource("Backup", "first", destination="vault"))
+        namespace.until_ready("dbackup", "first")
     with scraping(tmp_path_factory.mktemp("prometheus")) as server:
         ours = f'dorsal_jobs_ended_total{{pool_namespace="{namespace.name}"}}'
         until_equal("the pods scraped", lambda: server.query(f"count(count by (pod) ({ours}))"), [({}, 4)])

@@ -10,6 +10,8 @@ LEFT = summary_of(NUMBERS[1::2])
 
 def test_its_stale_segments_are_never_read_and_then_go(pool):
     away, other = WORKERS[:2]
+    pool.patch("ptable", "numbers", history="0s")
+    pool.until_ready("ptable", "numbers")
     stale = pool.segments(away)
     with lab.cordoned(lab.node_of(pool.get("pod", away))):
         pool.delete_pod(away)

@@ -3,7 +3,7 @@
 import pytest
 
 from support import WORKERS
-from support.manifests import ANSWER, NUMBERS, SUMMARY, job, numbers, summary_of, table
+from support.manifests import ANSWER, NUMBERS, SUMMARY, job, numbers, summary, summary_of, table
 from support.namespace import condition
 from support.waiting import until, until_equal
 
@@ -36,10 +36,13 @@ def test_a_different_table_of_that_name_is_stalled_and_harms_nothing(pool):
     assert pool.dorsal.sql(SUMMARY) == ANSWER
 
 
-def test_with_the_policy_delete_its_rows_and_files_go(pool):
+def test_with_the_policy_delete_its_rows_go_and_a_purge_takes_its_files(pool):
+    [(written,)] = pool.dorsal.sql("SELECT max(sequence) FROM system.commits")
     pool.patch("ptable", "numbers", deletionPolicy="Delete")
     until("the finalizer", lambda: pool.get("ptable", "numbers")["metadata"].get("finalizers"))
     pool.kubectl("delete", "ptable", "numbers")
+    assert pool.dorsal.sql(summary(f"numbers FOR SYSTEM_TIME AS OF {written}")) == ANSWER
+    assert pool.dorsal.sql("PURGE TABLE numbers") == []
     until_equal("the segments", lambda: [path for worker in WORKERS for path in pool.segments(worker)], [])
 
     pool.create_tables(numbers())

@@ -10,7 +10,7 @@ from support.commands import CommandFailed, run
 from support.manifests import ANSWER, NUMBERS, SUMMARY, insert, summary_of
 from support.traffic import traffic
 from support.volumes import suspended
-from support.waiting import until_equal
+from support.waiting import until, until_equal
 
 SHRINK = 'cp -a "$0" /run/v && mount -t tmpfs -o size=32m tmpfs "$0" && cp -a /run/v/. "$0" && rm -r /run/v'
 # It leaves 1.5 MiB, which is within the reserve.
@@ -71,6 +71,25 @@ def test_writes_fail_naming_the_disk_until_it_has_grown(pool):
             lab.on(node, "mount", "-o", "remount,size=64m", volume)
     assert pool.dorsal.sql(SUMMARY) == summary_of(NUMBERS[:900])
     assert pool.claims() == claims
+
+
+@pytest.mark.long
+def test_history_goes_before_a_write_fails_and_an_event_says_so(pool):
+    nodes = {worker: lab.node_of(pool.get("pod", worker)) for worker in WORKERS}
+    with suspended(pool):
+        for worker, node in nodes.items():
+            lab.on(node, "bash", "-c", SHRINK, pool.volume(worker))
+    pool.until_healed()
+    pool.dorsal.sql("CREATE TABLE noise (x DOUBLE) WITH (replication_factor = 3)")
+    [(empty,)] = pool.dorsal.sql("SELECT max(sequence) FROM system.commits")
+
+    # Each round leaves about 5 MiB of history on a volume of 32 MiB.
+    for _ in range(10):
+        pool.dorsal.sql("INSERT OVERWRITE noise SELECT random() FROM range(700000)")
+    until("the Event", lambda: ("Warning", "HistoryGivenUp") in pool.events("default"))
+    with pytest.raises(CommandFailed, match="the earliest time that is kept is"):
+        pool.dorsal.sql(f"SELECT count(*) FROM noise FOR SYSTEM_TIME AS OF {empty + 1}")
+    assert pool.dorsal.sql("SELECT count(*) FROM noise") == [(700_000,)]
 
 
 @pytest.mark.long

@@ -16,6 +16,7 @@ def test_the_manual_lists_every_metric_and_no_other(shared_pool, operators):
     shared_pool.apply(
         resource("ScheduledJob", "rare", schedule="@yearly", jobTemplate={"spec": {"sql": "SELECT 1"}})
     )
+    shared_pool.apply(resource("Backup", "paused", destination="vault", suspend=True))
     shared_pool.until_ready("sjob", "rare")
     pods = [shared_pool.items("pods")[0], operators.leader()]
     served = {

@@ -1,7 +1,7 @@
 //! The `dorsal` command: a client for pools, and a way to run Dorsal on one machine without a cluster.
 //!
 //! - `commands`, `shell` and `notebook` are the client's front ends. They reach a pool through `client`.
-//! - `embedded` runs the worker's code in this process, for `dorsal run` and `dorsal serve`.
+//! - `embedded` runs the worker's code in this process, for `dorsal run`, `serve`, `backup` and `restore`.
 //! - `manifests` reads the files of `-f`, and `requests` is how a client passes them to `dorsal serve`.
 //! - `arguments` prepares the command line for clap, `execute` runs a script for a terminal, and `output` formats
 //!   results and errors.
@@ -42,6 +42,10 @@ enum Command {
     Run(embedded::RunArgs),
     /// Serve tables on this machine to Flight SQL clients
     Serve(embedded::ServeArgs),
+    /// Back up a data folder to another folder or to S3, and print the backup's name
+    Backup(embedded::BackupArgs),
+    /// Fill a new data folder from a backup, or add one table from it
+    Restore(embedded::RestoreArgs),
     /// Create or change resources on a running `dorsal serve`
     Apply(resources::ApplyArgs),
     /// List the resources of a running `dorsal serve`
@@ -81,6 +85,8 @@ impl Command {
         match self {
             Self::Run(args) => embedded::run(args).await,
             Self::Serve(args) => embedded::serve(args).await,
+            Self::Backup(args) => embedded::backup(args).await,
+            Self::Restore(args) => embedded::restore(args).await,
             Self::Apply(args) => resources::apply(args).await,
             Self::Get(args) => resources::get(args).await,
             Self::Delete(args) => resources::delete(args).await,

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use dorsal_crds::Job;
 use dorsal_crds::manifest::{self, Manifest};
-use dorsal_crds::{Job, ScheduledJob};
 
 /// In the order of the files. No resource comes twice.
 #[derive(Default)]
@@ -23,12 +23,6 @@ impl Manifests {
 
     pub fn jobs(&self) -> impl Iterator<Item = &Job> {
         self.0.iter().filter_map(|manifest| if let Manifest::Job(job) = manifest { Some(job) } else { None })
-    }
-
-    pub fn schedules(&self) -> impl Iterator<Item = &ScheduledJob> {
-        self.0
-            .iter()
-            .filter_map(|manifest| if let Manifest::Scheduled(own) = manifest { Some(own) } else { None })
     }
 
     pub fn job(&self, name: &str) -> Option<&Job> {

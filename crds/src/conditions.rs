@@ -7,6 +7,7 @@ pub const READY: &str = "Ready";
 pub const COMPLETE: &str = "Complete";
 pub const FAILED: &str = "Failed";
 pub const SOURCES_FOUND: &str = "SourcesFound";
+pub const RESTORED: &str = "Restored";
 /// kstatus takes this as "in progress".
 pub const RECONCILING: &str = "Reconciling";
 /// kstatus takes this as "failed".
@@ -28,7 +29,7 @@ pub fn set(conditions: &mut Vec<Condition>, name: &str, holds: bool, cause: Caus
         status: if holds { "True" } else { "False" }.into(),
         reason: cause.reason.into(),
         // The others would only repeat a message that may be long.
-        message: if holds || [READY, SOURCES_FOUND].contains(&name) {
+        message: if holds || [READY, SOURCES_FOUND, RESTORED].contains(&name) {
             cause.message.into()
         } else {
             String::new()

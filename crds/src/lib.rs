@@ -4,11 +4,13 @@
 
 #![expect(clippy::duplicated_attributes, reason = "printer columns share their types and priorities")]
 
+pub mod backup;
 pub mod conditions;
 pub mod definition;
 mod fault;
 mod job;
 pub mod manifest;
+mod owner;
 pub mod pool;
 pub mod quantity;
 pub mod reference;
@@ -20,6 +22,7 @@ mod view;
 mod worker_pool;
 pub mod yaml;
 
+pub use backup::Backup;
 pub use dorsal_model as model;
 pub use dorsal_model::{CANCELLED, Wait};
 pub use job::{Job, JobSpec, JobStatus, Phase, StopReason, WaitingFor};

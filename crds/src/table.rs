@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use dorsal_model::{
-    Column, FormerColumns, InvalidTable, Key, Level, Retention, Table, TableDefinition, TableSpec,
-    resource_name, sql_name,
+    Column, FormerColumns, HistoryLength, InvalidTable, Key, Level, Retention, Table, TableDefinition,
+    TableSpec, resource_name, sql_name,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, ResourceExt};
@@ -17,7 +17,7 @@ use crate::{pool, revision};
 pub const MADE_IN_SQL: &str = "dorsal.dev/made-in-sql";
 
 /// The table's columns and layout. Columns may be appended, widened, renamed and dropped, bounds and lists may be
-/// appended, and key, replicationFactor, deletionPolicy and retention may change. Everything else is fixed.
+/// appended, and key, replicationFactor, deletionPolicy, retention and history may change. Everything else is fixed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(
     group = "dorsal.dev",
@@ -50,6 +50,7 @@ pub const MADE_IN_SQL: &str = "dorsal.dev/made-in-sql";
     printcolumn(name = "Pool", type_ = "string", json_path = ".spec.pool", priority = "1"),
     printcolumn(name = "Unavailable", type_ = "integer", json_path = ".status.unavailable", priority = "1"),
     printcolumn(name = "Bytes", type_ = "integer", json_path = ".status.bytes", priority = "1"),
+    printcolumn(name = "History", type_ = "integer", json_path = ".status.historyBytes", priority = "1"),
     printcolumn(
         name = "Message",
         type_ = "string",
@@ -67,7 +68,7 @@ pub struct PartitionTableSpec {
     #[schemars(length(min = 1, max = 1024))]
     pub columns: Vec<ColumnSpec>,
     /// The columns that the table has lost. To drop a column, take it out of columns and name it here. Its values
-    /// are gone for good.
+    /// can be read only as of an earlier time.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), inner(length(min = 1, max = 64)))]
     pub dropped_columns: Vec<String>,
@@ -92,13 +93,18 @@ pub struct PartitionTableSpec {
     #[schemars(range(min = 1, max = pool::MAX_REPLICATION_FACTOR))]
     pub replication_factor: usize,
     /// What deleting this resource does to the rows. Retain keeps them, and applying the table
-    /// again adopts them. Delete removes them for good. Defaults to Retain.
+    /// again adopts them. Delete drops the table, which RESTORE TABLE can undo within its history. Defaults to Retain.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
     /// Deletes old rows, soon after midnight in UTC and whenever such rows are written. By default
     /// all rows are kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention: Option<Retention>,
+    /// For how long the table can be read as it was, and restored, such as 90m or 7d. Removed rows take space for that
+    /// long. With 0s they go at once. Defaults to 24h.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 30))]
+    pub history: Option<String>,
     /// Only the operator sets it, on a resource named TABLE.POOL that shows a table made in SQL. It is the user who made
     /// the table. Editing or deleting such a resource does nothing to the table.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -156,6 +162,9 @@ pub struct PartitionTableStatus {
     /// The size of one copy of the table on disk, in bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bytes: Option<u64>,
+    /// The size of one copy of the files that only the table's history needs, in bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history_bytes: Option<u64>,
     /// The number of partitions that have rows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partitions: Option<u64>,
@@ -189,7 +198,7 @@ impl PartitionTable {
     /// The resource for the table of this SQL name. If SQL has made the table, the resource's name has the pool's too, so
     /// it clashes with no manifest and with no other pool's table.
     pub fn describing(table: &str, pool: &str, spec: TableSpec) -> Self {
-        let TableSpec { definition, key, replication_factor, retention, created_by } = spec;
+        let TableSpec { definition, key, replication_factor, retention, history, created_by } = spec;
         let TableDefinition { columns, partition_by, partition_rows, sort_by } = definition;
         let columns = columns.into_iter().map(|Column { name, column_type, nullable }| ColumnSpec {
             name,
@@ -210,6 +219,7 @@ impl PartitionTable {
                 key,
                 replication_factor,
                 retention,
+                history: (!history.is_default()).then(|| history.to_string()),
                 created_by,
             },
         );
@@ -245,7 +255,9 @@ impl PartitionTable {
         definition.partitioner()?;
         self.spec.retention.iter().try_for_each(|retention| definition.check_retention(retention))?;
         self.spec.key.iter().try_for_each(|key| definition.check_key(key))?;
+        let history = self.spec.history.as_deref().map_or(Ok(HistoryLength::DEFAULT), str::parse);
         Ok(Table {
+            history: history.map_err(|cause| InvalidTable { field: "spec.history".into(), cause })?,
             key: self.spec.key.clone(),
             name: self.sql_name(),
             former_columns: self.former_columns()?,

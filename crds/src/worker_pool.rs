@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dorsal_model::{Destination, Source};
+use dorsal_model::{BackupSource, Destination, Source};
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::{Affinity, LocalObjectReference, Toleration, TopologySpreadConstraint};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
@@ -90,7 +90,7 @@ pub struct WorkerPoolSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     pub users: Option<Vec<UserCap>>,
-    /// Stops every worker and keeps the volumes, so that they can be backed up or restored. Jobs
+    /// Stops every worker and keeps the volumes, for example to save their cost. Jobs
     /// wait meanwhile. The default is false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspend: Option<bool>,
@@ -98,10 +98,14 @@ pub struct WorkerPoolSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub sources: Option<Vec<Source>>,
-    /// All that Jobs of the kind export may write to. A change replaces the pods.
+    /// All that exports and backups may write to. A change replaces the pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub destinations: Option<Vec<Destination>>,
+    /// The backup that a new pool starts from. The pool takes no client and no Job until that is restored. A pool that has
+    /// tables of its own is left as it is. A change replaces the pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore: Option<BackupSource>,
     /// The runner that mapReduce Jobs need. A change replaces the pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub python: Option<Python>,
@@ -249,7 +253,8 @@ pub struct WorkerPoolStatus {
     /// The generation of the spec that this status describes.
     pub observed_generation: i64,
     /// Ready is true when every worker is up to date and serving. Otherwise it says what is not.
-    /// SourcesFound is false while a source names a ConfigMap or Secret that does not exist.
+    /// SourcesFound is false while a source names a ConfigMap or Secret that does not exist. With spec.restore,
+    /// Restored says whether the pool has begun from the backup.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The number of worker pods that exist.
@@ -267,6 +272,12 @@ pub struct WorkerPoolStatus {
     /// The highest spec.workers that this pool has had. Only a volume below it is deleted by scaling in.
     #[serde(default)]
     pub most_workers: u32,
+    /// The size of one copy of the files that only the tables' history needs, in bytes. Dropped tables count too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history_bytes: Option<u64>,
+    /// The size of one copy of the files that no table has any longer, and that named snapshots keep, in bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot_bytes: Option<u64>,
     /// The label selector of the worker pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,

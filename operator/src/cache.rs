@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use dorsal_crds::{Job, PartitionTable, ScheduledJob, Session, View, WorkerPool, pool as names};
+use dorsal_crds::{Backup, Job, PartitionTable, ScheduledJob, Session, View, WorkerPool, pool as names};
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -19,6 +19,7 @@ pub struct Cache {
     pub views: Store<View>,
     pub jobs: Store<Job>,
     pub scheduled_jobs: Store<ScheduledJob>,
+    pub backups: Store<Backup>,
     pub sessions: Store<Session>,
     pub pods: Store<Pod>,
     pub claims: Store<PersistentVolumeClaim>,

@@ -2,13 +2,14 @@
 //!
 //! - `watches` fills the `cache` with resources, and `probe` adds each worker's `health`. Both then wake the controllers'
 //!   `queues`. `view` is a snapshot of one pool.
-//! - `pool`, `table`, `job`, `schedule` and `session` are the controllers, and `context` is what they are given.
+//! - `pool`, `table`, `job`, `schedule`, `backup` and `session` are the controllers, and `context` is what they are given.
 //! - `runtime` has the work queue, the API calls and leader election.
 //! - `settings` has the flags, `metrics` serves Prometheus, and `check` is what `helm test` runs.
 //!
 //! Invariant: a controller takes a snapshot, decides without IO and without reading a clock, and only then applies the
 //! result.
 
+mod backup;
 mod cache;
 mod check;
 mod context;
@@ -127,6 +128,7 @@ async fn operate(context: Arc<Context>, queues: Queues, metrics: Arc<Metrics>) -
     tasks.spawn(queues.job.run(context.clone(), job::reconcile));
     tasks.spawn(queues.housekeeping.run(context.clone(), job::housekeep));
     tasks.spawn(queues.schedule.run(context.clone(), schedule::reconcile));
+    tasks.spawn(queues.backup.run(context.clone(), backup::reconcile));
     tasks.spawn(queues.session.run(context.clone(), session::reconcile));
     tasks.join_next().await.transpose()?;
     anyhow::bail!("a controller or a watch ended")

@@ -14,6 +14,8 @@ pub struct Queues {
     pub probe: Arc<Queue>,
     /// Keyed by Session.
     pub session: Arc<Queue>,
+    /// Keyed by Backup.
+    pub backup: Arc<Queue>,
     /// Keyed by ScheduledJob. The queues below are keyed by pool.
     pub schedule: Arc<Queue>,
     pub pool: Arc<Queue>,
@@ -27,6 +29,7 @@ impl Queues {
         Self {
             probe: Queue::new("probe", metrics),
             session: Queue::new("session", metrics),
+            backup: Queue::new("backup", metrics),
             schedule: Queue::new("schedule", metrics),
             pool: Queue::new("pool", metrics),
             table: Queue::new("table", metrics),

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use dorsal_crds::WorkerPool;
-use dorsal_crds::model::{Head, Placement, WorkerReport};
+use dorsal_crds::model::{Head, Placement, RestoreState, WorkerReport};
 use dorsal_crds::pool::Undecodable;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 
@@ -79,9 +79,21 @@ impl PoolView {
             Some(Absence::Unknown) => return missing("does not exist in this namespace; create it"),
             Some(Absence::MadeWhenNeeded) | None => {}
         }
+        if self.restore().is_some_and(RestoreState::is_pending) {
+            return Some((
+                "WaitingForPool",
+                format!("pool {name} is being restored; see `kubectl get dpool {name} -o wide`"),
+            ));
+        }
         let message =
             || format!("no worker of pool {name} is serving; see `kubectl get dpool {name} -o wide`");
         self.serving().next().is_none().then(|| ("WaitingForPool", message()))
+    }
+
+    /// What the worker that knows most says of `spec.restore`.
+    pub fn restore(&self) -> Option<&RestoreState> {
+        let told = self.serving().filter_map(|report| report.restore.as_ref());
+        told.max_by_key(|state| (!state.is_pending(), matches!(state, RestoreState::Failing(_))))
     }
 }
 

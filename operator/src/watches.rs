@@ -37,6 +37,11 @@ impl Watches {
         watch.add(None, |all| &all.context.cache.views, Self::view_changed);
         watch.add(None, |all| &all.context.cache.jobs, Self::job_changed);
         watch.add(None, |all| &all.context.cache.scheduled_jobs, Self::scheduled_job_changed);
+        watch.add(
+            None,
+            |all| &all.context.cache.backups,
+            |all, backup| all.queues.backup.wake(&Key::of(backup)),
+        );
         watch.add(None, |all| &all.context.cache.sessions, Self::session_changed);
         watch.add(Some(LABEL), |all| &all.context.cache.claims, Self::part_changed);
         watch.add(Some(LABEL), |all| &all.context.cache.config_maps, Self::config_map_changed);
@@ -101,6 +106,9 @@ impl Watches {
         }
         if let Some(scheduled) = &job.spec.scheduled_by {
             self.queues.schedule.wake(&Key::of(job).sibling(scheduled));
+        }
+        for owner in job.owner_references().iter().filter(|owner| owner.kind == "Backup") {
+            self.queues.backup.wake(&Key::of(job).sibling(&owner.name));
         }
         let own = Key::of(job).sibling(&job.spec.pool);
         if self.context.cache.pools.get(&own).is_none() {

@@ -11,7 +11,7 @@ from support.namespace import Namespace
 from support.waiting import until
 
 DEPLOYMENT = "deployment/dorsal-operator"
-KINDS = ["jobs", "partitiontables", "scheduledjobs", "sessions", "views", "workerpools"]
+KINDS = ["backups", "jobs", "partitiontables", "scheduledjobs", "sessions", "views", "workerpools"]
 
 
 def delete_crds() -> None:

@@ -13,6 +13,7 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 from support.https import Authority
 from support.lab import HUB
+from support.manifests import core, resource
 from support.waiting import DEADLINE_SECONDS, until
 
 # The cluster's network is the tests' own, so these are free.
@@ -28,6 +29,22 @@ class Cable(ThreadingTCPServer):
         self.port = port
         self.requests: list[bytes] = []
         self.cuts_left = 0
+        self.uploads_before_stall: int | None = None
+        self.stalled, self.released = threading.Event(), threading.Event()
+
+    @contextmanager
+    def stalling(self, after_uploads: int) -> Iterator[threading.Event]:
+        """Hold back all uploads but the first few, until the exit. The event is set once one is held."""
+        self.stalled.clear()
+        self.released.clear()
+        self.uploads_before_stall = len(self.uploads()) + after_uploads
+        try:
+            yield self.stalled
+        finally:
+            self.released.set()
+
+    def uploads(self) -> list[bytes]:
+        return [request for request in self.requests if request.startswith(b"PUT ")]
 
 
 class _Carrier(BaseRequestHandler):
@@ -49,6 +66,10 @@ class _Carrier(BaseRequestHandler):
         with suppress(OSError):
             while part := self.request.recv(1 << 14):
                 self.server.requests.append(part)
+                allowed = self.server.uploads_before_stall
+                if allowed is not None and part.startswith(b"PUT ") and len(self.server.uploads()) > allowed:
+                    self.server.stalled.set()
+                    self.server.released.wait()
                 self.downloaded = None if b"list-type" in part else 0
                 server.sendall(part)
             server.shutdown(socket.SHUT_RDWR)
@@ -60,6 +81,14 @@ class S3:
         self.writer_keys = keys | {"AWS_ACCESS_KEY_ID": "w" + keys["AWS_ACCESS_KEY_ID"]}
         self.tls_endpoint = f"https://{HUB}:{tls.server_address[1]}"
         self.endpoint = f"http://{HUB}:{cable.server_address[1]}"
+
+    def vault(self, **pool: object) -> list[dict]:
+        """Return the pool `default` with the destination `vault`, and its Secret."""
+        bucket = {"bucket": BUCKET, "prefix": "vault", "endpoint": self.endpoint, "secretName": "vault"}
+        return [
+            core("Secret", "vault", stringData=self.writer_keys),
+            resource("WorkerPool", "default", destinations=[{"name": "vault", "s3": bucket}], **pool),
+        ]
 
     def put(self, key: str, content: bytes) -> bool:
         """Store an object through the server's own interface, which takes no signature."""

@@ -104,6 +104,7 @@ impl Attempt {
             work: spec.work(),
             preview_rows: spec.preview_rows(),
             parameters: spec.parameters.clone(),
+            as_of: spec.as_of(),
             is_suspended: spec.suspend,
         }
     }
@@ -246,7 +247,7 @@ fn conclude(
     };
     match outcome.ending.clone() {
         Ending::Succeeded { result, subtasks, load, .. } => {
-            status.load = load;
+            (status.load, status.snapshot, status.backup) = (load, outcome.snapshot, outcome.backup.clone());
             status.succeed(result, subtasks, generation, now);
             status.hide_unwanted_preview(&job.spec);
         }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use dorsal_crds::{Job, Phase};
+use anyhow::{Result, bail};
+use dorsal_crds::{Job, Phase, WorkerPool};
+use dorsal_node::{Node, Reclaimed};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::events::v1::Event;
@@ -12,6 +14,7 @@ use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 use tokio::sync::Mutex;
+use tokio::sync::broadcast::error::RecvError;
 use tokio::time::Instant;
 
 use crate::api::{ApiError, ApiServer, call, call_unless_conflict};
@@ -49,9 +52,37 @@ impl Events {
     }
 
     pub async fn announce(&self, about: ObjectReference, reason: &str, note: &str) {
+        self.emit(self.separate_event(about, reason, note)).await;
+    }
+
+    /// Emits a Warning on the pool each time that this worker gives up history.
+    pub async fn announce_reclamations(&self, node: &Node) -> Result<()> {
+        let mut reclamations = node.reclamations();
+        loop {
+            let Reclaimed { tables, until, bytes } = match reclamations.recv().await {
+                Ok(reclaimed) => reclaimed,
+                Err(RecvError::Lagged(_)) => continue,
+                Err(RecvError::Closed) => bail!("the node has stopped"),
+            };
+            let (worker, tables) = (&self.api.worker, tables.join(", "));
+            let note = format!(
+                "the disk of {worker} is nearly full, so {bytes} bytes of history from before {until} were given up; raise \
+                 spec.storage.size, or drop snapshots. The tables are {tables}"
+            );
+            // `kubectl describe` finds a resource's Events by its uid.
+            if let Ok(pool) = call(self.api.of::<WorkerPool>().get(&self.api.pool)).await {
+                let event = self.separate_event(pool.object_ref(&()), "HistoryGivenUp", &note);
+                self.emit(Event { type_: Some("Warning".into()), ..event }).await;
+            }
+        }
+    }
+
+    fn separate_event(&self, about: ObjectReference, reason: &str, note: &str) -> Event {
         let generate_name = about.name.as_ref().map(|name| format!("{name}-"));
-        let event = self.event(about, reason, note);
-        self.emit(Event { metadata: ObjectMeta { generate_name, ..ObjectMeta::default() }, ..event }).await;
+        Event {
+            metadata: ObjectMeta { generate_name, ..ObjectMeta::default() },
+            ..self.event(about, reason, note)
+        }
     }
 
     fn event(&self, about: ObjectReference, reason: &str, note: &str) -> Event {

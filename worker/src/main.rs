@@ -81,6 +81,7 @@ async fn run(settings: Settings) -> Result<()> {
         ended = http::serve(metrics, node.clone(), settings.metric_labels()) => ended,
         ended = follow_placement(&api, &node) => ended,
         ended = tables::follow(&api, &node, &events) => ended,
+        ended = events.announce_reclamations(&node) => ended,
         ended = jobs::coordinate_bound_jobs(api.clone(), node.clone(), events.clone(), running_jobs) => ended,
         ended = deletions::follow(&api, &node, seen) => ended,
         ended = follow_certificates(&settings, &node) => ended,

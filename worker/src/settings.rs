@@ -55,6 +55,9 @@ pub struct Settings {
     /// The pool's destinations, as JSON
     #[arg(long, env = "DORSAL_DESTINATIONS", default_value = "[]")]
     destinations: String,
+    /// The backup that an empty pool starts from, as JSON
+    #[arg(long, env = "DORSAL_RESTORE")]
+    restore: Option<String>,
     /// The name of the admission policy that checks Sessions, and of its binding
     #[arg(long, env = "DORSAL_SESSION_POLICY")]
     pub session_policy: String,
@@ -97,6 +100,12 @@ impl Settings {
         let (tls, sources) = (Some(self.read_tls()?), stores(&self.sources, pool::SOURCES_FOLDER, api)?);
         let destinations = stores(&self.destinations, pool::DESTINATIONS_FOLDER, api)?;
         let runner = self.runner.as_ref().map(|name| format!("\0{name}").into());
+        let restore = self
+            .restore
+            .as_deref()
+            .map(serde_json::from_str)
+            .transpose()
+            .context("cannot read DORSAL_RESTORE")?;
         let Self { lend_idle_threads, share_by_user, max_spill_bytes, .. } = *self;
         Ok(Config {
             lend_idle_threads,
@@ -106,6 +115,7 @@ impl Settings {
             tls,
             sources,
             destinations,
+            restore,
             runner,
             ..config
         })

@@ -96,6 +96,17 @@ groups:
           summary: A ScheduledJob has not made a run that is due.
           description: See `kubectl get sjob -n {{ $labels.pool_namespace }} -o wide`.
 
+      - alert: DorsalBackupTooOld
+        expr: |
+          time() - max by (pool_namespace, pool, backup) (dorsal_backup_overdue_timestamp_seconds > 0) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The last good backup is too old.
+          description: >-
+            Backup {{ $labels.pool_namespace }}/{{ $labels.backup }} has been overdue for
+            {{ $value | humanizeDuration }}.
+
       - alert: DorsalStreamLagging
         expr: max by (pool_namespace, pool) (dorsal_stream_lag_seconds) > 300
         for: 10m

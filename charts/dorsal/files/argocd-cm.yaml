@@ -26,6 +26,7 @@ data:
       return health("Healthy", holds.Ready or holds.Complete)
     end
     return {status = "Progressing", message = "it has no conditions yet"}
+  resource.customizations.health.dorsal.dev_Backup: *check
   resource.customizations.health.dorsal.dev_PartitionTable: *check
   resource.customizations.health.dorsal.dev_ScheduledJob: *check
   resource.customizations.health.dorsal.dev_View: *check

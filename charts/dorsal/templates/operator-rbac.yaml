@@ -16,10 +16,10 @@ metadata:
 rules:
   - {apiGroups: [dorsal.dev], resources: [partitiontables], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [dorsal.dev], resources: [jobs], verbs: [list, watch, create, patch, delete]}
-  - {apiGroups: [dorsal.dev], resources: [views, scheduledjobs], verbs: [list, watch]}
+  - {apiGroups: [dorsal.dev], resources: [views, scheduledjobs, backups], verbs: [list, watch]}
   - {apiGroups: [dorsal.dev], resources: [workerpools], verbs: [get, list, watch, create]}
   - {apiGroups: [dorsal.dev], resources: [sessions], verbs: [list, watch, delete]}
-  - {apiGroups: [dorsal.dev], resources: [partitiontables/status, views/status, jobs/status, scheduledjobs/status, workerpools/status], verbs: [patch]}
+  - {apiGroups: [dorsal.dev], resources: [partitiontables/status, views/status, jobs/status, scheduledjobs/status, backups/status, workerpools/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, patch]}

@@ -40,7 +40,7 @@ metadata:
   labels: {{- include "dorsal.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
-  - {apiGroups: [dorsal.dev], resources: [partitiontables, views, jobs, scheduledjobs, workerpools], verbs: [get, list, watch]}
+  - {apiGroups: [dorsal.dev], resources: [partitiontables, views, jobs, scheduledjobs, backups, workerpools], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -49,7 +49,7 @@ metadata:
   labels: {{- include "dorsal.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
-  - {apiGroups: [dorsal.dev], resources: [partitiontables, views, jobs, scheduledjobs], verbs: [create, update, patch, delete, deletecollection]}
+  - {apiGroups: [dorsal.dev], resources: [partitiontables, views, jobs, scheduledjobs, backups], verbs: [create, update, patch, delete, deletecollection]}
   - {apiGroups: [dorsal.dev], resources: [workerpools], verbs: [read, write]}
   - {apiGroups: [dorsal.dev], resources: [workerpools/tables], verbs: [create]}
   - {apiGroups: [dorsal.dev], resources: [sessions], verbs: [create]}

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use bytes::Bytes;
-use dorsal_crds::model::{Share, SubtaskCounts};
-use dorsal_protocol::flight::{PARALLELISM_HEADER, PRIORITY_HEADER};
+use dorsal_crds::model::{Moment, Share, SubtaskCounts};
+use dorsal_protocol::flight::{AS_OF_HEADER, PARALLELISM_HEADER, PRIORITY_HEADER};
 use dorsal_sql::only_reads;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{Mutex, watch};
@@ -41,6 +41,7 @@ fn wide<T: Into<i64>>(range: RangeInclusive<T>) -> RangeInclusive<i64> {
 
 pub struct Session {
     args: SessionArgs,
+    as_of: Option<Moment>,
     link: Mutex<Link>,
 }
 
@@ -56,7 +57,12 @@ type Whereabouts = watch::Sender<Option<(Connection, Bytes)>>;
 
 impl Session {
     pub fn new(args: SessionArgs) -> Self {
-        Self { args, link: Mutex::default() }
+        Self { args, as_of: None, link: Mutex::default() }
+    }
+
+    /// Makes its scripts read every table as it was then.
+    pub fn reading_as_of(self, as_of: Option<Moment>) -> Self {
+        Self { as_of, ..self }
     }
 
     /// Runs the script and passes its rows to `read`. Meanwhile it calls `show` a few times a second.
@@ -145,6 +151,9 @@ impl Session {
         }
         if let Some(parallelism) = self.args.parallelism {
             connection.set_header(PARALLELISM_HEADER, parallelism)?;
+        }
+        if let Some(moment) = &self.as_of {
+            connection.set_header(AS_OF_HEADER, moment.as_written())?;
         }
         link.open = Some((connection.clone(), Instant::now(), patience));
         Ok(connection)

@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use dorsal_crds::model::Moment;
 use dorsal_sql::MAX_SCRIPT_BYTES;
 use tokio_util::sync::CancellationToken;
 
@@ -23,13 +24,16 @@ pub struct SqlArgs {
     /// How to print the result
     #[arg(long, short, value_name = "FORMAT", value_enum, default_value_t)]
     output: Format,
+    /// Read every table as it was at this time, at this commit's sequence number, or in this snapshot. A time with no offset is in UTC
+    #[arg(long, value_name = "MOMENT")]
+    as_of: Option<Moment>,
     #[command(flatten)]
     session: SessionArgs,
 }
 
-pub async fn run(SqlArgs { query, file, output, session }: SqlArgs) -> Result<()> {
+pub async fn run(SqlArgs { query, file, output, as_of, session }: SqlArgs) -> Result<()> {
     output.check()?;
-    let session = Session::new(session);
+    let session = Session::new(session).reading_as_of(as_of);
     let script = match (query, file) {
         (Some(query), _) => query.trim_start_matches('\u{feff}').into(),
         (None, None) if io::stdin().is_terminal() => {

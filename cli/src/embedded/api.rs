@@ -34,11 +34,14 @@ fn host_access(resource: &Manifest) -> Option<&'static str> {
         (Manifest::Pool(pool), _) => {
             vec![("sources", pool.spec.sources.is_some()), ("destinations", pool.spec.destinations.is_some())]
         }
+        (Manifest::Backup(_), _) => vec![("destination", true)],
         (_, Some(spec)) => {
             vec![
                 ("mapReduce", spec.map_reduce.is_some()),
                 ("load", spec.load.is_some()),
                 ("export", spec.export.is_some()),
+                ("backup", spec.backup.is_some()),
+                ("restore", spec.restore.is_some()),
             ]
         }
         _ => Vec::new(),
@@ -159,6 +162,9 @@ impl Api {
             let jobs = match &removed {
                 Some(Manifest::Job(job)) => vec![job.clone()],
                 Some(Manifest::Scheduled(own)) => {
+                    store.jobs.extract_if(.., |_, job| own.owns(job)).map(|(_, job)| job).collect()
+                }
+                Some(Manifest::Backup(own)) => {
                     store.jobs.extract_if(.., |_, job| own.owns(job)).map(|(_, job)| job).collect()
                 }
                 _ => Vec::new(),

@@ -43,6 +43,7 @@ impl Attempt {
             parameters: spec.parameters.clone(),
             share: spec.share(),
             preview_rows: spec.preview_rows(),
+            as_of: spec.as_of(),
             is_suspended: spec.suspend,
         };
         Self {
@@ -183,7 +184,7 @@ pub async fn identify(node: &Node, job: &Job) -> (JobId, bool) {
             node.delete_job(id, name.clone()).await;
         }
     }
-    let fingerprint = spec.work().fingerprint(&spec.parameters).to_string();
+    let fingerprint = spec.work().fingerprint(&spec.parameters, spec.as_of().as_deref()).to_string();
     let fresh = Attempt::new(job, JobId(format!("{fingerprint}-{}", uuid::Uuid::new_v4().simple())));
     let earlier = match node.streams().remove(&name).filter(|_| fresh.is_stream()) {
         // An edited stream gets a new id, and takes over the old one's place only if it can start.

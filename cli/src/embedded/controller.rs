@@ -91,6 +91,9 @@ impl Controller {
         for schedule in store.schedules.values_mut() {
             removed.extend(schedules::advance(&self.pool.node, schedule, &mut store.jobs, now));
         }
+        for backup in store.backups.values_mut() {
+            removed.extend(schedules::advance_backup(backup, &mut store.jobs, now));
+        }
         let has_expired =
             |job: &&Job| job.spec.scheduled_by.is_none() && job.expiry().is_some_and(|end| end <= now);
         removed.extend(store.jobs.values().filter(has_expired).map(|job| (id_of(job), job.name_any())));
@@ -128,10 +131,13 @@ impl Controller {
         now: Timestamp,
     ) -> (Vec<(Job, Option<Stop>)>, bool) {
         let is_open = |job: &&Job| {
-            let has_schedule = || store.schedules.values().any(|schedule| schedule.owns(job));
+            let has_owner = || {
+                store.schedules.values().any(|schedule| schedule.owns(job))
+                    || store.backups.values().any(|backup| backup.owns(job))
+            };
             !job.phase().is_final()
                 && !started.contains_key(&job.name_any())
-                && (job.owner_references().is_empty() || has_schedule())
+                && (job.owner_references().is_empty() || has_owner())
         };
         let mut open: Vec<_> = store.jobs.values().filter(is_open).collect();
         open.sort_by_key(|job| (Reverse(job.spec.priority), job.creation_timestamp()));
@@ -237,7 +243,12 @@ fn time_to_next_event(store: &Store, now: Timestamp) -> Duration {
         .schedules
         .values()
         .filter_map(|schedule| Some(schedule.status.as_ref()?.next_schedule_time.as_ref()?.0));
-    let times = runs.chain(store.jobs.values().filter_map(Job::expiry).filter(|&end| end > now));
+    let backups = store
+        .backups
+        .values()
+        .filter_map(|backup| Some(backup.status.as_ref()?.next_schedule_time.as_ref()?.0));
+    let times =
+        runs.chain(backups).chain(store.jobs.values().filter_map(Job::expiry).filter(|&end| end > now));
     times.map(|time| time.duration_since(now).unsigned_abs()).fold(LONGEST_SLEEP, Duration::min)
 }
 
@@ -246,7 +257,7 @@ fn conclude(job: &mut Job, outcome: &Outcome, end: Timestamp) {
         (job.metadata.generation.unwrap_or_default(), job.status.get_or_insert_default());
     match outcome.ending.clone() {
         Ending::Succeeded { result, subtasks, load, .. } => {
-            status.load = load;
+            (status.load, status.snapshot, status.backup) = (load, outcome.snapshot, outcome.backup.clone());
             status.succeed(result, subtasks, generation, end);
         }
         Ending::Aborted { reason, message, .. } => status.fail(&reason, &message, generation, end),

@@ -1,12 +1,14 @@
 //! `dorsal run` and `dorsal serve`: the worker's own code as a pool of one, with no cluster.
 //!
 //! - `pool` starts the worker on the resources in the `store`, and `runner` starts Python. `attempt` runs one Job.
-//! - `dorsal run` takes its `jobs` and `streams` to their end, and stops.
+//! - `dorsal run` takes its `jobs` and `streams` to their end, and stops. `backups` has `dorsal backup` and
+//!   `dorsal restore`.
 //! - `dorsal serve` stays up. Its `controller` keeps the store's Jobs `running`, and `schedules` adds runs to them. Clients
 //!   are let in by `directory` and `token`. They change the store through the `api`, and see the `statuses`.
 
 mod api;
 mod attempt;
+mod backups;
 mod controller;
 mod directory;
 mod jobs;
@@ -25,10 +27,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use dorsal_crds::manifest::Manifest;
-use kube::ResourceExt;
 use tokio::net::TcpListener;
 
 use self::api::Api;
+pub use self::backups::{BackupArgs, RestoreArgs, backup, restore};
 use self::controller::Controller;
 use self::directory::LocalDirectory;
 use self::jobs::Jobs;
@@ -66,7 +68,7 @@ pub struct ServeArgs {
     /// Where to serve Flight SQL, without TLS. The token is DORSAL_TOKEN, or is made, kept in DIR and printed
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:50051")]
     listen: String,
-    /// Let clients apply Python, loads, exports, sources and destinations. With those, whoever has the token can reach your files
+    /// Let clients apply Python, loads, exports, backups, sources and destinations. With those, whoever has the token can reach your files
     #[arg(long)]
     allow_host_access: bool,
     #[command(flatten)]
@@ -84,10 +86,13 @@ pub async fn run(args: RunArgs) -> Result<()> {
             "a Parquet file holds one result, and there are several Jobs; choose one with --job"
         ),
     }
-    for scheduled in manifests.schedules() {
+    for resource in
+        manifests.0.iter().filter(|resource| matches!(resource, Manifest::Scheduled(_) | Manifest::Backup(_)))
+    {
         output::note(format_args!(
-            "ScheduledJob {}: only `dorsal serve` stays up to run it",
-            scheduled.name_any()
+            "{} {}: only `dorsal serve` stays up to run it",
+            resource.kind(),
+            resource.name()
         ));
     }
     let temporary;

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use dorsal_cluster::LocalHead;
 use dorsal_crds::manifest::Manifest;
-use dorsal_crds::model::{Member, Placement, Source, TableSpec, resource_name, sql_name};
+use dorsal_crds::model::{Member, Placement, Source, resource_name, sql_name};
 use dorsal_crds::{DeletionPolicy, JobSpec, PartitionTable, WorkerPoolSpec, pool};
 use dorsal_loader::{Keys, Store as Place, Stores};
 use dorsal_node::{Config, Node};
@@ -25,14 +25,14 @@ use crate::output;
 
 pub const WORKER: &str = "local";
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct Machine {
     /// A folder for Jobs to load from, in place of any source of that name in the manifests
     #[arg(long = "source", value_name = "NAME=DIR", value_parser = source)]
-    sources: Vec<(String, PathBuf)>,
-    /// A folder for Jobs to export to, in place of any destination of that name in the manifests
+    sources: Vec<(String, Place)>,
+    /// A folder for exports and backups, in place of any destination of that name in the manifests
     #[arg(long = "destination", value_name = "NAME=DIR", value_parser = source)]
-    destinations: Vec<(String, PathBuf)>,
+    destinations: Vec<(String, Place)>,
     /// All the memory that it may use, such as 512MiB or 8GiB. Python may use as much again [default: half the machine's]
     #[arg(long, value_name = "SIZE", value_parser = memory)]
     memory: Option<u64>,
@@ -41,21 +41,25 @@ pub struct Machine {
     quantum_ms: Option<NonZero<u32>>,
 }
 
-fn source(text: &str) -> Result<(String, PathBuf), String> {
+impl Machine {
+    pub fn with_destination(name: String, place: Place) -> Self {
+        Self { destinations: vec![(name, place)], ..Self::default() }
+    }
+}
+
+fn source(text: &str) -> Result<(String, Place), String> {
     match text.split_once('=') {
-        Some((name, folder)) if Path::new(folder).is_dir() => Ok((name.into(), folder.into())),
+        Some((name, folder)) if Path::new(folder).is_dir() => Ok((name.into(), Place::Folder(folder.into()))),
         Some(_) => Err("there is no such folder".into()),
         None => Err("write it as NAME=DIR".into()),
     }
 }
 
 /// Claims and ConfigMaps exist only in a cluster.
-fn stores(listed: impl Iterator<Item = Source>, folders: &[(String, PathBuf)]) -> BTreeMap<String, Place> {
+fn stores(listed: impl Iterator<Item = Source>, given: &[(String, Place)]) -> BTreeMap<String, Place> {
     let buckets =
         listed.filter_map(|source| Some((source.name, Place::S3(source.s3?.into(), Keys::Environment))));
-    buckets
-        .chain(folders.iter().map(|(name, folder)| (name.clone(), Place::Folder(folder.clone()))))
-        .collect()
+    buckets.chain(given.iter().cloned()).collect()
 }
 
 fn memory(text: &str) -> Result<u64, String> {
@@ -135,6 +139,10 @@ impl Pool {
         // The node catches up with its head only once it has been given tables, and only then does it know the stored ones.
         node.declare([], []);
         node.until_serving().await;
+        ensure!(
+            settings.as_ref().is_none_or(|pool| pool.restore.is_none()) || !node.is_blank(),
+            "the WorkerPool has spec.restore, and the data folder is empty; fill it with `dorsal restore` first"
+        );
         for resource in &manifests.0 {
             if let Manifest::Table(table) = resource {
                 node.check_fits(table.table()?)?;
@@ -222,13 +230,11 @@ fn config(settings: Option<&WorkerPoolSpec>, machine: &Machine, memory_bytes: u6
     })
 }
 
-/// A table whose manifest is not given this time keeps its columns and its key, and has no retention.
+/// A table whose manifest is not given this time keeps its columns, its key and its history, and has no retention.
 fn remember_tables(node: &Node, store: &mut Store) -> Result<()> {
     let known: BTreeSet<_> =
         store.tables.keys().chain(&store.deleted_tables).map(|name| sql_name(name)).collect();
-    for (name, definition, key) in node.stored_tables().into_iter().filter(|(name, ..)| !known.contains(name))
-    {
-        let spec = TableSpec { definition, key, replication_factor: 2, retention: None, created_by: None };
+    for (name, spec) in node.stored_tables().into_iter().filter(|(name, _)| !known.contains(name)) {
         store.pass(Manifest::Table(PartitionTable::describing(&name, pool::DEFAULT, spec)), None)?;
     }
     Ok(())

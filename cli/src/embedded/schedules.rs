@@ -1,10 +1,10 @@
-//! Makes and removes the runs of ScheduledJobs for `dorsal serve`, by the same decisions as the operator.
+//! Makes and removes the runs of ScheduledJobs and Backups for `dorsal serve`, by the same decisions as the operator.
 
 use std::collections::BTreeMap;
 
 use dorsal_crds::model::JobId;
 use dorsal_crds::schedule::{Run, plan};
-use dorsal_crds::{Job, Phase, ScheduledJob};
+use dorsal_crds::{Backup, Job, Phase, ScheduledJob};
 use dorsal_node::Node;
 use dorsal_storage::{Ended, Ending};
 use jiff::Timestamp;
@@ -60,6 +60,23 @@ pub fn advance(
     }
     schedule.status = Some(planned.status);
     removed.into_iter().map(|run| (id_of(&name, &run), run)).collect()
+}
+
+/// Like [`advance`].
+pub fn advance_backup(
+    backup: &mut Backup,
+    jobs: &mut BTreeMap<String, Job>,
+    now: Timestamp,
+) -> Vec<(JobId, String)> {
+    let planned = backup.plan(&jobs.values().filter(|job| backup.owns(job)).collect::<Vec<_>>(), now);
+    if let Some(mut run) = planned.start {
+        (run.metadata.uid, run.metadata.creation_timestamp) =
+            (Some(uuid::Uuid::new_v4().to_string()), Some(Time(now)));
+        // After a restart, a passing Backup may give an ended run's name to a new one.
+        jobs.insert(run.name_any(), run);
+    }
+    backup.status = Some(planned.status);
+    planned.delete.into_iter().filter_map(|name| Some((JobId(jobs.remove(&name)?.uid()?), name))).collect()
 }
 
 fn as_run(ended: &Ended, schedule: &ScheduledJob) -> Option<Run> {

@@ -30,6 +30,7 @@ fn table_status(table: &PartitionTable, report: &TableReport) -> PartitionTableS
         conditions: ready_unless(problem, "it can be read and written", generation),
         rows: Some(slots().map(|slot| slot.rows).sum()),
         bytes: Some(slots().map(|slot| slot.bytes).sum()),
+        history_bytes: Some(report.history_bytes),
         partitions: Some(slots().map(|slot| slot.partitions).sum()),
         under_replicated: Some(0),
         unavailable: Some(slots().map(|slot| slot.partitions - slot.held_partitions).sum()),

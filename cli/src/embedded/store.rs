@@ -8,8 +8,9 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use dorsal_crds::backup::BackupStatus;
 use dorsal_crds::manifest::Manifest;
-use dorsal_crds::{Job, PartitionTable, ScheduledJob, ScheduledJobStatus, View, WorkerPool};
+use dorsal_crds::{Backup, Job, PartitionTable, ScheduledJob, ScheduledJobStatus, View, WorkerPool};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,9 @@ struct Stored {
     resources: Vec<Value>,
     /// A passing ScheduledJob finds its status here when it is given again.
     statuses: BTreeMap<String, ScheduledJobStatus>,
+    /// And so does a passing Backup.
+    #[serde(default)]
+    backup_statuses: BTreeMap<String, BackupStatus>,
     deleted_tables: BTreeSet<String>,
 }
 
@@ -38,11 +42,13 @@ pub struct Store {
     pub views: BTreeMap<String, View>,
     pub jobs: BTreeMap<String, Job>,
     pub schedules: BTreeMap<String, ScheduledJob>,
+    pub backups: BTreeMap<String, Backup>,
     pub pools: BTreeMap<String, WorkerPool>,
     /// The PartitionTables that a user has deleted. Every other stored table stays visible with no manifest.
     pub deleted_tables: BTreeSet<String>,
     passing: BTreeSet<(&'static str, String)>,
     statuses: BTreeMap<String, ScheduledJobStatus>,
+    backup_statuses: BTreeMap<String, BackupStatus>,
     folder: PathBuf,
     saved: Stored,
 }
@@ -55,6 +61,7 @@ impl Store {
                 format: FORMAT,
                 resources: Vec::new(),
                 statuses: [].into(),
+                backup_statuses: [].into(),
                 deleted_tables: [].into(),
             },
             read => (read.map_err(anyhow::Error::from).and_then(|text| Ok(serde_json::from_slice(&text)?)))
@@ -66,11 +73,23 @@ impl Store {
             path.display(),
             saved.format
         );
-        let (tables, views, jobs, schedules, pools, passing) = Default::default();
-        let Stored { resources, statuses, deleted_tables, .. } = saved.clone();
+        let (tables, views, jobs, schedules, backups, pools, passing) = Default::default();
+        let Stored { resources, statuses, backup_statuses, deleted_tables, .. } = saved.clone();
         let folder = folder.into();
-        let mut store =
-            Self { tables, views, jobs, schedules, pools, deleted_tables, passing, statuses, folder, saved };
+        let mut store = Self {
+            tables,
+            views,
+            jobs,
+            schedules,
+            backups,
+            pools,
+            deleted_tables,
+            passing,
+            statuses,
+            backup_statuses,
+            folder,
+            saved,
+        };
         for document in resources {
             store.insert(
                 Manifest::decode(document)
@@ -85,6 +104,7 @@ impl Store {
         (tables.chain(self.views.values().cloned().map(Manifest::View)))
             .chain(self.jobs.values().cloned().map(Manifest::Job))
             .chain(self.schedules.values().cloned().map(Manifest::Scheduled))
+            .chain(self.backups.values().cloned().map(Manifest::Backup))
             .chain(self.pools.values().cloned().map(Manifest::Pool))
     }
 
@@ -114,6 +134,7 @@ impl Store {
             let (uid, status) = match resource {
                 // Its runs name it by its uid, and must find it again after a restart.
                 Manifest::Scheduled(_) => (name.clone(), json!(self.statuses.get(&name))),
+                Manifest::Backup(_) => (format!("backup/{name}"), json!(self.backup_statuses.get(&name))),
                 _ => (uid.unwrap_or_else(|| uuid::Uuid::new_v4().to_string()), Value::Null),
             };
             let metadata = json!({"name": name, "uid": uid, "generation": 0, "creationTimestamp": Time(Timestamp::now())});
@@ -138,8 +159,10 @@ impl Store {
     pub fn remove(&mut self, kind: &str, name: &str) -> Option<Manifest> {
         let removed = self.take(kind, name)?;
         self.passing.remove(&(removed.kind(), name.into()));
-        if let Manifest::Scheduled(_) = removed {
-            self.statuses.remove(name);
+        match removed {
+            Manifest::Scheduled(_) => _ = self.statuses.remove(name),
+            Manifest::Backup(_) => _ = self.backup_statuses.remove(name),
+            _ => {}
         }
         Some(removed)
     }
@@ -150,6 +173,7 @@ impl Store {
             "View" => self.views.remove(name).map(Manifest::View),
             "Job" => self.jobs.remove(name).map(Manifest::Job),
             "ScheduledJob" => self.schedules.remove(name).map(Manifest::Scheduled),
+            "Backup" => self.backups.remove(name).map(Manifest::Backup),
             "WorkerPool" => self.pools.remove(name).map(Manifest::Pool),
             _ => None,
         }
@@ -165,6 +189,7 @@ impl Store {
             Manifest::View(view) => _ = self.views.insert(name, view),
             Manifest::Job(job) => _ = self.jobs.insert(name, job),
             Manifest::Scheduled(schedule) => _ = self.schedules.insert(name, schedule),
+            Manifest::Backup(backup) => _ = self.backups.insert(name, backup),
             Manifest::Pool(pool) => _ = self.pools.insert(name, pool),
         }
     }
@@ -183,11 +208,16 @@ impl Store {
             .filter(|(name, _)| self.passing.contains(&("ScheduledJob", name.to_string())));
         self.statuses
             .extend(passing.filter_map(|(name, schedule)| Some((name.clone(), schedule.status.clone()?))));
+        let passing =
+            self.backups.iter().filter(|(name, _)| self.passing.contains(&("Backup", name.to_string())));
+        self.backup_statuses
+            .extend(passing.filter_map(|(name, backup)| Some((name.clone(), backup.status.clone()?))));
         let kept = self.all().filter(|resource| !self.is_passing(resource.kind(), resource.name()));
         let now = Stored {
             format: FORMAT,
             resources: kept.map(|resource| json!(resource)).collect(),
             statuses: self.statuses.clone(),
+            backup_statuses: self.backup_statuses.clone(),
             deleted_tables: self.deleted_tables.clone(),
         };
         if now == self.saved {

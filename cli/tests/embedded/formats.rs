@@ -80,3 +80,14 @@ fn format_1_keeps_a_streams_open_window_and_its_unread_rows() {
         assert_eq!(sums(), "n\n1\n6\n32\n");
     }
 }
+
+#[test]
+fn the_first_delete_in_a_folder_of_format_1_can_be_undone() {
+    let mut home = Home::new();
+    copy(&Path::new(FORMAT_1).join("loaded/volume"), &home.path("data"));
+    let _server = home.serve(&[]);
+    home.csv("DELETE FROM ties WHERE n = 2");
+    let before = home.csv("SELECT max(sequence) - 1 FROM system.commits WHERE rows_removed = 1");
+    home.csv(&format!("RESTORE TABLE ties TO {}", before.lines().last().unwrap()));
+    assert_eq!(home.csv("SELECT n FROM ties ORDER BY n"), "n\n2\n3\n");
+}

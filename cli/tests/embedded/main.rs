@@ -1,6 +1,7 @@
 //! The `dorsal` program as a user runs it, with no cluster.
 
 mod background;
+mod backups;
 mod formats;
 mod loading;
 mod resources;

@@ -24,7 +24,7 @@ pub use log::{
     CommitLog, CommitQueue, Committer, HeadStore, HeadVersion, LocalHead, Preconditions, Snapshot, Writes,
 };
 pub use membership::{GetState, Membership, Peer, PeerState, Pool, send_heartbeats};
-pub use replicas::{DiscardQueue, HasFiles, PlacedFile, ReplicaStore, StagedFiles, Upload};
+pub use replicas::{DiscardQueue, HasFiles, PlacedFile, Reclaimer, ReplicaStore, StagedFiles, Upload};
 pub use rpc::{
     Call, Frame, Frames, GrpcNetwork, Link, MAX_FRAME_BYTES, Message, Network, Replies, Router, Traffic,
     serve_peers,

@@ -54,6 +54,11 @@ pub enum FailureKind {
 }
 
 impl FailureKind {
+    /// For a message that quotes no row, and so may be shown in a status.
+    pub fn openly(self, message: String) -> Failure {
+        self.because(&message).summarised(message)
+    }
+
     pub fn because(self, message: impl ToString) -> Failure {
         Failure { kind: self, message: message.to_string(), summary: None }
     }
@@ -78,7 +83,7 @@ impl From<DataFusionError> for Failure {
             DataFusionError::ArrowError(cause, _) if matches!(**cause, ArrowError::DivideByZero) => {
                 // It names the columns, and no value.
                 let message = sql_message(&error);
-                FailureKind::Invalid.because(&message).summarised(message)
+                FailureKind::Invalid.openly(message)
             }
             DataFusionError::IoError(cause) => FailureKind::Unavailable.because(cause),
             DataFusionError::Internal(_) => FailureKind::Internal.because(sql_message(&error)),
@@ -130,6 +135,11 @@ impl Failure {
         Self { summary: Some(summary), ..self }
     }
 
+    /// An invalid request. The message must quote no row.
+    pub fn refusal(message: String) -> Self {
+        FailureKind::Invalid.openly(message)
+    }
+
     pub fn no_such_table(table: &str) -> Self {
         FailureKind::NotFound
             .because(format!("table {table} does not exist; use CREATE TABLE, or apply a PartitionTable"))
@@ -139,7 +149,7 @@ impl Failure {
         let message = format!(
             "column {column:?} is {type_name}, and a table has no such type; convert it, or leave it out"
         );
-        FailureKind::Invalid.because(&message).summarised(message)
+        FailureKind::Invalid.openly(message)
     }
 
     /// The rows that are stored under a table's name do not fit its definition.

@@ -38,7 +38,7 @@ pub enum ExportFormat {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Destination {
-    /// What a Job's export.destination calls it.
+    /// What an export, a Backup or a restore calls it.
     pub name: String,
     /// A bucket of S3, or of a server that speaks its protocol.
     #[serde(skip_serializing_if = "Option::is_none")]

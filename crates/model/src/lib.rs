@@ -3,8 +3,8 @@
 //!
 //! - Tables: `table`, `column`, `level` and `retention` define a table, and `table_options` fills in what SQL leaves out.
 //!   `column_change` alters a table. `partition` maps rows to partitions and slots, using the values of `scalar`. `view`
-//!   is a named query.
-//! - Jobs: `load`, `source`, `export`, `map_reduce` and `stream` describe the work, and `progress` describes its state.
+//!   is a named query. `moment` names a table's earlier states, and `history` says for how long they are kept.
+//! - Jobs: `load`, `source`, `export`, `backup`, `map_reduce` and `stream` describe the work, and `progress` describes its state.
 //!   `window` and `window_grid` define a stream's windows, and `template` puts parameters into paths.
 //! - Pools: the operator writes the `placement`, each worker answers with a `report`, and `ids` has the identifiers.
 //! - Users: `limits` says how much of a pool one user may take.
@@ -12,15 +12,18 @@
 //! Invariant: partition keys, bucket hashes and Job fingerprints are stored on disk, so the same input must give the
 //! same value in every release.
 
+mod backup;
 mod column;
 mod column_change;
 mod export;
+mod history;
 mod ids;
 mod key;
 mod level;
 mod limits;
 mod load;
 mod map_reduce;
+mod moment;
 mod partition;
 mod placement;
 mod progress;
@@ -37,9 +40,11 @@ mod view;
 mod window;
 mod window_grid;
 
+pub use backup::{BackupSource, BackupSummary, RestoreState, RestoreTable, TakeBackup};
 pub use column::{Column, ColumnType, PLAIN_TYPES};
 pub use column_change::ColumnChange;
 pub use export::{Destination, Export, ExportFormat};
+pub use history::HistoryLength;
 pub use ids::{Checksum, Head, JobId, WorkerId};
 pub use key::{Keep, Key, KeyViolations};
 pub use level::{Level, LevelType, TimeUnit, proper_zone_name};
@@ -48,10 +53,11 @@ pub use load::{
     Compression, CsvOptions, EpochUnit, FileFormat, JsonOrient, Load, LoadCounts, MAX_LOAD_ID, ReadOptions,
 };
 pub use map_reduce::MapReduce;
+pub use moment::Moment;
 pub use partition::{PartitionKey, Partitioner};
-pub use placement::{Duty, MAX_REPLICATION_FACTOR, Member, Placement, Site, Slot};
+pub use placement::{Duty, MAX_REPLICATION_FACTOR, Member, Placement, Site, Slot, TIMELINE_SLOT};
 pub use progress::{Attempted, CANCELLED, JobResult, PYTHON_ERROR, Share, SubtaskCounts, Wait, Work};
-pub use report::{Holdings, SlotReport, TableReport, ViewReport, WorkerReport, tls_fingerprint};
+pub use report::{HistorySize, Holdings, SlotReport, TableReport, ViewReport, WorkerReport, tls_fingerprint};
 pub use retention::Retention;
 pub use scalar::Scalar;
 pub use source::{ClaimSource, ConfigMapSource, S3Source, Source, WorkloadIdentity};

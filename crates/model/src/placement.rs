@@ -7,6 +7,8 @@ use crate::{Checksum, JobId, Versions, WorkerId};
 
 /// The most workers that a slot lists.
 pub const MAX_REPLICATION_FACTOR: usize = 5;
+/// The pages of the timeline are small, so they all go to the same workers.
+pub const TIMELINE_SLOT: Slot = Slot(0);
 
 /// A group of partitions that are placed together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Checksum, Export, Load, MapReduce, Stream};
+use crate::{Checksum, Export, Load, MapReduce, RestoreTable, Stream, TakeBackup};
 
 /// How a step of a Job has ended, if it has not failed.
 #[derive(Debug)]
@@ -34,13 +34,19 @@ pub enum Work {
     MapReduce(Box<MapReduce>),
     Stream(Box<Stream>),
     Export(Box<Export>),
+    Backup(Box<TakeBackup>),
+    Restore(Box<RestoreTable>),
 }
 
 impl Work {
     /// Identifies a Job, together with its name, when the Job is applied again. Commits store the fingerprint, so it
     /// must stay the same in every release: a new field may be serialised only when it is set.
-    pub fn fingerprint(&self, parameters: &impl Serialize) -> Checksum {
-        Checksum::of(serde_json::json!([self, parameters]).to_string().as_bytes())
+    pub fn fingerprint(&self, parameters: &impl Serialize, as_of: Option<&str>) -> Checksum {
+        let parts = match as_of {
+            Some(as_of) => serde_json::json!([self, parameters, as_of]),
+            None => serde_json::json!([self, parameters]),
+        };
+        Checksum::of(parts.to_string().as_bytes())
     }
 
     /// Says which writes remain after the Job was stopped. This text ends the Job's status message.
@@ -48,6 +54,7 @@ impl Work {
         match self {
             Self::Stream(_) => "the batches that it committed stay",
             Self::Export(_) => "the export may be missing, but no part of it passes for the whole",
+            Self::Backup(_) => "the backup may be missing, but no part of it passes for the whole",
             _ => "nothing was written",
         }
     }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Checksum, Head, KeyViolations, MAX_REPLICATION_FACTOR, Slot, TableSpec, Versions, WorkerId};
+use crate::{
+    Checksum, Head, KeyViolations, MAX_REPLICATION_FACTOR, RestoreState, Slot, TableSpec, Versions, WorkerId,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +37,9 @@ pub struct WorkerReport {
     /// The View resources that it knows, by SQL name.
     #[serde(default)]
     pub views: BTreeMap<String, ViewReport>,
+    /// Present if the pool is to start from a backup.
+    #[serde(default)]
+    pub restore: Option<RestoreState>,
 }
 
 /// The fingerprint of the trusted CAs and the pool's certificate, both given as PEM.
@@ -60,6 +65,7 @@ impl WorkerReport {
             emptied,
             holdings,
             views: BTreeMap::new(),
+            restore: None,
         }
     }
 }
@@ -88,6 +94,19 @@ pub struct Holdings {
     pub sql_specs: Option<Arc<BTreeMap<String, TableSpec>>>,
     #[serde(default)]
     pub sql_views: BTreeSet<String>,
+    /// For the whole pool, one copy of each file. It includes dropped tables.
+    #[serde(default)]
+    pub history: HistorySize,
+}
+
+/// The files that no table has any longer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HistorySize {
+    /// Those that go as the tables' history passes.
+    pub unnamed_bytes: u64,
+    /// Those that named snapshots keep.
+    pub named_bytes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,6 +135,9 @@ pub struct TableReport {
     /// Why, if this worker has checked the rows.
     #[serde(default)]
     pub key_violations: Option<KeyViolations>,
+    /// The size of one copy of the files that only the table's history needs, without those of named snapshots.
+    #[serde(default)]
+    pub history_bytes: u64,
     /// Every slot in which the table has rows, whoever holds them.
     pub slots: Vec<SlotReport>,
 }

@@ -11,7 +11,7 @@ pub struct Retention {
     /// A DATE, TIMESTAMP or TIMESTAMPTZ column. A row with NULL there is kept.
     #[schemars(length(min = 1, max = 64))]
     pub column: String,
-    /// The whole days before today, in UTC, whose rows are kept. Older rows are deleted for good.
+    /// The whole days before today, in UTC, whose rows are kept. Older rows are deleted.
     #[schemars(range(min = 1, max = 36500))]
     pub days: u32,
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::partition::Divider;
-use crate::{Column, ColumnType, Key, Level, LevelType, Partitioner, Retention};
+use crate::{Column, ColumnType, HistoryLength, Key, Level, LevelType, Partitioner, Retention};
 
 const LONGEST_TABLE_NAME: usize = 63;
 
@@ -50,6 +50,7 @@ pub struct Table {
     pub former_columns: FormerColumns,
     pub replication_factor: usize,
     pub retention: Option<Retention>,
+    pub history: HistoryLength,
     /// The key that the table should have. The commit log says which key it has.
     pub key: Option<Key>,
     /// Whether the resource is being deleted, and its rows are to go with it.
@@ -67,8 +68,19 @@ pub struct FormerColumns {
 impl Table {
     /// A table that has no PartitionTable resource.
     pub fn new(name: String, definition: TableDefinition, replication_factor: usize) -> Self {
-        let (uid, revision, former_columns, retention, key, dropping) = Default::default();
-        Self { name, uid, revision, definition, former_columns, replication_factor, retention, key, dropping }
+        let (uid, revision, former_columns, retention, history, key, dropping) = Default::default();
+        Self {
+            name,
+            uid,
+            revision,
+            definition,
+            former_columns,
+            replication_factor,
+            retention,
+            history,
+            key,
+            dropping,
+        }
     }
 }
 
@@ -83,6 +95,8 @@ pub struct TableSpec {
     pub replication_factor: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention: Option<Retention>,
+    #[serde(default, skip_serializing_if = "HistoryLength::is_default")]
+    pub history: HistoryLength,
     /// The user who made the table in SQL. `None` if a manifest declares it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub created_by: Option<String>,

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, ColumnType, InvalidTable, Key, Level, LevelType, Retention, TableDefinition};
+use crate::{
+    Column, ColumnType, HistoryLength, InvalidTable, Key, Level, LevelType, Retention, TableDefinition,
+};
 
 /// A table of a few million rows then has work for a dozen threads, and each subtask is still worth sending.
 const PARTITION_ROWS: u32 = 250_000;
@@ -17,6 +19,7 @@ pub struct TableOptions {
     pub key: Option<Key>,
     pub replication_factor: Option<usize>,
     pub retention: Option<Retention>,
+    pub history: HistoryLength,
 }
 
 /// What the commit log keeps for a table that SQL has made, since no resource says it.
@@ -27,6 +30,12 @@ pub struct TableSettings {
     /// `None` stands for two replicas, or one for as long as the pool has one worker.
     pub replication_factor: Option<usize>,
     pub retention: Option<Retention>,
+}
+
+impl TableSettings {
+    pub fn of(creator: String) -> Self {
+        Self { creator, replication_factor: None, retention: None }
+    }
 }
 
 impl TableOptions {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use dorsal_cluster::{GrpcNetwork, Network};
 use dorsal_loader::Stores;
+use dorsal_model::BackupSource;
 use dorsal_runtime::{MemoryLimits, Platform, SystemPlatform};
 use dorsal_storage::MergePolicy;
 use dorsal_tls::Tls;
@@ -37,16 +38,20 @@ pub struct Config {
     /// The most that a Job's stored result may have.
     pub max_result_bytes: u64,
     /// How long a partition must have had no write before its few small segments are merged. It is also the time
-    /// between checks for expired rows.
+    /// between checks for expired rows and history.
     pub settle: Duration,
+    /// The timeline's newest marks go into a file once there are this many.
+    pub timeline_page_marks: usize,
     /// About how many rows one of a stream's batches covers while it is behind.
     pub stream_batch_rows: u64,
     /// Whether every table has one replica, whatever it asks for. That suits a pool that can never grow.
     pub has_one_replica: bool,
     /// All that load Jobs may read.
     pub sources: Stores,
-    /// All that export Jobs may write to.
+    /// All that exports and backups may write to.
     pub destinations: Stores,
+    /// The backup that the pool starts from, if it is empty. It takes no client and no Job until then.
+    pub restore: Option<BackupSource>,
     /// The socket of the Python runner, if there is one.
     pub runner: Option<PathBuf>,
     /// The first certificate. `None` only for a pool of one, which has no peers.
@@ -83,10 +88,12 @@ impl Config {
             max_subscriber_lag: Duration::from_secs(300),
             max_result_bytes: 4 << 30,
             settle: Duration::from_secs(15),
+            timeline_page_marks: 2048,
             stream_batch_rows: 32 << 20,
             has_one_replica: false,
             sources: Stores::default(),
             destinations: Stores::default(),
+            restore: None,
             runner: None,
             tls: None,
             platform: Arc::new(SystemPlatform),

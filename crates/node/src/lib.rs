@@ -11,14 +11,14 @@
 //! |---|---|
 //! | `node`, `wiring` | The embedder's interface, and the construction of all parts |
 //! | `service`, `status` | What clients may ask, and what the operator and Prometheus read |
-//! | `jobs`, `query`, `watch`, `maintenance` | Jobs; clients' queries; subscriptions; repair, garbage collection, compaction, retention and new keys |
-//! | `load` | Turns uploads and files into one commit |
+//! | `jobs`, `query`, `watch`, `maintenance` | Jobs; clients' queries; subscriptions; repair, garbage collection, compaction, retention, history and new keys |
+//! | `load`, `backup` | Turns uploads and files into one commit; copies a snapshot out of the pool, and back in |
 //! | `transaction` | One job's snapshot and writes |
 //! | `commit` | Fits writes onto the commits since their snapshot, and lets small writes share a commit |
 //! | `stage`, `system`, `write`, `rows` | Sends a plan's subtasks to replicas; the `system` tables; turns rows into segments; finds rows by id, key or trace |
 //! | `dispatch`, `python` | Sends subtasks and retries them; runs a mapReduce's code |
 //! | `subtask` | Runs subtasks on this worker's replicas |
-//! | `registry`, `tables`, `config` | The running jobs; the tables that SQL can see; the settings |
+//! | `registry`, `tables`, `past`, `config` | The running jobs; the tables that SQL can see; their earlier states; the settings |
 //!
 //! Invariant: a job reads one snapshot, and commits all its writes or none, at most once.
 
@@ -29,6 +29,7 @@ macro_rules! info_or_debug {
     };
 }
 
+mod backup;
 mod commit;
 mod config;
 mod dispatch;
@@ -36,6 +37,7 @@ mod jobs;
 mod load;
 mod maintenance;
 mod node;
+mod past;
 mod python;
 mod query;
 mod registry;
@@ -51,7 +53,8 @@ mod watch;
 mod wiring;
 mod write;
 
+pub use backup::Restored;
 pub use config::Config;
 pub use jobs::{JobAttempt, JobDeletion, JobOrder};
-pub use maintenance::Expired;
+pub use maintenance::{Expired, Reclaimed};
 pub use node::{Node, StreamState};

@@ -6,10 +6,13 @@ use std::time::Duration;
 
 use dorsal_cluster::{Frame, Frames, HeadStore};
 use dorsal_error::{Failure, FailureKind, Result};
-use dorsal_model::{JobId, Key, KeyViolations, Placement, Share, Table, TableDefinition, View, WorkerReport};
+use dorsal_model::{
+    BackupSource, JobId, KeyViolations, Placement, Share, Table, TableDefinition, TableSpec, View,
+    WorkerReport,
+};
 use dorsal_protocol::{Backend, Caller, Client, Rows, Statement};
 use dorsal_scheduler::Kind;
-use dorsal_storage::{Commit, Ended, Outcome, TableChange, Volume};
+use dorsal_storage::{Commit, Ended, Outcome, StoredTable, TableChange, Volume};
 use dorsal_telemetry::Scrape;
 use dorsal_tls::{Certificates, Tls};
 use jiff::Timestamp;
@@ -17,10 +20,11 @@ use tokio::net::TcpListener;
 use tokio::sync::{broadcast, watch};
 use tokio::task::JoinSet;
 
+use crate::backup::Restored;
 use crate::config::Config;
 use crate::jobs::{JobAttempt, JobDeletion, JobOrder, earlier_job};
-use crate::maintenance::Expired;
-use crate::tables::KnownTable;
+use crate::maintenance::{Expired, Reclaimed};
+use crate::tables::{KnownTable, Replication};
 use crate::wiring::Parts;
 
 /// Dropping it stops the worker. It serves once it has been given a placement and the tables.
@@ -96,19 +100,25 @@ impl Node {
         let commit = Commit::new(id, changes.collect(), None);
         if !commit.tables.is_empty() {
             base.committer.record(commit).await?;
+            // Only a stored table can be given the length of its history.
+            base.committer.retry_on_conflict(|| maintenance.declarations.apply_all()).await?;
         }
         Ok(())
     }
 
-    /// The definition and the key of each table in this worker's log that belongs to a manifest.
-    pub fn stored_tables(&self) -> Vec<(String, TableDefinition, Option<Key>)> {
+    /// What this worker's log knows of each table that belongs to a manifest. That is all but its retention and replicas.
+    pub fn stored_tables(&self) -> Vec<(String, TableSpec)> {
         let snapshot = self.parts.base.log.catalog();
         let declared = snapshot.tables().filter(|(_, stored)| stored.settings.is_none());
-        declared
-            .map(|(name, stored)| {
-                (name.clone(), TableDefinition::clone(&stored.definition), stored.key.as_deref().cloned())
-            })
-            .collect()
+        let spec = |stored: &StoredTable| TableSpec {
+            definition: TableDefinition::clone(&stored.definition),
+            key: stored.key.as_deref().cloned(),
+            history: stored.history,
+            replication_factor: Replication::USUAL,
+            retention: None,
+            created_by: None,
+        };
+        declared.map(|(name, stored)| (name.clone(), spec(stored))).collect()
     }
 
     /// The Jobs that have ended in this worker's log, oldest first.
@@ -116,7 +126,7 @@ impl Node {
         let snapshot = self.parts.base.log.catalog();
         let mut ended: Vec<_> =
             snapshot.ended().filter(|(id, ended)| is_wanted(id, &ended.outcome)).collect();
-        ended.sort_by_key(|(_, ended)| ended.sequence);
+        ended.sort_by_key(|(_, ended)| (ended.sequence, ended.time));
         ended.into_iter().map(|(id, ended)| (id.clone(), ended.clone())).collect()
     }
 
@@ -151,9 +161,10 @@ impl Node {
         }
     }
 
-    /// Deletes the rows that are past their table's retention now, for an embedder that cannot wait.
+    /// Deletes the rows that are past their table's retention or its history now, for an embedder that cannot wait.
     pub async fn expire_rows(&self) -> Result<()> {
-        self.parts.maintenance.retention.expire_rows().await
+        let maintenance = &self.parts.maintenance;
+        maintenance.retention.expire_rows().await.and(maintenance.history.tidy().await)
     }
 
     /// Gives the tables their keys now, for an embedder that cannot wait. Returns those whose rows stand in the way.
@@ -169,9 +180,24 @@ impl Node {
         self.parts.maintenance.retention.expiries.subscribe()
     }
 
+    /// Tells of each time that this worker gives up history because its disk is nearly full.
+    pub fn reclamations(&self) -> broadcast::Receiver<Reclaimed> {
+        self.parts.maintenance.reclaimer.notices.subscribe()
+    }
+
     /// Deletes the unused files now, for an embedder that will not stay until that happens by itself.
     pub async fn collect_garbage(&self) -> Result<()> {
         self.parts.maintenance.garbage.collect_now().await
+    }
+
+    /// Fills an empty pool from a backup now, for an embedder that cannot wait.
+    pub async fn restore(&self, from: BackupSource) -> Result<Restored> {
+        self.parts.bootstrap.restore(from).await
+    }
+
+    /// Whether the pool has no table and no view, now or in its history.
+    pub fn is_blank(&self) -> bool {
+        self.parts.base.log.catalog().is_blank()
     }
 
     pub async fn until_serving(&self) {

@@ -12,6 +12,7 @@ use dorsal_protocol::{
 };
 use tokio_util::sync::CancellationToken;
 
+use crate::backup::RestoreGate;
 use crate::jobs::ResultReader;
 use crate::load::{Uploads, load_within};
 use crate::query::{Canceller, QueryRunner};
@@ -29,6 +30,7 @@ pub(crate) struct Service {
     pub subscriptions: Subscriptions,
     pub canceller: Canceller,
     pub results: ResultReader,
+    pub gate: RestoreGate,
     /// Cancelled once the worker is about to stop.
     pub closing: CancellationToken,
 }
@@ -37,7 +39,7 @@ pub(crate) struct Service {
 impl Backend for Service {
     fn check_is_serving(&self) -> Result<()> {
         match self.log.is_serving() {
-            true => Ok(()),
+            true => self.gate.check_is_open(),
             false => Err(FailureKind::Unavailable.because(format!("{} is still starting", self.name))),
         }
     }
@@ -99,6 +101,10 @@ impl Backend for Service {
     }
 
     async fn watch(&self, client: Client, options: WatchOptions) -> Result<Feed> {
+        if client.as_of.is_some() {
+            return Err(FailureKind::Invalid
+                .because("a subscription follows the present, so it cannot be as of a moment"));
+        }
         self.subscriptions.watch(client, options).await
     }
 

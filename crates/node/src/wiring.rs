@@ -11,10 +11,11 @@ use dorsal_sql::Engine;
 use dorsal_storage::Volume;
 use dorsal_telemetry::Scrape;
 use dorsal_tls::Tls;
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::backup::{Backups, Bootstrap, Copier, RestoreGate};
 use crate::commit::{GroupCommitter, GroupQueue, Throttle};
 use crate::config::Config;
 use crate::dispatch::Dispatcher;
@@ -23,9 +24,10 @@ use crate::jobs::{
 };
 use crate::load::{FileLoader, SourceLoader, Uploads};
 use crate::maintenance::{
-    Compactor, DeclarationKeeper, GarbageCollector, InventoryUpdater, KeyKeeper, Repair, RetentionEnforcer,
-    Scrubber, ViewChecker,
+    Compactor, DeclarationKeeper, GarbageCollector, HistoryKeeper, HistoryReclaimer, InventoryUpdater,
+    KeyKeeper, Repair, RetentionEnforcer, Scrubber, ViewChecker,
 };
+use crate::past::PastReader;
 use crate::python::{MapRunner, PythonRunner};
 use crate::query::{Canceller, ClientTransactions, QueryQueues, QueryRunner, Sessions};
 use crate::registry::JobRegistry;
@@ -39,12 +41,16 @@ use crate::transaction::Transactions;
 use crate::watch::{ChangeReader, Subscriptions};
 use crate::write::SegmentWriters;
 
+/// The most Events that wait for a slow listener.
+const NOTICES_KEPT: usize = 1024;
+
 /// The parts that [`Node`](crate::Node) calls.
 pub(crate) struct Parts {
     pub base: Base,
     pub execution: Execution,
     pub maintenance: Maintenance,
     pub jobs: Arc<JobRunner>,
+    pub bootstrap: Arc<Bootstrap>,
     pub deletions: Arc<JobDeletions>,
     pub service: Arc<Service>,
     pub reporter: Reporter,
@@ -86,6 +92,8 @@ pub(crate) struct Maintenance {
     pub repair: Arc<Repair>,
     pub garbage: Arc<GarbageCollector>,
     pub retention: Arc<RetentionEnforcer>,
+    pub history: Arc<HistoryKeeper>,
+    pub reclaimer: Arc<HistoryReclaimer>,
     pub keys: Arc<KeyKeeper>,
     pub declarations: Arc<DeclarationKeeper>,
     pub views: Arc<ViewChecker>,
@@ -114,7 +122,9 @@ impl Parts {
 
         let results =
             ResultReader { membership: membership.clone(), log: log.clone(), replicas: replicas.clone() };
-        let jobs = job_runner(config, &base, &execution, results.clone()).map_err(internal)?;
+        let bootstrap = Arc::new(bootstrap(config, &base, &execution));
+        config.restore.iter().for_each(|from| _ = tasks.spawn(bootstrap.clone().run(from.clone())));
+        let jobs = job_runner(config, &base, &execution, results.clone(), &bootstrap).map_err(internal)?;
         let sessions = Sessions::new(
             membership.clone(),
             config.platform.clone(),
@@ -161,6 +171,7 @@ impl Parts {
                 committer: committer.clone(),
             },
             results,
+            gate: bootstrap.gate.clone(),
             closing: closing.clone(),
         };
         let handlers: Vec<Arc<dyn Any + Send + Sync>> = vec![
@@ -192,6 +203,7 @@ impl Parts {
                 repair: repair.clone(),
                 keys: keys.clone(),
                 views: views.clone(),
+                gate: bootstrap.gate.clone(),
                 certificates: tls.subscribe(),
             },
             gauges: ResourceGauges {
@@ -206,6 +218,7 @@ impl Parts {
             jobs: Arc::new(jobs),
             service: Arc::new(service),
             _handlers: handlers,
+            bootstrap,
             closing,
             base,
             execution,
@@ -223,6 +236,7 @@ impl Parts {
         self.execution.python.add_metrics(scrape)?;
         self.execution.dispatcher.add_metrics(scrape)?;
         self.maintenance.repair.add_metrics(scrape)?;
+        self.maintenance.inventory.add_metrics(scrape)?;
         self.jobs.streams.add_metrics(scrape)
     }
 }
@@ -301,6 +315,7 @@ impl Execution {
         tasks.spawn(Arc::new(group_committer).run(started));
         let subtasks = SubtaskRunner::new(executor.clone(), segments.clone(), limits, router)?;
         let dispatcher = Dispatcher::new(membership.clone(), limits)?;
+        let past = PastReader { log: log.clone(), replicas: replicas.clone(), platform: platform.clone() };
         let transactions = Transactions {
             engine: engine.clone(),
             tables: tables.clone(),
@@ -318,8 +333,10 @@ impl Execution {
                 log: log.clone(),
                 disk: disk.clone(),
                 tables: tables.clone(),
+                past: past.clone(),
                 platform: platform.clone(),
             },
+            past,
             log: log.clone(),
             groups,
             throttle,
@@ -337,11 +354,34 @@ impl Execution {
     }
 }
 
+fn bootstrap(config: &Config, base: &Base, execution: &Execution) -> Bootstrap {
+    let copier = Copier {
+        sources: config.sources.clone(),
+        destinations: config.destinations.clone(),
+        executor: base.executor.clone(),
+        replicas: base.replicas.clone(),
+        writers: execution.writers.clone(),
+    };
+    Bootstrap {
+        backups: Backups {
+            copier: copier.serve(&base.router),
+            dispatcher: execution.dispatcher.clone(),
+            membership: base.membership.clone(),
+            platform: config.platform.clone(),
+        },
+        gate: RestoreGate::new(config.restore.is_some(), base.log.clone()),
+        registry: execution.registry.clone(),
+        transactions: execution.transactions.clone(),
+        log: base.log.clone(),
+    }
+}
+
 fn job_runner(
     config: &Config,
     base: &Base,
     execution: &Execution,
     results: ResultReader,
+    Bootstrap { backups, gate, .. }: &Bootstrap,
 ) -> prometheus::Result<JobRunner> {
     let Base { disk, executor, router, membership, log, committer, .. } = base;
     let Execution { registry, python, dispatcher, writers, transactions, .. } = execution;
@@ -369,6 +409,7 @@ fn job_runner(
                 destinations: config.destinations.clone(),
                 platform: config.platform.clone(),
             },
+            backups: backups.clone(),
             max_result_bytes: config.max_result_bytes,
         }),
         streams: StreamRunner {
@@ -380,6 +421,8 @@ fn job_runner(
             merge_policy: config.merge_policy(),
             metrics: StreamMetrics::new()?,
         },
+        gate: gate.clone(),
+        platform: config.platform.clone(),
         adoption: Adoption {
             membership: membership.clone(),
             log: log.clone(),
@@ -433,9 +476,31 @@ impl Maintenance {
             log: log.clone(),
             tables: tables.clone(),
             platform: platform.clone(),
-            expiries: RetentionEnforcer::channel(),
+            expiries: broadcast::Sender::new(NOTICES_KEPT),
             turn: Default::default(),
         };
+        let history = HistoryKeeper {
+            registry: registry.clone(),
+            transactions: transactions.clone(),
+            membership: membership.clone(),
+            log: log.clone(),
+            tables: tables.clone(),
+            platform: platform.clone(),
+            archive_bytes: config.merge_policy().most_bytes,
+            page_marks: config.timeline_page_marks,
+            turn: Default::default(),
+        }
+        .serve(router);
+        let reclaimer = Arc::new(HistoryReclaimer {
+            disk: disk.clone(),
+            inventory: inventory.clone(),
+            garbage: garbage.clone(),
+            committer: committer.clone(),
+            registry: registry.clone(),
+            notices: broadcast::Sender::new(NOTICES_KEPT),
+            turn: Default::default(),
+        });
+        replicas.reclaim_with(Arc::downgrade(&reclaimer) as _);
         let keys = KeyKeeper {
             registry: registry.clone(),
             transactions: transactions.clone(),
@@ -470,12 +535,15 @@ impl Maintenance {
         tasks.spawn(inventory.clone().run());
         tasks.spawn(repair.clone().run());
         tasks.spawn(garbage.clone().run());
-        tasks.spawn(compactor.run(move || repaired.progress().has_caught_up && !closing.is_cancelled()));
+        let is_ready = move || repaired.progress().has_caught_up && !closing.is_cancelled();
+        tasks.spawn(compactor.run(is_ready.clone()));
+        tasks.spawn(history.clone().run(config.settle, is_ready));
+        tasks.spawn(reclaimer.clone().run());
         tasks.spawn(retention.clone().run(config.settle));
         tasks.spawn(keys.clone().run());
         tasks.spawn(declarations.clone().run());
         tasks.spawn(views.clone().run());
         tasks.spawn(scrubber.run());
-        Ok(Self { inventory, repair, garbage, retention, keys, declarations, views })
+        Ok(Self { inventory, repair, garbage, retention, history, reclaimer, keys, declarations, views })
     }
 }

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use dorsal_error::Result;
-use dorsal_model::{JobId, Key, LoadCounts, Share, SubtaskCounts, TableDefinition};
+use dorsal_model::{JobId, Key, LoadCounts, Moment, Share, SubtaskCounts, TableDefinition};
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 
@@ -80,12 +80,21 @@ pub struct Client {
     /// It stands for the client's connection, and lives as long as that.
     pub connection: Weak<()>,
     pub within: Within,
+    /// The moment as of which its scripts read every table.
+    pub as_of: Option<Moment>,
 }
 
 impl Client {
     /// A caller within the process.
     pub fn local(caller: Caller) -> Self {
-        Self { caller, share: Share::DEFAULT, tag: None, connection: Weak::new(), within: Within::Nothing }
+        Self {
+            caller,
+            share: Share::DEFAULT,
+            tag: None,
+            connection: Weak::new(),
+            within: Within::Nothing,
+            as_of: None,
+        }
     }
 }
 

@@ -15,7 +15,8 @@ pub enum Right {
     Write,
     /// To make tables and views in SQL, and to alter and drop one's own.
     Create,
-    /// To see and stop other users' queries and loads, and to alter and drop their tables and views.
+    /// To see and stop other users' queries and loads, and to alter and drop their tables and views, to purge a table,
+    /// and to make and drop snapshots.
     Manage,
     /// To see Jobs in `system.jobs`, and fetch their results and logs.
     SeeJobs,
@@ -44,7 +45,7 @@ impl Right {
             Self::Read => "read",
             Self::Write => "write",
             Self::Create => "create, alter or drop tables and views",
-            Self::Manage => "stop others' jobs",
+            Self::Manage => "stop others' jobs, purge tables, or make or drop snapshots",
             Self::SeeJobs => "see Jobs",
             Self::StopJobs => "stop Jobs",
         }

@@ -10,6 +10,8 @@ use crate::backend::{LoadOptions, WatchOptions};
 
 pub const PRIORITY_HEADER: &str = "x-dorsal-priority";
 pub const PARALLELISM_HEADER: &str = "x-dorsal-parallelism";
+/// A time, a sequence number or a snapshot's name, as of which a script reads every table.
+pub const AS_OF_HEADER: &str = "x-dorsal-as-of";
 /// In the metadata of an error: nothing ran, and another worker may take the call.
 pub const TURNED_AWAY: &str = "x-dorsal-turned-away";
 

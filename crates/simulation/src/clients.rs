@@ -30,16 +30,46 @@ pub struct Clients {
     pub world: Arc<World>,
     pub hosts: Hosts,
     pub ledger: Arc<Mutex<Ledger>>,
+    /// What Jobs have read, by the sequence number of their snapshots.
+    pub answers: Arc<Mutex<BTreeMap<u64, BTreeMap<i64, i64>>>>,
 }
 
 impl Clients {
     pub async fn take_a_step(&self) {
-        match self.world.number(0..10) {
+        match self.world.number(0..13) {
             0..=4 => self.insert().await,
             5 | 6 => self.delete().await,
             7 | 8 => self.query().await,
-            _ => _ = self.read_afresh().await,
+            9 | 10 => _ = self.read_afresh().await,
+            _ => {
+                let known: Vec<_> = self.answers.lock().keys().copied().collect();
+                if let Some(sequence) = self.world.choose(known) {
+                    self.read_again(sequence).await;
+                }
+            }
         }
+    }
+
+    /// Checks that an old snapshot has the rows that a Job once read in it. Returns whether there was an answer to check.
+    pub async fn read_again(&self, sequence: u64) -> bool {
+        if self.world.chance(0.1) {
+            let name = format!("CREATE SNAPSHOT s{} AS OF {sequence}", self.world.number(0..u64::MAX));
+            self.on_some_worker(|life| async move { life.node.query(name).await.map(drop) }).await;
+        }
+        let sql = COUNT.replace("numbers", &format!("numbers FOR SYSTEM_TIME AS OF {sequence}"));
+        let Some(Ok(rows)) =
+            self.on_some_worker(|life| async move { counts(life.node.query(sql).await?).await }).await
+        else {
+            return false;
+        };
+        let first = self.answers.lock()[&sequence].clone();
+        self.world.require(
+            (rows == first)
+                .then_some(())
+                .ok_or_else(|| anyhow!("commit {sequence} had {first:?}, and now has {rows:?}")),
+        );
+        self.world.tell("old snapshots read", sequence);
+        true
     }
 
     pub async fn insert(&self) {
@@ -91,7 +121,7 @@ impl Clients {
     /// Reads through a new Job and checks the result. Returns whether there was a result to check.
     pub async fn read_afresh(&self) -> bool {
         let before = self.ledger.lock().clone();
-        let (job, true) = self.job(COUNT.into()).await else { return false };
+        let (job, Some(snapshot)) = self.job(COUNT.into()).await else { return false };
         let id = job.clone();
         let Some(Ok(rows)) = self
             .on_some_worker(|life| async move { counts(life.node.result(&id, "count").await?).await })
@@ -101,6 +131,7 @@ impl Clients {
         };
         self.world.require(self.ledger.lock().check(&before, &rows));
         self.world.tell("answers checked", rows.len());
+        self.answers.lock().insert(snapshot, rows);
         self.on_some_worker(|life| async move {
             Ok(timeout(ATTEMPT_PATIENCE, life.node.delete_job(job, "count".into())).await)
         })
@@ -111,7 +142,7 @@ impl Clients {
     /// Returns whether the write committed, or `None` if the client never learns the outcome.
     pub async fn write(&self, sql: String) -> Option<bool> {
         if self.world.chance(0.5) {
-            return Some(self.job(sql).await.1);
+            return Some(self.job(sql).await.1.is_some());
         }
         match self.on_some_worker(|life| async move { life.node.query(sql).await.map(drop) }).await? {
             Err(Failure { kind: FailureKind::Unknown, .. }) => None,
@@ -119,10 +150,11 @@ impl Clients {
         }
     }
 
-    /// Makes attempts until one reports the outcome, and says whether the Job succeeded.
-    async fn job(&self, sql: String) -> (JobId, bool) {
+    /// Makes attempts until one reports the outcome, and gives the Job's snapshot if it succeeded.
+    async fn job(&self, sql: String) -> (JobId, Option<u64>) {
         let id = JobId(format!("job-{}", self.world.number(0..u64::MAX)));
         let order = JobOrder {
+            as_of: None,
             id: id.clone(),
             name: id.0.clone(),
             work: dorsal_model::Work::Sql(sql),
@@ -155,7 +187,7 @@ impl Clients {
         {
             self.world.require(Err(anyhow!("Job {id} failed as {reason}: {message}")));
         }
-        let (world, has_succeeded) = (self.world.clone(), matches!(outcome.ending, Ending::Succeeded { .. }));
+        let (world, snapshot) = (self.world.clone(), outcome.snapshot);
         self.world.spawn(async move {
             while let Some(late) = outcomes.recv().await {
                 world.count("old attempts that woke and ended");
@@ -167,7 +199,7 @@ impl Clients {
                 });
             }
         });
-        (id, has_succeeded)
+        (id, snapshot)
     }
 
     /// `None` if the worker dies first.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use dorsal_model::WorkerId;
 use dorsal_node::{Config, Node};
 use dorsal_runtime::Platform;
-use dorsal_storage::{History, Volume};
+use dorsal_storage::{LogRetention, Volume};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
@@ -20,7 +20,7 @@ use crate::disk::{Disk, Mount};
 use crate::world::{World, all_tables};
 
 /// Short, so that a run sees checkpoints made, old records dropped and snapshots adopted.
-const HISTORY: History = History { checkpoint_interval: 4, records: 8 };
+const HISTORY: LogRetention = LogRetention { checkpoint_interval: 4, records: 8 };
 
 /// The pool's machines, by index.
 #[derive(Clone, Default)]
@@ -167,7 +167,13 @@ impl Process {
         // A short settle time makes compaction race with the clients and the faults.
         let (settle, process) = (Duration::from_secs(2), Arc::new(self.clone()));
         let (platform, network) = (process.clone(), process);
-        let config = Config { settle, platform, network, ..Config::new(self.host.name(), 2, 1 << 28) };
+        let config = Config {
+            settle,
+            timeline_page_marks: 16,
+            platform,
+            network,
+            ..Config::new(self.host.name(), 2, 1 << 28)
+        };
         let node = Node::start(config, Arc::new(volume), Arc::new(self.clone()))?;
         node.declare(all_tables(&self.world.table), []);
         Ok(node)

@@ -47,7 +47,8 @@ fn try_seed(seed: u64, story: &mut Story) -> Result<()> {
         let world = World::new(dice, table, workers, scratch.path().into());
         let hosts = Hosts::default();
         world.spawn(operator::operate(world.clone(), hosts.clone()));
-        let clients = Clients { world: world.clone(), hosts, ledger: Arc::default() };
+        let clients =
+            Clients { world: world.clone(), hosts, ledger: Arc::default(), answers: Arc::default() };
         let verdict = live_through(&clients, seed.is_multiple_of(2)).await;
         *story = std::mem::take(&mut world.story.lock());
         verdict
@@ -101,6 +102,12 @@ async fn live_through(clients: &Clients, has_stream: bool) -> Result<()> {
     hosts[..world.table.replication_factor - 1].iter().for_each(|host| host.wipe());
     let read = async {
         while !clients.read_afresh().await {}
+        let known: Vec<_> = clients.answers.lock().keys().copied().collect();
+        for sequence in known {
+            while !clients.read_again(sequence).await {
+                world.pause(100..500).await;
+            }
+        }
         while !correctors.read_and_check().await {
             world.pause(100..500).await;
         }

@@ -45,6 +45,7 @@ fn streams() -> [(&'static str, Value); 3] {
 pub fn start(clients: &Clients) -> Result<()> {
     for (name, stream) in streams() {
         let order = JobOrder {
+            as_of: None,
             id: JobId(name.into()),
             name: name.into(),
             work: Work::Stream(serde_json::from_value(stream)?),

@@ -16,11 +16,12 @@ use datafusion::sql::sqlparser::ast::Statement as Sql;
 use crate::Script;
 use crate::bind::bind;
 use crate::corrections::{self, Correction, NUMBERED};
-use crate::definitions::{Definition, MANIFEST_COLUMN, STATEMENT_COLUMN};
+use crate::definitions::{Definition, MANIFEST_COLUMN, STATEMENT_COLUMN, holder_rows};
 use crate::namespace::{Namespace, empty};
 use crate::parameter_types::ParameterTypes;
-use crate::schemas::{describe_table, with_row_numbers};
+use crate::schemas::{PRESENT, describe_table, with_row_numbers};
 use crate::script::Step;
+use crate::syntax::HistoryVerb;
 use crate::temporary::dropped;
 
 pub struct Description {
@@ -88,7 +89,10 @@ impl Outline {
                 let name = if as_manifest { MANIFEST_COLUMN } else { STATEMENT_COLUMN };
                 Ok(Arc::new(Schema::new(vec![Field::new(name, DataType::Utf8, false)])))
             }
-            Definition::Remove { .. } | Definition::Alter { .. } => Ok(Arc::new(Schema::empty())),
+            Definition::History { verb: HistoryVerb::Purge, .. } => Ok(holder_rows(&[])?.schema()),
+            Definition::Remove { .. } | Definition::Alter { .. } | Definition::History { .. } => {
+                Ok(Arc::new(Schema::empty()))
+            }
         }
     }
 
@@ -133,7 +137,9 @@ impl Outline {
 
     /// Records the parameters of a `DELETE`, `UPDATE` or `MERGE`, and returns its query.
     async fn follow_correction(&mut self, table: &str, sql: &Sql) -> Result<Statement> {
-        let Some(stored) = self.state.schema_for_ref(TableReference::bare(table))?.table(table).await? else {
+        let Some(stored) =
+            self.state.schema_for_ref(TableReference::partial(PRESENT, table))?.table(table).await?
+        else {
             return plan_err!("table {table} does not exist");
         };
         let (numbered, columns) =

@@ -86,7 +86,8 @@ impl Engine {
         parameters: &[String],
         names: Arc<dyn Names>,
     ) -> Result<Description> {
-        description::describe(&Namespace::without_rows(self.state.clone(), names), script, parameters).await
+        let namespace = Namespace::without_rows(self.state.clone(), names).as_of(script.moment().cloned());
+        description::describe(&namespace, script, parameters).await
     }
 
     /// Every table and view, with the built-in ones. A view has its columns only `with_columns`, and if it can be read.
@@ -102,7 +103,8 @@ impl Engine {
     fn session(&self, script: &Script, host: Arc<dyn Host>) -> Result<Session> {
         let task = self.context_with(host.resources())?;
         Session::new(
-            Namespace::of_job(self.state.clone(), host.clone(), script.stream.clone()),
+            Namespace::of_job(self.state.clone(), host.clone(), script.stream.clone())
+                .as_of(script.moment().cloned()),
             host,
             task,
             script,

@@ -9,7 +9,9 @@ use async_trait::async_trait;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use dorsal_exec::spill::Resources;
-use dorsal_model::{Column, ColumnChange, Retention, TableOptions, TableSpec, ViewDefinition};
+use dorsal_model::{
+    Column, ColumnChange, HistoryLength, Moment, Retention, TableOptions, TableSpec, ViewDefinition,
+};
 use dorsal_storage::{Layout, Segment, StoredTable};
 use futures::stream::BoxStream;
 
@@ -26,6 +28,9 @@ pub trait Names: Debug + Send + Sync + 'static {
 
     /// The table's layout, or `None` if there is no such table.
     fn layout(&self, table: &str) -> Result<Option<Arc<Layout>>>;
+
+    /// The table's columns at an earlier moment, if they are known. It does not check that the rows can be read.
+    fn columns_at(&self, table: &str, moment: &Moment) -> Option<SchemaRef>;
 
     fn has(&self, name: &str) -> bool {
         !matches!(self.layout(name), Ok(None)) || self.view(name).is_some()
@@ -44,6 +49,22 @@ pub trait Host: Names {
 
     /// The table in the job's snapshot, including the job's own writes so far.
     fn stored(&self, table: &str) -> Option<StoredTable>;
+
+    /// `None` if the name stood for no table then, and stands for a view now.
+    async fn table_at(&self, table: &str, moment: &Moment) -> Result<Option<PastTable>>;
+
+    /// Whether the job itself has created the table.
+    fn has_created(&self, table: &str) -> bool;
+
+    /// Makes the table as it was, and returns the count of its rows.
+    async fn restore(&self, table: &str, moment: &Moment) -> Result<u64>;
+
+    /// Erases the table's deleted rows, and returns what may still hold them.
+    fn purge(&self, table: &str) -> Result<Vec<Holder>>;
+
+    async fn create_snapshot(&self, name: &str, moment: Option<Moment>) -> Result<()>;
+
+    fn drop_snapshot(&self, name: &str, if_exists: bool) -> Result<()>;
 
     fn capacity(&self) -> Result<Capacity>;
 
@@ -72,6 +93,19 @@ pub trait Host: Names {
 }
 
 #[derive(Clone, Debug)]
+pub struct PastTable {
+    pub layout: Arc<Layout>,
+    pub stored: StoredTable,
+}
+
+/// A copy of rows that a purge does not reach.
+#[derive(Clone, Debug)]
+pub struct Holder {
+    pub kind: &'static str,
+    pub name: String,
+}
+
+#[derive(Clone, Debug)]
 pub struct NewTable {
     pub name: String,
     pub columns: Vec<Column>,
@@ -95,6 +129,7 @@ pub enum Action {
     /// `None` goes back to the default.
     SetReplicationFactor(Option<usize>),
     SetRetention(Option<Retention>),
+    SetHistory(HistoryLength),
 }
 
 /// The pool's resources for running subtasks.

@@ -11,7 +11,7 @@
 //! - `corrections` turns a `DELETE`, `UPDATE` or `MERGE` into a query.
 //! - `stream` adapts a stream's query, so that its rows can be replaced.
 //! - `bind` resolves names and types, and builds the logical plan. `namespace` finds the tables and views,
-//!   which `tables`, `temporary` and `schemas` supply.
+//!   which `tables`, `temporary` and `schemas` supply, now or at an earlier `moment`.
 //! - `rules` rewrites the plan wherever DataFusion alone would answer wrongly.
 //! - `query` drives optimisation and physical planning, and `planning` keeps that work within the job's share.
 //! - `prune` and `preimage` prune partitions and segments.
@@ -38,6 +38,7 @@ mod literal_rows;
 mod map_source;
 mod markers;
 mod materialised;
+mod moment;
 mod namespace;
 mod paced;
 mod parameter_types;
@@ -63,7 +64,9 @@ mod temporary;
 pub use definitions::{MANIFEST_COLUMN, STATEMENT_COLUMN};
 pub use description::Description;
 pub use engine::Engine;
-pub use host::{Action, Capacity, Host, MayMatch, Names, NewTable, ROW_ID, ROW_NUMBER, TableRead};
+pub use host::{
+    Action, Capacity, Holder, Host, MayMatch, Names, NewTable, PastTable, ROW_ID, ROW_NUMBER, TableRead,
+};
 pub use map_source::MapSource;
 pub use parameters::Parameters;
 pub use predicate::Predicate;

@@ -1,9 +1,12 @@
 //! Finds what a name stands for: a temporary table, one of the pool's tables or views, `system.*` or
 //! `information_schema.*`.
 //!
+//! A name with a moment stands for the table as it was then, or for the present view over the tables as they were.
+//!
 //! A view is planned anew for each statement, with the host of the job that reads it. So it follows its tables' changes,
 //! and shows its reader nothing that they could not select themselves.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
@@ -20,11 +23,15 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::prelude::SessionContext;
 use dorsal_error::{Failure, FailureKind};
-use dorsal_model::ViewDefinition;
+use dorsal_model::{Moment, ViewDefinition};
+use parking_lot::Mutex;
 
 use crate::bind::bind;
+use crate::moment::evaluate_text;
 use crate::planning::planning;
-use crate::schemas::{CATALOG, INFORMATION, INFORMATION_TABLES, Listed, PUBLIC, SYSTEM, Schemas};
+use crate::schemas::{
+    CATALOG, INFORMATION, INFORMATION_TABLES, Listed, PAST, PRESENT, PUBLIC, SYSTEM, Schemas,
+};
 use crate::script::Step;
 use crate::tables::{PoolTable, Table, table_of};
 use crate::temporary::check_column_names;
@@ -41,6 +48,10 @@ pub(crate) struct Namespace {
     stream: Option<StreamView>,
     /// The views whose queries are being planned, outermost first.
     within: Vec<String>,
+    /// The moment for every table that has none of its own.
+    as_of: Option<Moment>,
+    /// By their SQL, so that `now()` gives one moment for all the tables that have it.
+    moments: Arc<Mutex<HashMap<String, Moment>>>,
 }
 
 impl Namespace {
@@ -49,17 +60,34 @@ impl Namespace {
     }
 
     pub fn without_rows(state: Arc<SessionState>, names: Arc<dyn Names>) -> Self {
-        Self { state, names, host: None, stream: None, within: Vec::new() }
+        Self {
+            state,
+            names,
+            host: None,
+            stream: None,
+            within: Vec::new(),
+            as_of: None,
+            moments: Arc::default(),
+        }
+    }
+
+    pub fn as_of(&self, as_of: Option<Moment>) -> Self {
+        Self { as_of, ..self.clone() }
     }
 
     /// A session that has no temporary tables yet, and its catalog.
     pub fn open(&self) -> Result<(SessionContext, Arc<MemoryCatalogProvider>)> {
         let (catalogs, catalog) = (MemoryCatalogProviderList::new(), Arc::new(MemoryCatalogProvider::new()));
-        let public = PublicSchema { namespace: self.clone(), temporary: MemorySchemaProvider::new() };
-        catalog.register_schema(PUBLIC, Arc::new(public))?;
+        let public =
+            PublicSchema { namespace: self.clone(), temporary: Arc::new(MemorySchemaProvider::new()) };
+        catalog.register_schema(
+            PRESENT,
+            Arc::new(PublicSchema { namespace: self.as_of(None), ..public.clone() }),
+        )?;
+        catalog.register_schema(PUBLIC, Arc::new(public.clone()))?;
         catalog.register_schema(SYSTEM, Arc::new(SystemSchema(self.host.clone())))?;
         catalog.register_schema(INFORMATION, Arc::new(InformationSchema(self.clone())))?;
-        catalogs.register_catalog(CATALOG.into(), catalog.clone());
+        catalogs.register_catalog(CATALOG.into(), Arc::new(PoolCatalog { schemas: catalog.clone(), public }));
         let mut state = SessionState::clone(&self.state);
         state.register_catalog_list(Arc::new(catalogs));
         Ok((SessionContext::new_with_state(state), catalog))
@@ -111,12 +139,43 @@ impl Namespace {
         internal_err!("a view's script makes no view")
     }
 
-    async fn find(&self, name: &str) -> Result<Option<Table>> {
-        let Some(layout) = self.names.layout(name)? else {
-            let Some(view) = self.names.view(name) else { return Ok(None) };
-            let plan = self.plan_view(name, &view).await.map_err(|error| in_view(name, error.into()))?;
-            return Ok(Some(Arc::new(ViewTable::new(plan, None))));
+    async fn find_view(&self, name: &str) -> Result<Option<Table>> {
+        let Some(view) = self.names.view(name) else { return Ok(None) };
+        let plan = self.plan_view(name, &view).await.map_err(|error| in_view(name, error.into()))?;
+        Ok(Some(Arc::new(ViewTable::new(plan, None))))
+    }
+
+    async fn moment(&self, sql: &str) -> Result<Moment> {
+        let moment = evaluate_text(&self.state, sql).await?;
+        Ok(self.moments.lock().entry(sql.into()).or_insert(moment).clone())
+    }
+
+    async fn find_at(&self, name: &str, moment: &Moment) -> Result<Option<Table>> {
+        let Some(host) = &self.host else {
+            let columns = self.names.columns_at(name, moment);
+            return if let Some(columns) = columns {
+                Ok(Some(empty(columns)))
+            } else {
+                self.find_present(name).await
+            };
         };
+        match host.table_at(name, moment).await? {
+            Some(past) => Ok(Some(Arc::new(PoolTable::of_past(host.clone(), name, past)))),
+            None => self.find_view(name).await,
+        }
+    }
+
+    async fn find(&self, name: &str) -> Result<Option<Table>> {
+        match &self.as_of {
+            Some(moment) if !self.host.as_ref().is_some_and(|host| host.has_created(name)) => {
+                self.find_at(name, moment).await
+            }
+            _ => self.find_present(name).await,
+        }
+    }
+
+    async fn find_present(&self, name: &str) -> Result<Option<Table>> {
+        let Some(layout) = self.names.layout(name)? else { return self.find_view(name).await };
         let Some(host) = &self.host else { return Ok(Some(empty(layout.schema().clone()))) };
         let table = PoolTable::new(host.clone(), name, layout);
         match &self.stream {
@@ -149,9 +208,64 @@ pub(crate) fn empty(columns: SchemaRef) -> Table {
 }
 
 #[derive(Debug)]
+struct PoolCatalog {
+    schemas: Arc<MemoryCatalogProvider>,
+    public: PublicSchema,
+}
+
+impl CatalogProvider for PoolCatalog {
+    fn schema_names(&self) -> Vec<String> {
+        self.schemas.schema_names()
+    }
+
+    fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
+        match name.strip_prefix(PAST) {
+            Some(moment) => Some(Arc::new(PastSchema { public: self.public.clone(), moment: moment.into() })),
+            None => self.schemas.schema(name),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct PastSchema {
+    public: PublicSchema,
+    /// Its SQL.
+    moment: String,
+}
+
+#[async_trait]
+impl SchemaProvider for PastSchema {
+    fn table_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Table>> {
+        let PublicSchema { namespace, temporary } = &self.public;
+        if temporary.table_exist(name) {
+            return plan_err!("{name} is temporary, so it has no history");
+        }
+        let found = match namespace.moment(&self.moment).await {
+            // The moment may be a parameter that has no value yet.
+            Err(_) if namespace.host.is_none() && self.moment.contains('$') => {
+                namespace.find_present(name).await?
+            }
+            moment => {
+                let moment = moment?;
+                namespace.as_of(Some(moment.clone())).find_at(name, &moment).await?
+            }
+        };
+        Ok(Some(found.ok_or_else(|| Failure::no_such_table(name))?))
+    }
+
+    fn table_exist(&self, _: &str) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Debug)]
 struct PublicSchema {
     namespace: Namespace,
-    temporary: MemorySchemaProvider,
+    temporary: Arc<MemorySchemaProvider>,
 }
 
 #[async_trait]

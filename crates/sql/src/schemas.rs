@@ -17,6 +17,10 @@ pub const CATALOG: &str = "dorsal";
 pub const PUBLIC: &str = "public";
 pub(crate) const SYSTEM: &str = "system";
 pub(crate) const INFORMATION: &str = "information_schema";
+/// Begins the name of a schema that has the pool's tables as they were. The SQL of the moment follows it.
+pub(crate) const PAST: &str = "as of ";
+/// It has the tables of `public` as they are now, even in a script that reads as of an earlier moment.
+pub(crate) const PRESENT: &str = "as they are now";
 pub const SCHEMAS: [&str; 3] = [INFORMATION, PUBLIC, SYSTEM];
 pub(crate) const INFORMATION_TABLES: [&str; 3] = ["columns", "schemata", "tables"];
 

@@ -12,12 +12,12 @@ use datafusion::sql::resolve::resolve_table_references;
 use datafusion::sql::sqlparser::ast::{self, ObjectType, Spanned, Statement as Sql, TableObject};
 use dorsal_error::place;
 use dorsal_exec::pace;
-use dorsal_model::ViewDefinition;
+use dorsal_model::{Moment, ViewDefinition};
 
 use crate::definitions::{self, Definition};
 use crate::parameters::{Parameters, Values, bind, limit_repeats, named};
-use crate::schemas::{ARGUMENTS, is_public, own_name, public_name};
-use crate::syntax::{balance_chains, normalise, quoted, read, search_relations};
+use crate::schemas::{ARGUMENTS, PAST, is_public, own_name, public_name};
+use crate::syntax::{balance_chains, name_past_tables, normalise, quoted, read, search_relations};
 use crate::{StreamView, corrections, show};
 
 const TABLE_FUNCTIONS: [&str; 2] = ["generate_series", "range"];
@@ -38,6 +38,8 @@ pub struct Script {
     tables: BTreeSet<String>,
     writes: bool,
     names_system_tables: bool,
+    names_past_tables: bool,
+    as_of: Option<Moment>,
     pub(crate) stream: Option<StreamView>,
     /// The columns by which to sort the last query's rows.
     pub(crate) sorted_by: Vec<String>,
@@ -123,6 +125,16 @@ impl Script {
         Self { sorted_by, ..self }
     }
 
+    /// Makes the script read each table as it was then, unless the table has a moment of its own or the script has
+    /// created it. Writes still go to the present.
+    pub fn as_of(self, as_of: Option<Moment>) -> Self {
+        Self { as_of, ..self }
+    }
+
+    pub fn moment(&self) -> Option<&Moment> {
+        self.as_of.as_ref()
+    }
+
     /// Makes the script see a stream's table through `view`.
     pub fn for_stream(self, view: StreamView) -> Self {
         Self { stream: Some(view), ..self }
@@ -147,6 +159,8 @@ impl Script {
 
     fn note_tables(&mut self, statement: &Statement) -> Result<()> {
         let named = resolve_table_references(statement, true)?.0;
+        self.names_past_tables |=
+            named.iter().any(|name| name.schema().is_some_and(|schema| schema.starts_with(PAST)));
         self.names_system_tables |= named.iter().any(|name| !is_public(name));
         let named = named.into_iter().filter_map(public_name);
         let stored = |name: &String| {
@@ -184,14 +198,14 @@ impl Script {
             Some(Step::Sql(Statement::Statement(sql))) => {
                 matches!(**sql, Sql::Query(_) | Sql::ExplainTable { .. })
             }
-            Some(Step::Define(definition)) => matches!(**definition, Definition::Show { .. }),
+            Some(Step::Define(definition)) => definition.gives_rows(),
             _ => true,
         }
     }
 
     /// Whether the script reads `system` or `information_schema`, and none of the pool's tables.
     pub fn only_describes_pool(&self) -> bool {
-        self.names_system_tables && self.tables.is_empty() && !self.writes
+        self.names_system_tables && !self.names_past_tables && self.tables.is_empty() && !self.writes
     }
 
     /// Whether the script changes any of the pool's tables or views.
@@ -245,6 +259,7 @@ impl Script {
                     self.note_query(query)?;
                 }
             }
+            Definition::History { moment: Some(query), .. } => prepare(query, values)?,
             Definition::CreateView { definition, .. } => needed.extend(Self::of_view(definition)?.tables),
             _ => {}
         }
@@ -316,7 +331,7 @@ impl Script {
 fn refuse(statement: &impl ToString) -> Result<()> {
     let words: Vec<_> = statement.to_string().split_whitespace().take(2).map(str::to_owned).collect();
     plan_err!(
-        "`{}` is not supported; a script may have SELECT, EXPLAIN, INSERT INTO, INSERT OVERWRITE, UPDATE, DELETE, MERGE, TRUNCATE, ALTER TABLE, DESCRIBE, SHOW TABLES, and CREATE, DROP or SHOW CREATE of a table or view",
+        "`{}` is not supported; a script may have SELECT, EXPLAIN, INSERT INTO, INSERT OVERWRITE, UPDATE, DELETE, MERGE, TRUNCATE, ALTER TABLE, DESCRIBE, SHOW TABLES, RESTORE TABLE, PURGE TABLE, CREATE or DROP of a snapshot, and CREATE, DROP or SHOW CREATE of a table or view",
         words.join(" ")
     )
 }
@@ -324,6 +339,7 @@ fn refuse(statement: &impl ToString) -> Result<()> {
 fn prepare(sql: &mut Sql, values: Values<'_>) -> Result<()> {
     balance_chains(sql)?;
     bind(sql, values)?;
+    name_past_tables(sql)?;
     // A correction is normalised once it has become a query.
     if corrections::table_of(sql)?.is_some() { Ok(()) } else { normalise(sql) }
 }

@@ -6,22 +6,36 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SystemTable {
+    Backups,
     Commits,
+    History,
     Jobs,
     Replicas,
+    Snapshots,
     Streams,
     Workers,
 }
 
 impl SystemTable {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Commits, Self::Jobs, Self::Replicas, Self::Streams, Self::Workers];
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Backups,
+        Self::Commits,
+        Self::History,
+        Self::Jobs,
+        Self::Replicas,
+        Self::Snapshots,
+        Self::Streams,
+        Self::Workers,
+    ];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
+            Self::Backups => "backups",
             Self::Commits => "commits",
+            Self::History => "history",
             Self::Jobs => "jobs",
             Self::Replicas => "replicas",
+            Self::Snapshots => "snapshots",
             Self::Streams => "streams",
             Self::Workers => "workers",
         }
@@ -35,6 +49,7 @@ impl SystemTable {
         use DataType::{Boolean, Float64, Int64, Utf8};
         let time = || DataType::Timestamp(TimeUnit::Nanosecond, Some("UTC".into()));
         let columns = match self {
+            Self::Backups => vec![("folder", Utf8), ("name", Utf8), ("sequence", Int64)],
             Self::Commits => vec![
                 ("sequence", Int64),
                 ("commit_time", time()),
@@ -46,6 +61,24 @@ impl SystemTable {
                 ("segments_added", Int64),
                 ("segments_removed", Int64),
                 ("bytes_added", Int64),
+                ("user_name", Utf8),
+                ("rows_removed", Int64),
+                ("changes", Utf8),
+            ],
+            Self::History => vec![
+                ("table_name", Utf8),
+                ("is_dropped", Boolean),
+                ("history", Utf8),
+                ("earliest_time", time()),
+                ("bytes", Int64),
+            ],
+            Self::Snapshots => vec![
+                ("name", Utf8),
+                ("sequence", Int64),
+                ("commit_time", time()),
+                ("user_name", Utf8),
+                ("tables", Int64),
+                ("bytes", Int64),
             ],
             Self::Jobs => vec![
                 ("id", Utf8),

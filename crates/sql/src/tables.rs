@@ -12,12 +12,12 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::ExecutionPlan;
 use dorsal_model::Scalar;
-use dorsal_storage::{Layout, ROW_ID_COLUMN};
+use dorsal_storage::{Layout, ROW_ID_COLUMN, StoredTable};
 use itertools::Itertools;
 
 use crate::prune::Condition;
 use crate::schemas::with_row_numbers;
-use crate::{Host, ROW_ID, ROW_NUMBER, TableRead, TableView};
+use crate::{Host, PastTable, ROW_ID, ROW_NUMBER, TableRead, TableView};
 
 pub(crate) type Table = Arc<dyn TableProvider>;
 
@@ -57,11 +57,28 @@ pub(crate) struct PoolTable {
     schema: SchemaRef,
     /// See [`TableRead::is_target`].
     is_target: bool,
+    /// An earlier state, which no later commit can change.
+    past: Option<StoredTable>,
 }
 
 impl PoolTable {
     pub fn new(host: Arc<dyn Host>, name: &str, layout: Arc<Layout>) -> Self {
-        Self { host, name: name.into(), schema: layout.schema().clone(), layout, is_target: false }
+        Self {
+            host,
+            name: name.into(),
+            schema: layout.schema().clone(),
+            layout,
+            is_target: false,
+            past: None,
+        }
+    }
+
+    pub fn of_past(host: Arc<dyn Host>, name: &str, PastTable { layout, stored }: PastTable) -> Self {
+        Self { past: Some(stored), ..Self::new(host, name, layout) }
+    }
+
+    fn stored(&self) -> Option<StoredTable> {
+        self.past.clone().or_else(|| self.host.stored(&self.name))
     }
 
     /// Adds a column with each row's id.
@@ -71,8 +88,9 @@ impl PoolTable {
         Self { schema: Arc::new(Schema::new(fields)), ..self }
     }
 
-    pub fn name(&self) -> &str {
-        &self.name
+    /// Whether this is `table` as it is now.
+    pub fn is_present(&self, table: &str) -> bool {
+        self.name == table && self.past.is_none()
     }
 
     pub fn sort_by(&self) -> &[String] {
@@ -81,7 +99,7 @@ impl PoolTable {
 
     /// How many values lie from the column's least to its greatest, if they are stored as integers.
     pub fn range_width(&self, column: &str) -> Option<f64> {
-        let (at, stored) = (self.layout.definition().column_index(column)?, self.host.stored(&self.name)?);
+        let (at, stored) = (self.layout.definition().column_index(column)?, self.stored()?);
         let ranges = stored.segments().filter_map(|segment| segment.columns.get(at)?.range.as_ref());
         match ranges.flat_map(|(least, greatest)| [least, greatest]).minmax().into_option()? {
             (Scalar::Int(least), Scalar::Int(greatest)) => Some(greatest.abs_diff(*least) as f64 + 1.0),
@@ -92,8 +110,9 @@ impl PoolTable {
     /// Prunes the table for one scan. Partitions are looked up only now, so a SQL view also sees the rows that the
     /// script wrote after creating the view.
     pub fn view(&self, projection: Option<&[usize]>, filters: &[Expr]) -> Result<TableView> {
-        let (name, now) = (&self.name, self.host.layout(&self.name)?);
-        if now.is_none_or(|now| now.definition().extends(self.layout.definition()).is_err()) {
+        let name = &self.name;
+        let has_changed = |now: Arc<Layout>| now.definition().extends(self.layout.definition()).is_err();
+        if self.past.is_none() && self.host.layout(name)?.is_none_or(has_changed) {
             return plan_err!(
                 "table {name} has changed since a temporary view of it was made; make the view again"
             );
@@ -106,12 +125,14 @@ impl PoolTable {
             _ => ROW_NUMBER,
         };
         let columns = columns.into_iter().map(position).collect();
-        let (condition, stored) = (Condition::of(filters, &self.layout), self.host.stored(&self.name));
+        let (condition, stored) = (Condition::of(filters, &self.layout), self.stored());
         let partitions = stored.as_ref().map_or(Vec::new(), |stored| condition.prune(stored, &self.layout));
         let pruned = stored.map_or(0, |stored| stored.partitions.size()) - partitions.len();
         let layout = self.layout.clone();
         let may_match = Arc::new(move |segment: &_| condition.may_match(segment, &layout));
-        self.host.note_read(TableRead { table: self.name.clone(), may_match, is_target: self.is_target });
+        if self.past.is_none() {
+            self.host.note_read(TableRead { table: self.name.clone(), may_match, is_target: self.is_target });
+        }
         Ok(TableView { name: self.name.clone(), layout: self.layout.clone(), columns, partitions, pruned })
     }
 }

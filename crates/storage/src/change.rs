@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZero;
 use std::sync::Arc;
 
-use dorsal_model::{Key, PartitionKey, TableDefinition, TableSettings};
+use dorsal_model::{HistoryLength, Key, PartitionKey, TableDefinition, TableSettings};
 use serde::{Deserialize, Serialize};
 
 use crate::{ExpiredRows, FileId, LoadTrace, Positions, Segment, Writer};
@@ -17,11 +17,13 @@ pub struct TableChange {
     /// Present when the table is new or its definition grows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub definition: Option<TableDefinition>,
-    /// Only a checkpoint has the [settings](crate::StoredTable::settings) and the [shape](crate::StoredTable::shape).
+    /// Only a checkpoint and a [`TableDelta`] have the settings, the shape and the history of a `StoredTable`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub settings: Option<Arc<TableSettings>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shape: Option<NonZero<u64>>,
+    #[serde(default, skip_serializing_if = "HistoryLength::is_default")]
+    pub history: HistoryLength,
     pub added: Vec<Arc<Segment>>,
     /// The existing segments that this change removes, each with its partition.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -30,6 +32,13 @@ pub struct TableChange {
     /// replace nothing go at the partition's end.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub successors: BTreeMap<FileId, FileId>,
+    /// The removed segments whose rows go on in a successor, each with the rows that do not. `None` stands for more rows
+    /// than a record has room to list. All rows of the other removed segments leave the table.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub rewritten: BTreeMap<FileId, Option<Positions>>,
+    /// How many rows leave the table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removed_rows: Option<NonZero<u64>>,
     /// The rows that this change deletes from segments that stay.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub deleted: BTreeMap<FileId, DeletedRows>,
@@ -47,8 +56,8 @@ pub struct TableChange {
     /// The streams that have written to the table, by name. Only a checkpoint has them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub writers: BTreeMap<String, Writer>,
-    /// Gives an id to each of the table's rows, and to each row that is added later. A table that is only appended to
-    /// needs none, and so stays in format 1.
+    /// Gives an id to each of the table's rows, and to each row that is added later. A table's first commit in format 2
+    /// has it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub numbers_rows: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -65,6 +74,23 @@ pub struct TableChange {
     /// Whether the change drops the whole table, including its definition.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dropped: bool,
+}
+
+/// One state of a table, as its difference from another state or from nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TableDelta {
+    /// All that describes the table, with only the loads and the whole partitions that differ. `None` if nothing differs.
+    pub table: Option<Box<TableChange>>,
+    /// The other state's partitions that this one lacks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub absent: Vec<PartitionKey>,
+}
+
+impl TableDelta {
+    pub fn segments(&self) -> impl Iterator<Item = &Arc<Segment>> {
+        self.table.iter().flat_map(|table| &table.added)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,6 +126,8 @@ impl TableChange {
             && self.definition.as_ref().is_none_or(|definition| definition.partition_rows.is_none())
             && self.forgotten_loads.is_empty()
             && self.deleted.is_empty()
+            && self.rewritten.is_empty()
+            && self.removed_rows.is_none()
             && self.retracted.is_empty()
             && self.restated.is_empty()
             && self.expired.is_none()
@@ -125,6 +153,11 @@ impl TableChange {
     /// With `retracted`, these segments give the whole effect of the change on the table's rows.
     pub fn arrived(&self) -> impl Iterator<Item = &Arc<Segment>> {
         self.added.iter().filter(|segment| self.restated.contains(&segment.file.id)).chain(self.appended())
+    }
+
+    /// The partitions that lose rows or segments.
+    pub(crate) fn shrunk_partitions(&self) -> BTreeSet<&PartitionKey> {
+        self.removed.values().chain(self.deleted.values().map(|rows| &rows.partition)).collect()
     }
 
     pub(crate) fn added_by_id(&self) -> BTreeMap<FileId, Arc<Segment>> {

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use dorsal_model::{ColumnChange, Key, TableDefinition, TableSettings, ViewDefinition};
+use dorsal_model::{ColumnChange, HistoryLength, Key, TableDefinition, TableSettings, ViewDefinition};
 use serde::{Deserialize, Serialize};
+
+use crate::TableDelta;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -37,6 +39,32 @@ pub enum DefinitionChange {
         name: String,
         view: Option<StoredView>,
     },
+    SetHistory {
+        name: String,
+        length: HistoryLength,
+    },
+    /// Replaces the table, if there is one, with an earlier state or with a copy from a backup.
+    RestoreTable {
+        name: String,
+        restoration: Restoration,
+    },
+    /// Forgets the table's history. The same commit rewrites the files that still hold deleted rows.
+    PurgeTable {
+        name: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Restoration {
+    /// How the restored table differs from the one that it replaces.
+    pub table: TableDelta,
+    /// Where it comes from, for `system.commits`.
+    pub source: String,
+    /// The job's snapshot, which keeps the files from being collected until the commit.
+    pub snapshot: u64,
+    /// The record that the table's history must still reach back to, if the files come from there.
+    pub needs_history: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,7 +83,36 @@ impl DefinitionChange {
             | Self::RenameTable { name, .. }
             | Self::ChangeColumn { name, .. }
             | Self::SetSettings { name, .. }
-            | Self::SetView { name, .. } => name,
+            | Self::SetView { name, .. }
+            | Self::SetHistory { name, .. }
+            | Self::RestoreTable { name, .. }
+            | Self::PurgeTable { name } => name,
+        }
+    }
+
+    /// For `system.commits`.
+    pub(crate) fn summary(&self) -> String {
+        match self {
+            Self::CreateTable { name, .. } => format!("create table {name}"),
+            Self::DropTable { name } => format!("drop table {name}"),
+            Self::RenameTable { name, to } => format!("rename table {name} to {to}"),
+            Self::ChangeColumn { name, change } => {
+                let verb = match change {
+                    ColumnChange::Add(_) => "add",
+                    ColumnChange::Drop(_) => "drop",
+                    ColumnChange::Rename { .. } => "rename",
+                    ColumnChange::Widen(_) => "widen",
+                };
+                format!("{verb} column {name}.{}", change.column())
+            }
+            Self::SetSettings { name, .. } => format!("set options of {name}"),
+            Self::SetView { name, view: Some(_) } => format!("create view {name}"),
+            Self::SetView { name, view: None } => format!("drop view {name}"),
+            Self::SetHistory { name, length } => format!("set history of {name} to {length}"),
+            Self::RestoreTable { name, restoration } => {
+                format!("restore table {name} to {}", restoration.source)
+            }
+            Self::PurgeTable { name } => format!("purge table {name}"),
         }
     }
 

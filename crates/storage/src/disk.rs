@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 use rustix::io::Errno;
 
+use crate::FileKind;
 use crate::error::{At, Result};
 use crate::filesystem::{FOLDERS, FileSystem, SCRATCH, Space};
 
@@ -83,7 +84,10 @@ impl Disk {
     /// Moves a damaged file to `damaged/`, to make way for a good copy. The file is kept because it may be the last
     /// copy.
     pub fn set_aside(&self, name: &str) -> Result<()> {
-        let kept = name.strip_prefix("segments/").or(name.strip_prefix("results/")).unwrap_or(name);
+        let kept = FileKind::ALL
+            .into_iter()
+            .find_map(|kind| name.strip_prefix(kind.folder_and_extension().0)?.strip_prefix('/'))
+            .unwrap_or(name);
         self.rename(name, &format!("damaged/{}", kept.replace('/', "-")))?;
         let mut damaged = self.damaged.lock();
         let number = damaged.last_key_value().map_or(1, |(last, _)| last + 1);

@@ -1,4 +1,4 @@
-//! The names of segments and results.
+//! The names of segments, results and pages of the timeline.
 
 use std::fmt;
 
@@ -42,12 +42,10 @@ impl TryFrom<String> for FileId {
         let parse = || {
             let (base, rest) = name.split_once('-')?;
             let (unique, extension) = rest.split_once('.')?;
-            let kind = [FileKind::Segment, FileKind::Result]
-                .into_iter()
-                .find(|kind| kind.folder_and_extension().1 == extension)?;
+            let kind = FileKind::ALL.into_iter().find(|kind| kind.folder_and_extension().1 == extension)?;
             Some(Self { base: base.parse().ok()?, unique: unique.parse().ok()?, kind })
         };
-        parse().ok_or_else(|| format!("{name:?} is not the name of a segment or a result"))
+        parse().ok_or_else(|| format!("{name:?} is not the name of a stored file"))
     }
 }
 
@@ -55,13 +53,17 @@ impl TryFrom<String> for FileId {
 pub enum FileKind {
     Segment,
     Result,
+    Timeline,
 }
 
 impl FileKind {
-    fn folder_and_extension(self) -> (&'static str, &'static str) {
+    pub(crate) const ALL: [Self; 3] = [Self::Segment, Self::Result, Self::Timeline];
+
+    pub fn folder_and_extension(self) -> (&'static str, &'static str) {
         match self {
             Self::Segment => ("segments", "parquet"),
             Self::Result => ("results", "arrows"),
+            Self::Timeline => ("timeline", "json"),
         }
     }
 }

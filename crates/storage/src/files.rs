@@ -1,4 +1,4 @@
-//! The immutable files that workers copy to each other: segments and Jobs' results.
+//! The immutable files that workers copy to each other: segments, Jobs' results and pages of the timeline.
 //!
 //! No byte is stored or handed out without its checksum being checked.
 
@@ -12,7 +12,7 @@ use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 use crate::disk::{Disk, Found};
-use crate::{FileId, Result, Space, StorageError};
+use crate::{FileId, FileKind, Result, Space, StorageError};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -65,8 +65,9 @@ impl Files {
         let ids = |names: Vec<String>| {
             RwLock::new(names.into_iter().filter_map(|name| name.try_into().ok()).collect())
         };
+        let stored = FileKind::ALL.into_iter().map(|kind| disk.list(kind.folder_and_extension().0));
         Ok(Self {
-            present: ids([disk.list("segments")?, disk.list("results")?].concat()),
+            present: ids(stored.collect::<Result<Vec<_>>>()?.concat()),
             set_aside: ids(disk.list("damaged")?),
             bytes_being_written: AtomicU64::new(0),
             disk,
@@ -93,6 +94,12 @@ impl Files {
     pub fn ordinary_room(&self) -> Result<u64> {
         let space = self.disk.space()?;
         Ok(space.free_bytes.saturating_sub(Room::Ordinary.must_leave(space)))
+    }
+
+    /// How much must be freed before a write of `bytes` leaves as much again as the reserve.
+    pub fn shortage(&self, bytes: u64) -> Result<u64> {
+        let space = self.disk.space()?;
+        Ok((bytes + 2 * Room::Ordinary.must_leave(space)).saturating_sub(space.free_bytes))
     }
 
     pub fn check_room(&self, bytes: u64, room: Room) -> Result<()> {

@@ -11,8 +11,8 @@ use crate::{Result, StorageError};
 
 /// Every start empties this folder, so its name must not clash with a folder of the user's.
 pub(crate) const SCRATCH: &str = "dorsal-scratch";
-pub(crate) const FOLDERS: [&str; 7] =
-    ["segments", "results", "damaged", "checkpoints", "commits", "proposals", SCRATCH];
+pub(crate) const FOLDERS: [&str; 8] =
+    ["segments", "results", "timeline", "damaged", "checkpoints", "commits", "proposals", SCRATCH];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Space {

@@ -50,6 +50,11 @@ impl LoadTrace {
         new
     }
 
+    /// The trace without its ranges, which are values from rows.
+    pub(crate) fn without_values(&self) -> Self {
+        Self { origins: self.origins, ranges: Vec::new() }
+    }
+
     /// Whether the load had rows, and none of them can be in these segments.
     pub(crate) fn is_gone_from<'a>(&self, mut segments: impl Iterator<Item = &'a Arc<Segment>>) -> bool {
         let Some(origins) = &self.origins else { return false };

@@ -14,17 +14,17 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::disk::Disk;
 use crate::log_files::LogFiles;
-use crate::{Catalog, Result, SealedRecord, StorageError};
+use crate::{Catalog, Erasure, Result, SealedRecord, StorageError};
 
 /// How much of the commit log a worker keeps.
 #[derive(Clone, Copy, Debug)]
-pub struct History {
+pub struct LogRetention {
     /// Start-up replays at most this many records.
     pub checkpoint_interval: u64,
     pub records: u64,
 }
 
-impl Default for History {
+impl Default for LogRetention {
     fn default() -> Self {
         Self { checkpoint_interval: 256, records: 10_000 }
     }
@@ -32,7 +32,7 @@ impl Default for History {
 
 #[derive(Debug)]
 pub struct LocalLog {
-    history: History,
+    retention: LogRetention,
     /// This lock is held across disk writes. It is separate from `state`, so that readers never wait for the disk.
     files: Mutex<LogFiles>,
     state: RwLock<State>,
@@ -47,13 +47,13 @@ struct State {
 impl LocalLog {
     /// Replays the log from the newest intact checkpoint. Replay stops before a damaged record, until a peer's copy
     /// replaces that record.
-    pub(crate) fn open(disk: Arc<Disk>, history: History) -> Result<Self> {
+    pub(crate) fn open(disk: Arc<Disk>, retention: LogRetention) -> Result<Self> {
         let mut files = LogFiles::open(disk)?;
         let mut catalog = None;
         while let Some(&newest) = files.checkpoints.last().filter(|_| catalog.is_none()) {
             catalog = files.checkpoint(newest)?;
         }
-        let local = Self { history, files: Mutex::new(files), state: RwLock::default() };
+        let local = Self { retention, files: Mutex::new(files), state: RwLock::default() };
         local.go_on_from(&mut local.files.lock(), catalog.unwrap_or_default())?;
         Ok(local)
     }
@@ -75,8 +75,9 @@ impl LocalLog {
 
     /// The sequence numbers of the records that this worker should keep.
     pub fn kept(&self) -> RangeInclusive<u64> {
-        let last = self.head().sequence;
-        last.saturating_sub(self.history.records) + 1..=last
+        let catalog = &self.state.read().catalog;
+        let last = catalog.head().sequence;
+        last.saturating_sub(self.retention.records).max(catalog.erasure().done) + 1..=last
     }
 
     /// The sequence numbers of the records on disk. Some may be older than `kept`, until a checkpoint removes them.
@@ -193,12 +194,17 @@ impl LocalLog {
         let mut catalog = self.snapshot();
         catalog.advance(record);
         self.go_on_from(files, catalog)?;
-        let since =
-            self.head().sequence.saturating_sub(files.checkpoints.last().copied().unwrap_or_default());
-        if since >= self.history.checkpoint_interval {
-            files.write_checkpoint(&self.snapshot(), *self.kept().start())?;
+        let (catalog, newest) = (self.snapshot(), files.checkpoints.last().copied().unwrap_or_default());
+        // A purge needs two checkpoints, since the log must never rest on a single one.
+        let Erasure { asked, done } = catalog.erasure();
+        let is_erasing = files.has_any_until(done);
+        if catalog.head().sequence.saturating_sub(newest) >= self.retention.checkpoint_interval
+            || newest < asked
+            || is_erasing
+        {
+            files.write_checkpoint(&catalog, *self.kept().start())?;
         }
-        Ok(())
+        if is_erasing { files.discard_damaged() } else { Ok(()) }
     }
 
     /// Replays the committed records that follow `catalog`, and makes the result the log's current state.
@@ -227,7 +233,7 @@ mod tests {
 
     fn open(folder: impl AsRef<Path>) -> LocalLog {
         let disk = Disk::open(Arc::new(Folder::open(folder.as_ref()).unwrap())).unwrap();
-        LocalLog::open(disk, History { checkpoint_interval: 4, records: 6 }).unwrap()
+        LocalLog::open(disk, LogRetention { checkpoint_interval: 4, records: 6 }).unwrap()
     }
 
     fn grow(local: &LocalLog, count: usize) -> Vec<SealedRecord> {

@@ -98,7 +98,22 @@ impl LogFiles {
         Ok(catalog)
     }
 
-    /// Writes a checkpoint and deletes old history. Keeps the previous checkpoint and the records after it, in case the
+    /// Whether any file is left that tells of the state before the record `sequence`.
+    pub fn has_any_until(&self, sequence: u64) -> bool {
+        self.records.first().is_some_and(|&first| first <= sequence)
+            || self.checkpoints.first().is_some_and(|&first| first < sequence)
+    }
+
+    /// Deletes the records and checkpoints that have been set aside.
+    pub fn discard_damaged(&self) -> Result<()> {
+        let is_own = |name: &String| {
+            ["commits-", "proposals-", "checkpoints-"].iter().any(|own| name.starts_with(own))
+        };
+        let mut own = self.disk.list("damaged")?.into_iter().filter(is_own);
+        own.try_for_each(|name| self.disk.remove(&format!("damaged/{name}")))
+    }
+
+    /// Writes a checkpoint and deletes old records. Keeps the previous checkpoint and the records after it, in case the
     /// new checkpoint gets damaged. Also keeps every record from `first_kept` on.
     pub fn write_checkpoint(&mut self, catalog: &Catalog, first_kept: u64) -> Result<()> {
         self.disk.write(&checkpoint_path(catalog.head().sequence), &catalog.seal())?;
@@ -107,7 +122,7 @@ impl LogFiles {
         for old in self.checkpoints.extract_if(..spare, |_| true) {
             self.disk.remove(&checkpoint_path(old))?;
         }
-        let mut old = self.records.extract_if(..first_kept.min(spare), |_| true);
+        let mut old = self.records.extract_if(..first_kept.min(spare + 1), |_| true);
         old.try_for_each(|old| self.disk.remove(&record_path(old)))
     }
 }

@@ -1,6 +1,5 @@
 //! Segments by their partition. A clone is cheap.
 
-use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -14,7 +13,7 @@ use crate::{Segment, TableChange};
 pub type Partition = VectorSync<Arc<Segment>>;
 
 /// Segments by partition key. No partition is empty.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "Vec<Arc<Segment>>", from = "Vec<Arc<Segment>>")]
 pub struct Partitions(Map<PartitionKey, Partition>);
 
@@ -28,13 +27,30 @@ impl Partitions {
         self.0.get(key).into_iter().flatten()
     }
 
-    pub(crate) fn map(&self, change: impl Fn(&Arc<Segment>) -> Arc<Segment>) -> Self {
+    pub fn map(&self, change: impl Fn(&Arc<Segment>) -> Arc<Segment>) -> Self {
         Self(
             self.0
                 .iter()
                 .map(|(key, segments)| (key.clone(), segments.iter().map(&change).collect()))
                 .collect(),
         )
+    }
+
+    /// Replaces one partition. With no segments, it removes the partition.
+    pub(crate) fn set(&mut self, key: &PartitionKey, segments: Partition) {
+        if segments.is_empty() {
+            self.0.remove_mut(key);
+        } else {
+            self.0.insert_mut(key.clone(), segments);
+        }
+    }
+
+    /// The partitions that `other` lacks, or has with other segments.
+    pub(crate) fn unlike<'a>(
+        &'a self,
+        other: &'a Self,
+    ) -> impl Iterator<Item = (&'a PartitionKey, &'a Partition)> {
+        self.0.iter().filter(|(key, segments)| other.0.get(key) != Some(segments))
     }
 
     /// Appends each segment to its partition.
@@ -47,8 +63,7 @@ impl Partitions {
 
     pub fn change(&mut self, change: &TableChange) {
         let mut unplaced = change.added_by_id();
-        let touched = change.removed.values().chain(change.deleted.values().map(|rows| &rows.partition));
-        for key in touched.collect::<BTreeSet<_>>() {
+        for key in change.shrunk_partitions() {
             let left: Partition = (self.of(key))
                 .filter_map(|segment| match change.removed.contains_key(&segment.file.id) {
                     true => unplaced.remove(change.successors.get(&segment.file.id)?),
@@ -58,11 +73,7 @@ impl Partitions {
                     false => Some(segment.clone()),
                 })
                 .collect();
-            if left.is_empty() {
-                self.0.remove_mut(key);
-            } else {
-                self.0.insert_mut(key.clone(), left);
-            }
+            self.set(key, left);
         }
         self.extend(change.added.iter().filter(|segment| unplaced.contains_key(&segment.file.id)));
     }

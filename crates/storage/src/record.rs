@@ -1,14 +1,17 @@
 //! Records: the immutable entries of the commit log.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use dorsal_model::{Checksum, Head, JobId, JobResult, LoadCounts, SubtaskCounts};
+use dorsal_model::{Head, JobId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{DefinitionChange, Lease, Reads, Result, StoredFile, StreamChange, TableChange, sealed};
+use crate::{
+    CommitSummary, DefinitionChange, Ending, HistoryChange, Lease, Outcome, Reads, Result, StreamChange,
+    TableChange, sealed,
+};
 
 /// One entry of the commit log. It holds all the commits that shared one compare-and-swap of the head.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,10 +31,16 @@ pub struct Record {
 #[serde(deny_unknown_fields)]
 pub struct Commit {
     pub job: JobId,
+    /// Who asked for the job. A worker's own commits have none, and nor has format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
     /// They apply in order, and before `tables`. So `tables` has the names and the columns that result from them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub definitions: Vec<DefinitionChange>,
     pub tables: BTreeMap<String, TableChange>,
+    /// They apply in order, and after `tables`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<HistoryChange>,
     /// Present for a Job, which can have several attempts. Once the log has an outcome, no later attempt can commit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Arc<Outcome>>,
@@ -41,23 +50,74 @@ pub struct Commit {
     /// Present for a script that read tables before it wrote.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reads: Option<Reads>,
-    /// If several jobs share the commit, each one with the number of its rows. The first is `job`.
+    /// The jobs, if several share the commit. The first is `job`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub shared_by: Vec<(JobId, u64)>,
+    pub shared_by: Vec<Sharer>,
     /// Present for a subscriber.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease: Option<Lease>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sharer {
+    pub job: JobId,
+    pub user: String,
+    pub rows: u64,
+}
+
 impl Commit {
     pub fn new(job: JobId, tables: BTreeMap<String, TableChange>, outcome: Option<Outcome>) -> Self {
-        let (definitions, stream, reads, shared_by, lease) = Default::default();
-        Self { job, definitions, tables, outcome: outcome.map(Arc::new), stream, reads, shared_by, lease }
+        let (user, definitions, history, stream, reads, shared_by, lease) = Default::default();
+        Self {
+            job,
+            user,
+            definitions,
+            tables,
+            history,
+            outcome: outcome.map(Arc::new),
+            stream,
+            reads,
+            shared_by,
+            lease,
+        }
     }
 
     /// The tables and views that it changes in any way. A name may come several times.
     pub fn changed_names(&self) -> impl Iterator<Item = &String> {
         self.definitions.iter().flat_map(DefinitionChange::names).chain(self.tables.keys())
+    }
+
+    pub fn summary(&self) -> CommitSummary {
+        let dropped = self.tables.iter().filter(|(_, change)| change.dropped);
+        let changes = (self.definitions.iter().map(DefinitionChange::summary))
+            .chain(dropped.map(|(name, _)| format!("drop table {name}")))
+            .chain(self.history.iter().filter_map(HistoryChange::summary));
+        let job_name = self.outcome.as_ref().map(|outcome| &outcome.name);
+        CommitSummary {
+            job: self.job.clone(),
+            job_name: job_name.or(self.stream.as_ref().map(|stream| &stream.name)).cloned(),
+            user: self.user.clone(),
+            tables: self.changed_names().collect::<BTreeSet<_>>().into_iter().cloned().collect(),
+            changes: changes.collect(),
+            rows_added: self
+                .tables
+                .values()
+                .flat_map(|change| &change.added)
+                .map(|segment| segment.rows)
+                .sum(),
+            rows_removed: self.tables.values().filter_map(|change| change.removed_rows).map(u64::from).sum(),
+        }
+    }
+
+    /// The summary, if a user might want to undo the commit. The steady work of feeds and streams does not count.
+    pub(crate) fn notable(&self) -> Option<CommitSummary> {
+        let only_removes =
+            |change: &TableChange| change.removed_rows.is_some() && change.appended().next().is_none();
+        let is_feed =
+            self.stream.is_some() || (self.reads.is_none() && !self.tables.values().any(only_removes));
+        let summary = self.summary();
+        (!summary.changes.is_empty() || (summary.rows_removed > 0 && !is_feed)).then_some(summary)
     }
 
     /// The oldest storage format that can hold this commit. A new stored field must be counted here.
@@ -67,6 +127,8 @@ impl Commit {
         if !self.tables.values().all(TableChange::is_plain)
             || !self.stream.iter().all(StreamChange::is_plain)
             || !self.definitions.is_empty()
+            || !self.history.is_empty()
+            || self.user.is_some()
             || self.lease.is_some()
             || self.reads.is_some()
             || !self.shared_by.is_empty()
@@ -75,69 +137,6 @@ impl Commit {
             2
         } else {
             sealed::FIRST_FORMAT
-        }
-    }
-}
-
-/// How a Job ended. It holds all that the Job's status needs, since the coordinator may die before it writes the
-/// status.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Outcome {
-    pub name: String,
-    pub ending: Ending,
-    /// The [fingerprint](dorsal_model::Work::fingerprint) of the Job's work. Format 1 has none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub fingerprint: Option<Checksum>,
-    /// Set if the Job did not run, but took over the outcome of this earlier Job of its name and fingerprint.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub adopted: Option<JobId>,
-    /// The last part of what the Job's Python code printed.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub printed: String,
-}
-
-impl Outcome {
-    pub fn new(name: String, ending: Ending) -> Self {
-        Self { name, ending, fingerprint: None, adopted: None, printed: String::new() }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub enum Ending {
-    Succeeded {
-        result: JobResult,
-        subtasks: SubtaskCounts,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        load: Option<LoadCounts>,
-        /// The whole result, in order. There is at least one file, so that the columns are known.
-        files: Vec<StoredFile>,
-    },
-    /// The Job failed or was stopped. It wrote nothing, unless it is a stream.
-    Aborted {
-        reason: String,
-        /// The full error message, which may quote row values.
-        message: String,
-        /// The part of the message that is known to quote no row values.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        summary: Option<String>,
-    },
-    /// The resource was deleted: a Job with its result, or a table with its rows. This ending may follow `Succeeded` or
-    /// `Aborted`, and it too keeps old attempts from committing.
-    Deleted,
-}
-
-impl Ending {
-    /// An abort whose message is known to quote no row values.
-    pub fn aborted(reason: &str, message: &str) -> Self {
-        Self::Aborted { reason: reason.into(), message: message.into(), summary: Some(message.into()) }
-    }
-
-    pub fn files(&self) -> &[StoredFile] {
-        match self {
-            Self::Succeeded { files, .. } => files,
-            Self::Aborted { .. } | Self::Deleted => &[],
         }
     }
 }

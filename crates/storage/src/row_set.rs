@@ -16,11 +16,7 @@ impl RowSet {
     /// All rows of the segments that have not been deleted.
     pub fn of_all<'a>(segments: impl IntoIterator<Item = &'a Arc<Segment>>) -> Self {
         let mut rows = Self::default();
-        for segment in segments {
-            let mut all = RoaringBitmap::new();
-            all.insert_range(0..segment.rows as u32);
-            rows.add(segment, all - &*segment.deleted);
-        }
+        segments.into_iter().for_each(|segment| rows.add(segment, segment.live_positions()));
         rows
     }
 

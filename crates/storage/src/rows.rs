@@ -11,6 +11,27 @@ use serde::{Deserialize, Serialize};
 /// The name of the hidden column of ids. It is longer than a table's own column may be.
 pub const ROW_ID_COLUMN: &str = "the id that each row got from the commit that added it to the table";
 
+/// The name of an archive's last column, which has the sequence number of the record that removed each row.
+pub const REMOVAL_COLUMN: &str =
+    "the sequence number of the record in which each row was taken out of its table";
+
+/// The rows of a file that an earlier state of its table did not have. Only a scan can find their positions.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Hidden {
+    pub ids: Vec<RangeInclusive<u64>>,
+    /// In an archive, the rows that this record or an earlier one removed.
+    pub removed_until: Option<u64>,
+}
+
+impl Hidden {
+    /// `removal` is the row's [`REMOVAL_COLUMN`], and counts only with `removed_until`.
+    pub fn hides(&self, id: u64, removal: u64) -> bool {
+        self.removed_until.is_some_and(|until| removal <= until)
+            || self.ids.iter().any(|ids| ids.contains(&id))
+    }
+}
+
 /// Some positions in one segment. It is stored as a portable Roaring bitmap, in Base64.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]

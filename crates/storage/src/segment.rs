@@ -24,7 +24,8 @@ use serde::{Deserialize, Serialize};
 use crate::order::order;
 use crate::output::WRITER_COLUMN;
 use crate::{
-    ColumnStats, FileId, KeyIndex, Layout, Positions, ROW_ID_COLUMN, Result, RowIds, StoredFile, TraceStats,
+    ColumnStats, FileId, Hidden, KeyIndex, Layout, Positions, REMOVAL_COLUMN, ROW_ID_COLUMN, Result, RowIds,
+    StoredFile, TraceStats,
 };
 
 pub const BATCH_ROWS: usize = 8192;
@@ -63,6 +64,9 @@ pub struct Segment {
     /// Present if the file has the hidden columns of rows that a stream has written.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traced: Option<Arc<TraceStats>>,
+    /// Only a segment of an earlier state has it. Those rows still count as [live](Self::live_rows).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hidden: Option<Arc<Hidden>>,
 }
 
 impl Segment {
@@ -74,6 +78,22 @@ impl Segment {
         self.row_ids.map(|ids| ids.range(self.rows))
     }
 
+    pub fn live_positions(&self) -> RoaringBitmap {
+        let mut all = RoaringBitmap::new();
+        all.insert_range(0..self.rows as u32);
+        all - &*self.deleted
+    }
+
+    /// Whether the file holds deleted rows, or the values of a dropped column.
+    pub fn has_leftovers(&self) -> bool {
+        !self.deleted.is_empty() || !self.dropped_columns.is_empty()
+    }
+
+    /// Whether some of its rows' ids could be among `ids`.
+    pub fn may_have_ids(&self, ids: &RangeInclusive<u64>) -> bool {
+        self.id_range().is_some_and(|own| own.start() <= ids.end() && ids.start() <= own.end())
+    }
+
     /// The same file, with these rows deleted too.
     pub fn without(&self, positions: &RoaringBitmap) -> Arc<Self> {
         Arc::new(Self { deleted: (&*self.deleted | positions).into(), ..self.clone() })
@@ -81,9 +101,7 @@ impl Segment {
 
     /// The same file, with no live rows but those at `positions`.
     pub fn only(&self, positions: &RoaringBitmap) -> Arc<Self> {
-        let mut all = RoaringBitmap::new();
-        all.insert_range(0..self.rows as u32);
-        self.without(&(all - positions))
+        self.without(&(self.live_positions() - positions))
     }
 
     /// The entry for the same file in a table that had the definition `before`, and has gone through `change`.
@@ -145,7 +163,8 @@ pub fn position_in_file(column: usize, dropped: &[usize]) -> usize {
 pub struct Draft {
     pub layout: Arc<Layout>,
     pub partition: PartitionKey,
-    /// They have the table's columns, then any [traces](crate::trace_fields), and in a rewrite [`ROW_ID_COLUMN`].
+    /// They have the table's columns, then any [traces](crate::trace_fields), in a rewrite [`ROW_ID_COLUMN`], and in
+    /// an archive [`REMOVAL_COLUMN`].
     pub batches: Arc<[RecordBatch]>,
     /// There must be at least one.
     pub rows: Vec<Position>,
@@ -241,6 +260,7 @@ pub struct Encoder {
     plain_bytes: u64,
     has_ids: bool,
     has_traces: bool,
+    has_removals: bool,
 }
 
 impl Encoder {
@@ -252,7 +272,8 @@ impl Encoder {
             columns: vec![ColumnStats::default(); schema.fields().len()],
             rows: 0,
             plain_bytes: 0,
-            has_ids: schema.fields().last().is_some_and(|field| field.name() == ROW_ID_COLUMN),
+            has_ids: schema.index_of(ROW_ID_COLUMN).is_ok(),
+            has_removals: schema.index_of(REMOVAL_COLUMN).is_ok(),
             has_traces: schema.index_of(WRITER_COLUMN).is_ok(),
         })
     }
@@ -272,7 +293,8 @@ impl Encoder {
 
     /// There must be at least one row.
     pub fn finish(self, id: FileId, partition: PartitionKey) -> Result<(Segment, Bytes)> {
-        let Self { writer, mut columns, rows, mut plain_bytes, has_ids, has_traces } = self;
+        let Self { writer, mut columns, rows, mut plain_bytes, has_ids, has_traces, has_removals } = self;
+        columns.pop_if(|_| has_removals);
         let row_ids = match columns.pop_if(|_| has_ids).and_then(|ids| ids.range) {
             Some((Scalar::Int(least), Scalar::Int(greatest))) => {
                 plain_bytes -= rows * size_of::<i64>() as u64;
@@ -297,6 +319,7 @@ impl Encoder {
                 row_ids,
                 deleted: Positions::default(),
                 traced,
+                hidden: None,
             },
             content,
         ))

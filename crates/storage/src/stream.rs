@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::{EventClock, FileId, Partitions, Segment, StreamBatch, StreamDefinition, StreamSettings};
 
 /// What one commit did to the table, or a part of that. The rows were removed before the others were added.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct QueuedChange {
     pub time: Timestamp,
@@ -35,7 +35,7 @@ impl QueuedChange {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct StoredStream {
     pub job: JobId,
@@ -101,7 +101,7 @@ impl StoredStream {
         self.open.segments().chain(self.unread.iter().flat_map(QueuedChange::segments))
     }
 
-    pub(crate) fn map_segments(&mut self, change: impl Fn(&Arc<Segment>) -> Arc<Segment>) {
+    pub fn map_segments(&mut self, change: impl Fn(&Arc<Segment>) -> Arc<Segment>) {
         let all = |segments: &[Arc<Segment>]| segments.iter().map(&change).collect();
         let queued = |old: &QueuedChange| QueuedChange {
             time: old.time,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::disk::Disk;
 use crate::filesystem::{Folder, SCRATCH};
 use crate::log_files::read_sealed;
-use crate::{FileSystem, Files, History, LocalLog, Result, Space, sealed};
+use crate::{FileSystem, Files, LocalLog, LogRetention, Result, Space, sealed};
 
 const IDENTITY: &str = "volume.json";
 const HEAD: &str = "head.json";
@@ -40,12 +40,12 @@ impl Volume {
         Self::on(
             Arc::new(Folder::open(root)?),
             WorkerId(uuid::Uuid::new_v4().to_string()),
-            History::default(),
+            LogRetention::default(),
         )
     }
 
     /// Opens a volume on `files`. If its id is missing or damaged, the volume takes `new_id` and keeps its data.
-    pub fn on(files: Arc<dyn FileSystem>, new_id: WorkerId, history: History) -> Result<Self> {
+    pub fn on(files: Arc<dyn FileSystem>, new_id: WorkerId, retention: LogRetention) -> Result<Self> {
         let disk = Disk::open(files)?;
         let identity = match read(&disk, IDENTITY)? {
             Some(identity) => identity,
@@ -55,7 +55,7 @@ impl Volume {
                 identity
             }
         };
-        let (files, log) = (Files::open(disk.clone())?, LocalLog::open(disk.clone(), history)?);
+        let (files, log) = (Files::open(disk.clone())?, LocalLog::open(disk.clone(), retention)?);
         Ok(Self { id: identity.id, files, log, disk })
     }
 

@@ -17,7 +17,12 @@ pub(super) const SAME_PARAMETERS: &str = "[dyn(self).parameters] == [dyn(oldSelf
 pub(super) fn constrain(schema: &mut Schema<'_>) {
     schema.name(NAME_PATTERN, MAX_NAME);
     schema.pool_reference();
-    constrain_spec(&mut Schema(schema.at("spec")), &["sql", "load", "mapReduce", "export", "stream"]);
+    constrain_spec(
+        &mut Schema(schema.at("spec")),
+        &["sql", "load", "mapReduce", "export", "backup", "restore", "stream"],
+    );
+    schema.path_within("spec.backup.path", "destination");
+    schema.path_within("spec.restore.path", "source");
     schema.rule_blaming(
         "",
         "spec.after",
@@ -70,13 +75,15 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
         schema.rule(path, "self == oldSelf", fixed);
     }
     // A rule on the field itself does not run when the field is added or removed.
-    for field in ["load", "mapReduce", "export", "stream.table", "stream.into", "stream.start"] {
+    for field in
+        ["load", "mapReduce", "export", "backup", "restore", "stream.table", "stream.into", "stream.start"]
+    {
         schema.rule(&format!("spec.{field}"), "[self] == [oldSelf]", fixed);
     }
-    for field in ["load", "mapReduce", "export", "stream"] {
+    for field in ["load", "mapReduce", "export", "backup", "restore", "stream"] {
         schema.rule_blaming("spec", field, &format!("has(self.{field}) == has(oldSelf.{field})"), fixed);
     }
-    for field in ["activeDeadlineSeconds", "previewRows", "scheduledBy"] {
+    for field in ["activeDeadlineSeconds", "asOf", "previewRows", "scheduledBy"] {
         let (new, old) = (format!("self.{field}"), format!("oldSelf.{field}"));
         let rule = format!("has({new}) == has({old}) && (!has({new}) || {new} == {old})");
         schema.rule_blaming("spec", field, &rule, fixed);
@@ -98,15 +105,19 @@ pub(super) fn constrain_spec(spec: &mut Schema<'_>, kinds: &[&str]) {
     for path in ["sql", "mapReduce.source", "mapReduce.python", "export.sql"] {
         spec.rule(path, "self.trim() != ''", "the script is empty");
     }
-    for (path, place) in [("load.paths.[]", "source"), ("export.path", "destination")] {
-        let message = format!("must be within the {place}, with no / at its start and no ..");
-        spec.rule(path, "!self.matches('^/|(^|/)[.][.](/|$)')", &message);
-    }
+    spec.path_within("load.paths.[]", "source");
+    spec.path_within("export.path", "destination");
     spec.rule_blaming(
         "",
         "load.waitForFiles",
         "!has(self.load) || !has(self.load.waitForFiles) || !self.load.waitForFiles || has(self.activeDeadlineSeconds)",
         "needs activeDeadlineSeconds, or a file that never comes would be awaited for ever",
+    );
+    spec.rule_blaming(
+        "",
+        "asOf",
+        "!has(self.asOf) || has(self.sql) || has(self.mapReduce) || has(self.export)",
+        "it applies only to sql, mapReduce and export",
     );
     spec.rule_blaming("mapReduce", "replace", "has(self.into) || !has(self.replace)", "needs into");
 

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::job::BOOLEAN_NAME;
 pub(crate) use self::scheduled_job::RESERVED_NAME;
-use crate::{Job, PartitionTable, ScheduledJob, Session, View, WorkerPool};
+use crate::{Backup, Job, PartitionTable, ScheduledJob, Session, View, WorkerPool};
 
 /// Where a definition keeps its schema, as a JSON pointer.
 pub(crate) const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
@@ -42,13 +42,23 @@ fn constrain_view(schema: &mut Schema<'_>) {
     schema.rule("spec.sql", "self.trim() != ''", "the query is empty");
 }
 
+fn constrain_backup(schema: &mut Schema<'_>) {
+    // That leaves room in a Job's name for the scheduled minute and the generation.
+    schema.name(job::NAME_PATTERN, 44);
+    schema.pool_reference();
+    schema.path_within("spec.path", "destination");
+    scheduled_job::constrain_schedule(schema);
+    schema.rule_blaming("spec", "timeZone", "has(self.schedule) || !has(self.timeZone)", "needs schedule");
+}
+
 /// The kinds that users write.
-pub fn manifests() -> [Value; 5] {
+pub fn manifests() -> [Value; 6] {
     [
         define::<PartitionTable>(table::constrain),
         define::<View>(constrain_view),
         define::<Job>(job::constrain),
         define::<ScheduledJob>(scheduled_job::constrain),
+        define::<Backup>(constrain_backup),
         define::<WorkerPool>(worker_pool::constrain),
     ]
 }
@@ -123,6 +133,11 @@ impl Schema<'_> {
     fn pool_reference(&mut self) {
         self.set("spec.pool", json!({"pattern": LABEL_PATTERN, "maxLength": MAX_POOL_NAME}));
         self.rule("spec.pool", "self == oldSelf", "cannot change");
+    }
+
+    fn path_within(&mut self, path: &str, place: &str) {
+        let message = format!("must be within the {place}, with no / at its start and no ..");
+        self.rule(path, "!self.matches('^/|(^|/)[.][.](/|$)')", &message);
     }
 
     /// Adds a CEL rule about the value at `path`.

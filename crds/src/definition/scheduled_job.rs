@@ -15,12 +15,7 @@ pub(super) const NO_RESERVED_NAMES: &str = "!dyn(self).parameters[?'scheduled_ti
 
 pub(super) fn constrain(schema: &mut Schema<'_>) {
     schema.name(job::NAME_PATTERN, MAX_NAME);
-    schema.rule(
-        "spec.schedule",
-        r"self.matches('^\\s*(@[a-z]+|[^\\s=]+(\\s+\\S+){4})\\s*$')",
-        "needs five fields, as in 30 2 * * 1-5, or a name such as @daily; a zone goes in timeZone",
-    );
-    schema.rule("spec.timeZone", TIME_ZONE_RULE, "must be an IANA zone, such as America/New_York");
+    constrain_schedule(schema);
 
     schema.rule_blaming(
         "",
@@ -37,4 +32,14 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
     template.set("pool", json!({"pattern": LABEL_PATTERN, "maxLength": MAX_POOL_NAME}));
     template.set("parameters", json!({"maxProperties": 254}));
     template.rule_blaming("", "parameters", NO_RESERVED_NAMES, RESERVED_NAME);
+}
+
+/// What holds for a Backup's schedule too.
+pub(super) fn constrain_schedule(schema: &mut Schema<'_>) {
+    schema.rule(
+        "spec.schedule",
+        r"self.matches('^\\s*(@[a-z]+|[^\\s=]+(\\s+\\S+){4})\\s*$')",
+        "needs five fields, as in 30 2 * * 1-5, or a name such as @daily; a zone goes in timeZone",
+    );
+    schema.rule("spec.timeZone", TIME_ZONE_RULE, "must be an IANA zone, such as America/New_York");
 }

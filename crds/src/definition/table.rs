@@ -86,6 +86,11 @@ fn columns(schema: &mut Schema<'_>) {
         "self.sortBy.all(name, self.columns.exists(c, c.name == name))",
         "names a column that is not in spec.columns",
     );
+    schema.rule(
+        "spec.history",
+        "self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$')",
+        "must be a length of time such as 90m, 24h or 7d, or 0s for no history",
+    );
     schema.rule_blaming(
         "spec",
         "retention",

@@ -34,6 +34,7 @@ pub(super) fn constrain(schema: &mut Schema<'_>) {
         );
     }
 
+    schema.path_within("spec.restore.path", "source");
     schema.rule("spec.users.[]", "has(self.user) != has(self.group)", "needs exactly one of user and group");
     schema.rule(
         "spec.users.[]",

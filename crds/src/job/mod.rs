@@ -2,12 +2,13 @@
 
 mod status;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use dorsal_model::{Export, Load, MapReduce, Share, Stream, Work};
+use dorsal_model::{Export, Load, MapReduce, RestoreTable, Share, Stream, TakeBackup, Work};
 use jiff::{SignedDuration, Timestamp};
 use kube::CustomResource;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 pub use self::status::{JobStatus, Phase, StopReason, WaitingFor};
@@ -19,7 +20,7 @@ use crate::pool;
     group = "dorsal.dev",
     version = "v1alpha1",
     kind = "Job",
-    doc = "Work for a pool: a SQL script, a load, Python or an export, which run once as one transaction, or a stream. \
+    doc = "Work for a pool: a SQL script, a load, Python, an export, a backup or a restore, which run once as one transaction, or a stream. \
            Call it djob in kubectl, where job means batch/v1.",
     namespaced,
     status = "JobStatus",
@@ -71,6 +72,10 @@ pub struct JobSpec {
     /// maps. They are bound as values, and never pasted into the text.
     #[serde(default)]
     pub parameters: BTreeMap<String, serde_json::Value>,
+    /// Makes sql, mapReduce or export read every table as it was at a time such as 2026-03-02T09:30:00Z, at a commit's
+    /// sequence number, or in a named snapshot. It may have parameters, as in $scheduled_time. Writes go to the present.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<AsOf>,
     /// How many rows of the result, up to 100, to show in status.result.preview. Anyone who may see
     /// the Job can read them there. By default there is no preview.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -101,7 +106,7 @@ pub struct JobSpec {
     pub ttl_seconds_after_finished: Option<u64>,
     /// The script. Statements run in order, later ones see earlier writes, and the last one gives
     /// the result. The Job waits for tables that do not exist yet. A Job has one of sql, load,
-    /// mapReduce, export and stream.
+    /// mapReduce, export, backup, restore and stream.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 262144))]
     pub sql: Option<String>,
@@ -114,6 +119,12 @@ pub struct JobSpec {
     /// A query whose result is written to files in one of the pool's destinations.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub export: Option<Export>,
+    /// Makes one backup of the pool. A Backup resource makes such Jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<TakeBackup>,
+    /// Copies one table from a backup into a new table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore: Option<RestoreTable>,
     /// A query whose result is kept up to date in another table. It runs until it is cancelled, and each
     /// batch is one transaction.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -122,6 +133,28 @@ pub struct JobSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 52))]
     pub scheduled_by: Option<String>,
+}
+
+/// Kubernetes' own type for this has only 32 bits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum AsOf {
+    Sequence(u64),
+    Text(String),
+}
+
+impl JsonSchema for AsOf {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "AsOf".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-int-or-string": true, "minimum": 0, "minLength": 1, "maxLength": 256})
+    }
 }
 
 fn default_priority() -> u8 {
@@ -144,8 +177,17 @@ impl JobSpec {
             (_, Some(map_reduce), ..) => Work::MapReduce(Box::new(map_reduce.clone())),
             (.., Some(export), _) => Work::Export(Box::new(export.clone())),
             (.., Some(stream)) => Work::Stream(Box::new(stream.clone())),
+            _ if let Some(backup) = &self.backup => Work::Backup(Box::new(backup.clone())),
+            _ if let Some(restore) = &self.restore => Work::Restore(Box::new(restore.clone())),
             _ => Work::Sql(self.sql.clone().unwrap_or_default()),
         }
+    }
+
+    pub fn as_of(&self) -> Option<String> {
+        self.as_of.as_ref().map(|as_of| match as_of {
+            AsOf::Sequence(sequence) => sequence.to_string(),
+            AsOf::Text(text) => text.clone(),
+        })
     }
 
     pub fn preview_rows(&self) -> usize {

@@ -4,7 +4,7 @@
 //! resource's version. Only the commit log knows whether an attempt committed, so the operator
 //! never ends a Job that [was ever bound](JobStatus::was_bound) and may write.
 
-use dorsal_model::{CANCELLED, JobResult, LoadCounts, StreamProgress, SubtaskCounts, Wait};
+use dorsal_model::{BackupSummary, CANCELLED, JobResult, LoadCounts, StreamProgress, SubtaskCounts, Wait};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
@@ -74,6 +74,9 @@ pub struct JobStatus {
     /// What a load has read so far. None of it is in the table until the Job succeeds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub load: Option<LoadCounts>,
+    /// What a backup has made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<BackupSummary>,
     /// How far a stream has come.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stream: Option<StreamProgress>,
@@ -83,6 +86,10 @@ pub struct JobStatus {
     /// The time from startTime to completionTime, as in 1m 5s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duration: Option<String>,
+    /// The sequence number of the commit as of which the Job read its tables. A Job with this as its asOf reads the same
+    /// rows, for as long as the tables' history or a named snapshot keeps them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<u64>,
     /// What the script's last statement gave. `dorsal result` fetches all of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<JobResult>,
@@ -203,10 +210,13 @@ impl JobStatus {
         self.hold(&reason, &message, generation, now);
     }
 
-    /// A load's counts must have been set.
+    /// A load's counts, or a backup's summary, must have been set.
     pub fn succeed(&mut self, result: JobResult, subtasks: SubtaskCounts, generation: i64, now: Timestamp) {
         let message = match &self.load {
             Some(load) => load.to_string(),
+            None if let Some(backup) = &self.backup => {
+                format!("backup {} is whole and verified", backup.name)
+            }
             None => format!("the result has {} row{}", result.rows, if result.rows == 1 { "" } else { "s" }),
         };
         self.result = Some(result);

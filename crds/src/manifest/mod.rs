@@ -12,7 +12,7 @@ use self::validate::Kinds;
 use crate::definition::{BOOLEAN_NAME, RESERVED_NAME};
 pub use crate::fault::Fault;
 use crate::schedule::{DATE_PARAMETER, TIME_PARAMETER};
-use crate::{Job, JobSpec, PartitionTable, ScheduledJob, View, WorkerPool, yaml};
+use crate::{Backup, Job, JobSpec, PartitionTable, ScheduledJob, View, WorkerPool, yaml};
 
 /// A valid resource, with its defaults filled in.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -22,6 +22,7 @@ pub enum Manifest {
     View(View),
     Job(Job),
     Scheduled(ScheduledJob),
+    Backup(Backup),
     Pool(WorkerPool),
 }
 
@@ -32,6 +33,7 @@ impl Manifest {
             Self::View(_) => "View",
             Self::Job(_) => "Job",
             Self::Scheduled(_) => "ScheduledJob",
+            Self::Backup(_) => "Backup",
             Self::Pool(_) => "WorkerPool",
         }
     }
@@ -42,6 +44,7 @@ impl Manifest {
             | Self::View(View { metadata, .. })
             | Self::Job(Job { metadata, .. })
             | Self::Scheduled(ScheduledJob { metadata, .. })
+            | Self::Backup(Backup { metadata, .. })
             | Self::Pool(WorkerPool { metadata, .. }) => metadata,
         }
     }
@@ -57,6 +60,7 @@ impl Manifest {
             Some("View") => decode(document).map(Self::View),
             Some("Job") => decode(document).map(Self::Job),
             Some("ScheduledJob") => decode(document).map(Self::Scheduled),
+            Some("Backup") => decode(document).map(Self::Backup),
             _ => decode(document).map(Self::Pool),
         }
     }
@@ -125,6 +129,7 @@ fn check(kinds: &Kinds, document: Value) -> Result<Manifest, Vec<Fault>> {
         Manifest::Table(table) => check_table(table).map(Manifest::Table),
         Manifest::Job(job) => check_job(job).map(Manifest::Job),
         Manifest::Scheduled(scheduled) => check_scheduled(scheduled).map(Manifest::Scheduled),
+        Manifest::Backup(backup) => check_backup(backup).map(Manifest::Backup),
         Manifest::View(_) | Manifest::Pool(_) => Ok(manifest),
     });
     manifest.map_err(|fault| vec![fault])
@@ -146,6 +151,11 @@ fn check_scheduled(scheduled: ScheduledJob) -> Result<ScheduledJob, Fault> {
         return Err(Fault::new(field, RESERVED_NAME));
     }
     check_parameters(spec, field).map(|()| scheduled)
+}
+
+fn check_backup(backup: Backup) -> Result<Backup, Fault> {
+    backup.calendar()?;
+    backup.spec.time_zone.iter().try_for_each(|zone| check_zone_case(zone, "spec.timeZone")).map(|()| backup)
 }
 
 fn check_parameters(spec: &JobSpec, field: &str) -> Result<(), Fault> {

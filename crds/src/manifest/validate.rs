@@ -33,7 +33,7 @@ impl Kinds {
         let Some((_, schema)) = self.0.iter().find(|(kind, _)| *kind == document["kind"]) else {
             return Err(vec![Fault::new(
                 "kind",
-                "must be PartitionTable, View, Job, ScheduledJob or WorkerPool",
+                "must be PartitionTable, View, Job, ScheduledJob, Backup or WorkerPool",
             )]);
         };
         let mut faults = Vec::new();

@@ -17,7 +17,7 @@ pub struct Calendar {
 }
 
 impl Calendar {
-    pub(super) fn new(schedule: &str, zone: Option<&str>) -> Result<Self, Fault> {
+    pub(crate) fn new(schedule: &str, zone: Option<&str>) -> Result<Self, Fault> {
         // CronJob takes 5/15 for 5-59/15, and @midnight for @daily.
         let parser =
             CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);

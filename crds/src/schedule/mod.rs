@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::LocalObjectReference;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, OwnerReference, Time};
-use kube::{CustomResource, Resource, ResourceExt};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -21,6 +21,7 @@ pub use self::plan::{Plan, Run, plan};
 pub use self::successes::TimeRange;
 pub use self::trigger::{Trigger, TriggerRequest, TriggerStatus};
 use crate::fault::Fault;
+use crate::owner::{is_owned_by, owned_by};
 use crate::{Job, JobSpec, Phase};
 
 pub const TIME_PARAMETER: &str = "scheduled_time";
@@ -124,7 +125,8 @@ pub struct JobTemplate {
 }
 
 /// The fields of a Job's spec that a template lacks.
-pub(crate) const NOT_IN_TEMPLATE: [&str; 5] = ["priority", "cancel", "suspend", "stream", "scheduledBy"];
+pub(crate) const NOT_IN_TEMPLATE: [&str; 7] =
+    ["priority", "cancel", "suspend", "stream", "backup", "restore", "scheduledBy"];
 
 fn as_template<S: Serializer>(spec: &JobSpec, serializer: S) -> Result<S::Ok, S::Error> {
     let mut value = serde_json::json!(spec);
@@ -212,15 +214,12 @@ impl ScheduledJob {
         (job.metadata.labels, job.metadata.annotations) = (metadata.labels, metadata.annotations);
         job.labels_mut().insert(LABEL.into(), self.name_any());
         job.metadata.namespace = self.namespace();
-        // Blocking the owner's deletion would take a right on its finalizers, and gain nothing.
-        let owner = self.controller_owner_ref(&());
-        job.metadata.owner_references =
-            owner.map(|owner| vec![OwnerReference { block_owner_deletion: None, ..owner }]);
+        job.metadata.owner_references = owned_by(self);
         job
     }
 
     pub fn owns(&self, job: &Job) -> bool {
-        job.owner_references().iter().any(|owner| Some(&owner.uid) == self.metadata.uid.as_ref())
+        is_owned_by(job, self)
     }
 
     /// The Job as a run of this one, if it is that.
@@ -244,8 +243,8 @@ impl ScheduledJob {
     fn would_make(&self, run: &JobSpec) -> bool {
         let (template, mut parameters) = (&self.spec.job_template.spec, run.parameters.clone());
         parameters.retain(|name, _| ![TIME_PARAMETER, DATE_PARAMETER].contains(&name.as_str()));
-        (&template.pool, &template.after, template.work(), &template.parameters)
-            == (&run.pool, &run.after, run.work(), &parameters)
+        (&template.pool, &template.after, template.work(), &template.as_of, &template.parameters)
+            == (&run.pool, &run.after, run.work(), &run.as_of, &parameters)
     }
 
     /// The time in the name of a run that the schedule made.

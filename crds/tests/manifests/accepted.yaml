@@ -210,3 +210,33 @@ metadata: {name: v}
 spec:
   sql: SELECT 1
   columns: [one]
+---
+apiVersion: dorsal.dev/v1alpha1
+kind: PartitionTable
+metadata: {name: t}
+spec: {columns: [{name: k, type: INTEGER}], history: 1d12h}
+---
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec: {sql: SELECT 1, asOf: 5000000000}
+---
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec: {sql: SELECT 1, asOf: 2026-03-02T09:30:00Z}
+---
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec: {restore: {source: vault, path: nightly, table: t, into: old_t}}
+---
+apiVersion: dorsal.dev/v1alpha1
+kind: Backup
+metadata: {name: b}
+spec: {destination: vault, schedule: 0 2 * * *, timeZone: Asia/Tokyo, keepLast: 7}
+---
+apiVersion: dorsal.dev/v1alpha1
+kind: WorkerPool
+metadata: {name: p}
+spec: {restore: {source: vault, path: nightly, backup: 20260302T020000Z}}

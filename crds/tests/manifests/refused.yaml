@@ -1034,3 +1034,45 @@ kind: View
 metadata: {name: 1st}
 spec:
   sql: SELECT 1
+---
+# field: spec.history
+apiVersion: dorsal.dev/v1alpha1
+kind: PartitionTable
+metadata: {name: t}
+spec: {columns: [{name: k, type: INTEGER}], history: 1 month}
+---
+# field: spec.asOf
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec: {load: {table: t, source: s, paths: [a]}, asOf: 7}
+---
+# field: spec.restore.path
+apiVersion: dorsal.dev/v1alpha1
+kind: Job
+metadata: {name: j}
+spec: {restore: {source: vault, path: ../other, table: t, into: u}}
+---
+# field: spec.path
+apiVersion: dorsal.dev/v1alpha1
+kind: Backup
+metadata: {name: b}
+spec: {destination: vault, path: /root}
+---
+# field: spec.keepLast
+apiVersion: dorsal.dev/v1alpha1
+kind: Backup
+metadata: {name: b}
+spec: {destination: vault, keepLast: 0}
+---
+# field: spec.timeZone
+apiVersion: dorsal.dev/v1alpha1
+kind: Backup
+metadata: {name: b}
+spec: {destination: vault, timeZone: Asia/Tokyo}
+---
+# field: spec.schedule
+apiVersion: dorsal.dev/v1alpha1
+kind: Backup
+metadata: {name: b}
+spec: {destination: vault, schedule: nightly}

@@ -69,6 +69,9 @@ fn text(metrics: &Metrics, cache: &Cache) -> prometheus::Result<String> {
         let key = Key::of(&*scheduled).sibling(&scheduled.spec.job_template.spec.pool);
         pools.entry(key).or_default().scheduled_jobs.push(scheduled);
     }
+    for backup in cache.backups.all() {
+        pools.entry(Key::of(&*backup).sibling(&backup.spec.pool)).or_default().backups.push(backup);
+    }
     metrics.jobs.retain(|key| pools.contains_key(key));
     for (key, pool) in &pools {
         pool.add_to(&scrape.about(pool_labels(&key.namespace, &key.name)), Timestamp::now())?;

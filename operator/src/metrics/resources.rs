@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dorsal_crds::conditions::{self, READY};
-use dorsal_crds::{Job, PartitionTable, Phase, ScheduledJob, WorkerPool};
+use dorsal_crds::{Backup, Job, PartitionTable, Phase, ScheduledJob, WorkerPool};
 use dorsal_telemetry::{Scrape, jobs, zeroed};
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -36,6 +36,7 @@ pub(super) struct Pool {
     pub tables: Vec<Arc<PartitionTable>>,
     pub jobs: Vec<Arc<Job>>,
     pub scheduled_jobs: Vec<Arc<ScheduledJob>>,
+    pub backups: Vec<Arc<Backup>>,
 }
 
 impl Pool {
@@ -43,7 +44,34 @@ impl Pool {
         self.resource.iter().try_for_each(|pool| workers(pool, scrape))?;
         self.add_tables(scrape)?;
         self.add_scheduled_jobs(scrape)?;
+        self.add_backups(scrape)?;
         self.add_jobs(scrape, now)
+    }
+
+    fn add_backups(&self, scrape: &Scrape) -> Result<()> {
+        let gauges = |name, help| scrape.gauges(name, help, &["backup"]);
+        let families = [
+            gauges(
+                "dorsal_backup_last_success_timestamp_seconds",
+                "The time of the last good backup, or 0.",
+            )?,
+            gauges(
+                "dorsal_backup_overdue_timestamp_seconds",
+                "When that one counts as too old, or 0 for never.",
+            )?,
+            gauges("dorsal_backup_bytes", "Its size.")?,
+        ];
+        for backup in &self.backups {
+            let status = backup.status.clone().unwrap_or_default();
+            let (last, overdue) =
+                (status.last_backup.as_ref(), status.overdue_time.map(|time| time.0.as_second()));
+            let values =
+                [last.map(|last| last.time.as_second()), overdue, last.map(|last| last.bytes.cast_signed())];
+            for (family, value) in families.iter().zip(values) {
+                family.with_label_values(&[backup.name_any()]).set(value.unwrap_or_default() as f64);
+            }
+        }
+        Ok(())
     }
 
     fn add_scheduled_jobs(&self, scrape: &Scrape) -> Result<()> {
@@ -84,13 +112,24 @@ impl Pool {
         let families = [
             gauges("dorsal_table_rows", "Committed rows.")?,
             gauges("dorsal_table_bytes", "The size of one copy on disk.")?,
+            gauges(
+                "dorsal_table_history_bytes",
+                "The size of one copy of what only the table's history needs.",
+            )?,
             gauges("dorsal_table_partitions", "Partitions that have rows.")?,
             gauges("dorsal_table_under_replicated_partitions", "Partitions with too few replicas.")?,
             gauges("dorsal_table_unavailable_partitions", "Partitions that no answering worker holds.")?,
         ];
         for table in &self.tables {
             let seen = table.status.clone().unwrap_or_default();
-            let counts = [seen.rows, seen.bytes, seen.partitions, seen.under_replicated, seen.unavailable];
+            let counts = [
+                seen.rows,
+                seen.bytes,
+                seen.history_bytes,
+                seen.partitions,
+                seen.under_replicated,
+                seen.unavailable,
+            ];
             for (family, count) in families.iter().zip(counts) {
                 family.with_label_values(&[table.name_any()]).set(count.unwrap_or_default() as f64);
             }

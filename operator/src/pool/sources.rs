@@ -46,13 +46,13 @@ fn places(pool: &WorkerPool) -> [Places; 2] {
     ]
 }
 
-/// The environment variables that list the places for a worker.
+/// The environment variables that list the places for a worker, and name any backup to start from.
 pub fn variables(pool: &WorkerPool) -> impl Iterator<Item = Value> {
     let listed = places(pool).into_iter().filter(|places| !places.all.is_empty());
+    let restore = pool.spec.restore.as_ref().map(|from| ("DORSAL_RESTORE", json!(from)));
+    let variables = listed.map(|places| (places.variable, json!(places.all))).chain(restore);
     // Escape `$`, or the kubelet would expand `$(NAME)` as a reference to another variable.
-    listed.map(
-        |places| json!({"name": places.variable, "value": json!(places.all).to_string().replace('$', "$$")}),
-    )
+    variables.map(|(name, value)| json!({"name": name, "value": value.to_string().replace('$', "$$")}))
 }
 
 pub fn mounted(pool: &WorkerPool) -> impl Iterator<Item = Mounted> {

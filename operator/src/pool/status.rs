@@ -1,6 +1,7 @@
 //! Decides a pool's status. A message stays the same for as long as the problem does, which avoids needless writes.
 
-use dorsal_crds::conditions::{self, Cause, SOURCES_FOUND};
+use dorsal_crds::conditions::{self, Cause, RESTORED, SOURCES_FOUND};
+use dorsal_crds::model::RestoreState;
 use dorsal_crds::{WorkerPoolStatus, pool as names};
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -26,12 +27,16 @@ pub struct Found {
 pub fn decide(snapshot: &Snapshot, template: &Template, found: Found, now: Timestamp) -> WorkerPoolStatus {
     let (pool, view) = (&snapshot.pool, &snapshot.view);
     let before = pool.status.clone().unwrap_or_default();
+    let history =
+        view.serving().max_by_key(|report| report.holdings.sequence).map(|report| report.holdings.history);
     let mut status = WorkerPoolStatus {
         observed_generation: pool.metadata.generation.unwrap_or_default(),
         workers: view.workers.len() as u32,
         serving_workers: view.serving().count() as u32,
         updated_workers: view.workers.values().filter(|worker| template.matches(&worker.pod)).count() as u32,
         slots: view.placement.as_ref().map(|placement| placement.slots.len()).or(before.slots),
+        history_bytes: history.map(|size| size.unnamed_bytes).or(before.history_bytes),
+        snapshot_bytes: history.map(|size| size.named_bytes).or(before.snapshot_bytes),
         most_workers: before.most_workers.max(pool.spec.workers),
         selector: Some(names::selector(&view.name)),
         conditions: before.conditions,
@@ -52,11 +57,25 @@ pub fn decide(snapshot: &Snapshot, template: &Template, found: Found, now: Times
     .or_else(|| Some(Stalled("ResizeRefused", found.resize_refusal.or_else(driver_refusal)?)))
     .or_else(|| fit::lacks_a_class(snapshot, now))
     .or_else(|| pod_trouble(snapshot, now))
+    .or_else(|| match restore(view.restore()?) {
+        (RESTORING, message) => Some(Waiting(RESTORING, message)),
+        (RESTORE_FAILED, message) => Some(Stalled(RESTORE_FAILED, message)),
+        _ => None,
+    })
     .or_else(|| surplus(snapshot))
     .or_else(|| scaling_in(snapshot))
     .or_else(|| fit::mismatch(snapshot))
     .unwrap_or_else(|| settling(snapshot, &status));
     readiness.write(&mut status.conditions, status.observed_generation, now);
+    match view.restore().filter(|_| pool.spec.restore.is_some()).map(restore) {
+        Some((reason, message)) => {
+            let cause = Cause { reason, message: &message, generation: status.observed_generation, now };
+            conditions::set(&mut status.conditions, RESTORED, reason == RESTORED, cause);
+        }
+        None => {
+            status.conditions.retain(|condition| condition.type_ != RESTORED || pool.spec.restore.is_some())
+        }
+    }
     // A missing source holds up only the loads that need it, so the pool stays Ready.
     if pool.spec.sources.iter().flatten().count() + pool.spec.destinations.iter().flatten().count() > 0 {
         let (message, generation) = (&found.missing_sources.join("; "), status.observed_generation);
@@ -71,6 +90,20 @@ pub fn decide(snapshot: &Snapshot, template: &Template, found: Found, now: Times
         status.conditions.retain(|condition| condition.type_ != SOURCES_FOUND);
     }
     status
+}
+
+const RESTORING: &str = "Restoring";
+const RESTORE_FAILED: &str = "RestoreFailed";
+
+fn restore(state: &RestoreState) -> (&'static str, String) {
+    match state {
+        RestoreState::UnderWay => (RESTORING, "the workers are fetching the backup".into()),
+        RestoreState::Failing(cause) => (RESTORE_FAILED, cause.clone()),
+        RestoreState::Done(backup) => (RESTORED, format!("the pool began from backup {backup}")),
+        RestoreState::NotEmpty => {
+            ("NotEmpty", "the pool had tables or views of its own, so nothing was restored".into())
+        }
+    }
 }
 
 fn surplus(snapshot: &Snapshot) -> Option<Readiness> {

@@ -8,7 +8,7 @@ use kube::runtime::events::EventType;
 use super::api::{ApiServer, Kind};
 
 /// The reasons that a pool or table passes through when all goes well.
-const ROUTINE: [&str; 12] = [
+const ROUTINE: [&str; 14] = [
     "Resizing",
     "ReplacingVolumes",
     "Serving",
@@ -21,6 +21,8 @@ const ROUTINE: [&str; 12] = [
     "Propagating",
     "ChangingColumns",
     "Deleting",
+    "Restoring",
+    "BackingUp",
 ];
 
 /// The reasons for waiting that get a Warning Event, whatever the previous state was.

@@ -14,6 +14,7 @@ use crate::view::PoolView;
 pub struct Census {
     pub rows: u64,
     pub bytes: u64,
+    pub history_bytes: u64,
     pub partitions: u64,
     pub under_replicated: u64,
     pub unavailable: u64,
@@ -47,7 +48,7 @@ pub fn take(table: &Table, view: &PoolView) -> Option<Census> {
         .map(|(_, account)| account.slots.iter().map(|slot| (slot.slot, slot)).collect())
         .collect();
 
-    let mut census = Census::default();
+    let mut census = Census { history_bytes: totals.history_bytes, ..Census::default() };
     for total in &totals.slots {
         let held_by = |report: &WorkerReport, own: Option<&SlotReport>| {
             let (known, held) = own.map_or((0, 0), |own| (own.partitions, own.held_partitions));

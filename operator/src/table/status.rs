@@ -32,6 +32,7 @@ fn count(status: &mut PartitionTableStatus, table: &Table, view: &PoolView) {
     if let Some(census) = census::take(table, view) {
         status.rows = Some(census.rows);
         status.bytes = Some(census.bytes);
+        status.history_bytes = Some(census.history_bytes);
         status.partitions = Some(census.partitions);
         status.under_replicated = Some(census.under_replicated);
         status.unavailable = Some(census.unavailable);

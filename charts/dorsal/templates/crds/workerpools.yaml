@@ -573,12 +573,12 @@ spec:
                 minimum: 30
                 type: integer
               destinations:
-                description: All that Jobs of the kind export may write to. A change replaces the pods.
+                description: All that exports and backups may write to. A change replaces the pods.
                 items:
                   description: A place to write files. It has exactly one of s3 and persistentVolumeClaim.
                   properties:
                     name:
-                      description: What a Job's export.destination calls it.
+                      description: What an export, a Backup or a restore calls it.
                       maxLength: 48
                       pattern: ^[a-z]([a-z0-9-]*[a-z0-9])?$
                       type: string
@@ -769,6 +769,31 @@ spec:
                     - message: memory is too small; write its unit as in 512Mi or 2Gi, since m means a thousandth of a byte
                       rule: '!(''memory'' in self) || quantity(string(self[''memory''])).isGreaterThan(quantity(''1Mi''))'
                 type: object
+              restore:
+                description: The backup that a new pool starts from. The pool takes no client and no Job until that is restored. A pool that has tables of its own is left as it is. A change replaces the pods.
+                properties:
+                  backup:
+                    description: The backup's name, such as 20260302T020000Z. Defaults to the newest.
+                    maxLength: 64
+                    minLength: 1
+                    type: string
+                  path:
+                    description: The folder there that the backups were written to.
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be within the source, with no / at its start and no ..
+                      rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                  source:
+                    description: One of the pool's sources, or else one of its destinations.
+                    maxLength: 48
+                    minLength: 1
+                    type: string
+                required:
+                - path
+                - source
+                type: object
               scheduler:
                 description: How jobs share the workers.
                 properties:
@@ -925,7 +950,7 @@ spec:
                     type: string
                 type: object
               suspend:
-                description: Stops every worker and keeps the volumes, so that they can be backed up or restored. Jobs wait meanwhile. The default is false.
+                description: Stops every worker and keeps the volumes, for example to save their cost. Jobs wait meanwhile. The default is false.
                 type: boolean
               tolerations:
                 description: The pods' tolerations.
@@ -1100,7 +1125,7 @@ spec:
             description: The state of the pool's workers.
             properties:
               conditions:
-                description: Ready is true when every worker is up to date and serving. Otherwise it says what is not. SourcesFound is false while a source names a ConfigMap or Secret that does not exist.
+                description: Ready is true when every worker is up to date and serving. Otherwise it says what is not. SourcesFound is false while a source names a ConfigMap or Secret that does not exist. With spec.restore, Restored says whether the pool has begun from the backup.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1135,6 +1160,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              historyBytes:
+                description: The size of one copy of the files that only the tables' history needs, in bytes. Dropped tables count too.
+                format: int64
+                minimum: 0
+                type: integer
               mostWorkers:
                 default: 0
                 description: The highest spec.workers that this pool has had. Only a volume below it is deleted by scaling in.
@@ -1156,6 +1186,11 @@ spec:
                 type: integer
               slots:
                 description: The number of slots over which partitions are placed. It is fixed by the first placement.
+                format: int64
+                minimum: 0
+                type: integer
+              snapshotBytes:
+                description: The size of one copy of the files that no table has any longer, and that named snapshots keep, in bytes.
                 format: int64
                 minimum: 0
                 type: integer

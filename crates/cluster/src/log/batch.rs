@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_model::{JobId, Member, Placement, Versions};
-use dorsal_storage::{Catalog, Commit, Ending, Outcome, StoredFile, StreamStep, TableChange};
+use dorsal_storage::{
+    Catalog, Commit, DefinitionChange, Ending, HistoryChange, Outcome, StoredFile, StreamStep, TableChange,
+    TableDelta,
+};
 use jiff::Timestamp;
 
 use super::streams;
@@ -59,21 +62,42 @@ impl<'a> Batch<'a> {
         // No verdict depends on the time.
         let (mut defined, sequence, time) =
             (self.view.clone(), self.parent.head().sequence + 1, Timestamp::UNIX_EPOCH);
-        commit.definitions.iter().for_each(|change| _ = defined.define(change, sequence, time));
-        check_loads(commit, &defined)?;
-        let commit = fitted_to_followers(with_new_definitions_only(commit.clone(), &defined)?, &defined);
+        let mut commit = commit.clone();
+        for change in &mut commit.definitions {
+            fit_restoration(change, &defined)?;
+            defined.define(change, sequence, time);
+        }
+        check_loads(&commit, &defined)?;
+        self.view.clone().check_history(&commit.history, &self.parent)?;
+        let commit = fitted_to_followers(with_new_definitions_only(commit, &defined)?, &defined);
+        let commit = self.fitted_to_format(commit, &defined);
         self.check_format(&commit)?;
 
-        self.view.apply(&commit, sequence, time);
+        self.view.apply(&commit, &self.parent, time);
         let outcome = commit.outcome.clone();
         self.commits.push(commit);
         Ok(Verdict::InRecord(outcome))
     }
 
     /// The log takes up a new format only once every member can read it. Until then an upgrade can be rolled back.
+    fn member_in_the_way(&self, format: u32) -> Option<&Member> {
+        self.placement.member_behind(format).filter(|_| format > self.parent.format())
+    }
+
+    /// History needs the rows' ids, and tells who wrote them. A plain append can do without both during an upgrade.
+    fn fitted_to_format(&self, mut commit: Commit, catalog: &Catalog) -> Commit {
+        if self.member_in_the_way(Versions::CURRENT.format).is_some() {
+            return Commit { user: None, ..commit };
+        }
+        for (name, change) in commit.tables.iter_mut().filter(|(_, change)| !change.dropped) {
+            change.numbers_rows = catalog.table(name).is_none_or(|table| !table.has_row_ids);
+        }
+        commit
+    }
+
     fn check_format(&self, commit: &Commit) -> Result<()> {
         let format = commit.format();
-        match self.placement.member_behind(format).filter(|_| format > self.parent.format()) {
+        match self.member_in_the_way(format) {
             None => Ok(()),
             Some(Member { name, versions: Versions { format: known, .. }, .. }) => {
                 Err(FailureKind::Unavailable.because(format!(
@@ -120,6 +144,21 @@ impl<'a> Batch<'a> {
     }
 }
 
+/// A job gives the whole restored table. The record needs only its difference from the table that it replaces.
+fn fit_restoration(change: &mut DefinitionChange, catalog: &Catalog) -> Result<()> {
+    let DefinitionChange::RestoreTable { name, restoration } = change else { return Ok(()) };
+    let is_forgotten = restoration.needs_history.is_some_and(|needed| needed < catalog.floor(name).sequence);
+    if is_forgotten || restoration.snapshot < catalog.horizon() {
+        return Err(
+            FailureKind::Conflict.because("the files of the restored rows may have been collected meanwhile")
+        );
+    }
+    if let Some(table) = restoration.table.applied_to(None) {
+        restoration.table = TableDelta::between(catalog.table(name), &table);
+    }
+    Ok(())
+}
+
 /// The loser finds on its next try that it is a repeat.
 fn check_loads(commit: &Commit, catalog: &Catalog) -> Result<()> {
     let repeats_an_id = |(name, change): (&String, &TableChange)| {
@@ -138,7 +177,6 @@ fn fitted_to_followers(mut commit: Commit, catalog: &Catalog) -> Commit {
         if !catalog.is_followed(name) {
             (change.retracted, change.restated) = Default::default();
         }
-        change.numbers_rows |= catalog.table(name).is_none() && catalog.needs_row_ids(name);
     }
     commit
 }
@@ -170,7 +208,17 @@ fn new_files(commit: &Commit) -> impl Iterator<Item = &StoredFile> {
     let segments =
         commit.tables.values().chain(open).flat_map(|change| &change.added).map(|segment| &segment.file);
     let own = commit.outcome.iter().filter(|outcome| outcome.adopted.is_none());
-    segments.chain(own.flat_map(|outcome| outcome.ending.files()))
+    // The files of an earlier state are older than the job's snapshot, and copies from a backup are not.
+    let copied = commit.definitions.iter().filter_map(|change| match change {
+        DefinitionChange::RestoreTable { restoration, .. } => {
+            let files = restoration.table.segments().map(|segment| &segment.file);
+            Some(files.filter(|file| file.id.base >= restoration.snapshot))
+        }
+        _ => None,
+    });
+    (segments.chain(own.flat_map(|outcome| outcome.ending.files())))
+        .chain(copied.flatten())
+        .chain(commit.history.iter().flat_map(HistoryChange::new_files))
 }
 
 #[cfg(test)]

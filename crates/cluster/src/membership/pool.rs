@@ -54,6 +54,11 @@ impl Pool {
         self.placement.holders(slot).chain(others).collect()
     }
 
+    /// The copies of a page of the timeline. Every table needs it, and `most` is their highest replication factor.
+    pub fn page_copies(&self, most: Option<usize>) -> usize {
+        most.unwrap_or_default().min(self.staying().count()).max(self.least_copies())
+    }
+
     /// The fewest copies of a record or a result: two, unless only one worker stays.
     pub fn least_copies(&self) -> usize {
         self.staying().take(2).count().max(1)

@@ -10,5 +10,5 @@ mod surplus;
 
 pub use calls::HasFiles;
 pub use staging::{StagedFiles, Upload};
-pub use store::{DiscardQueue, ReplicaStore};
+pub use store::{DiscardQueue, Reclaimer, ReplicaStore};
 pub use surplus::PlacedFile;

@@ -1,12 +1,13 @@
 //! Stores and reads this worker's copies of files, and reads other workers' copies.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
+use async_trait::async_trait;
 use bytes::Bytes;
 use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_runtime::Disk;
-use dorsal_storage::{FileId, Room, StoredFile, Volume};
+use dorsal_storage::{FileId, Room, StorageError, StoredFile, Volume};
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -23,6 +24,14 @@ pub struct ReplicaStore {
     pub(super) deleting: Mutex<BTreeSet<FileId>>,
     pub(super) discards: mpsc::UnboundedSender<Vec<FileId>>,
     changes: watch::Sender<()>,
+    reclaimer: OnceLock<Weak<dyn Reclaimer>>,
+}
+
+/// Frees space on this worker's disk.
+#[async_trait]
+pub trait Reclaimer: Send + Sync + 'static {
+    /// Returns once `bytes` more would fit, or nothing more can go.
+    async fn make_room(&self, bytes: u64);
 }
 
 /// The files of failed jobs, on their way to [`ReplicaStore::discard_staged_files`].
@@ -37,6 +46,7 @@ impl ReplicaStore {
             deleting: Mutex::default(),
             discards,
             changes: watch::Sender::new(()),
+            reclaimer: OnceLock::new(),
         });
         router.unary(&store, |store, Message { body: PutFiles { files, room }, payload }| async move {
             store.put(files, payload, room).await
@@ -60,6 +70,29 @@ impl ReplicaStore {
     /// they matter only from its commit on.
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
+    }
+
+    /// From now on, a file is refused for lack of space only after `reclaimer` has done what it can.
+    pub fn reclaim_with(&self, reclaimer: Weak<dyn Reclaimer>) {
+        self.reclaimer.get_or_init(|| reclaimer);
+    }
+
+    async fn make_room(&self, bytes: u64) {
+        if let Some(reclaimer) = self.reclaimer.get().and_then(Weak::upgrade) {
+            reclaimer.make_room(bytes).await;
+        }
+    }
+
+    async fn put_one(&self, file: StoredFile, content: Bytes, room: Room) -> Result<()> {
+        let put = || {
+            let (file, content) = (file.clone(), content.clone());
+            self.disk.run(move |volume| Ok::<_, Failure>(volume.files.put(&file, &content, room)))
+        };
+        match put().await? {
+            Err(StorageError::Full) => self.make_room(file.bytes).await,
+            done => return Ok(done?),
+        }
+        Ok(put().await??)
     }
 
     pub fn has(&self, file: FileId) -> bool {
@@ -89,9 +122,12 @@ impl ReplicaStore {
     pub async fn fetch(&self, file: &StoredFile, sources: Vec<Arc<Peer>>) -> Result<()> {
         // Checked first, so that a full disk costs no traffic.
         let bytes = file.bytes;
-        self.disk.run(move |volume| volume.files.check_room(bytes, Room::Ordinary)).await?;
-        let (content, file) = (self.read_from(file, sources).await?, file.clone());
-        self.disk.run(move |volume| volume.files.put(&file, &content, Room::Ordinary)).await?;
+        let check = || self.disk.run(move |volume| volume.files.check_room(bytes, Room::Ordinary));
+        if check().await.is_err() {
+            self.make_room(bytes).await;
+            check().await?;
+        }
+        self.put_one(file.clone(), self.read_from(file, sources).await?, Room::Ordinary).await?;
         self.changes.send_replace(());
         Ok(())
     }
@@ -119,7 +155,7 @@ impl ReplicaStore {
         let puts = files.into_iter().map(|file| {
             // A file that is cut short fails its checksum.
             let content = contents.split_to(contents.len().min(file.bytes as usize));
-            self.disk.run(move |volume| volume.files.put(&file, &content, room))
+            self.put_one(file, content, room)
         });
         join_all(puts).await.into_iter().collect::<Result<()>>()?;
         // Checked again, so that a worker which has reported itself empty has refused every later file. The file is not

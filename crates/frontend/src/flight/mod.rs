@@ -5,11 +5,11 @@ mod codec;
 mod features;
 mod feed;
 mod handle;
+mod headers;
 mod metadata;
 mod result;
 mod service;
 mod session;
-mod share;
 mod upload;
 
 pub(crate) use service::FlightSql;

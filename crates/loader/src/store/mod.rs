@@ -134,10 +134,10 @@ impl OpenStore {
         }
     }
 
-    /// Words an error of the [`writable`](Self::writable) store for the user.
-    pub fn write_failure(&self, error: &object_store::Error) -> StoreError {
+    /// Words an error of the [`writable`](Self::writable) store for the user. `action` is like `write to`.
+    pub fn failure(&self, action: &str, error: &object_store::Error) -> StoreError {
         match self {
-            Self::S3(bucket) => bucket.failure("write to", error),
+            Self::S3(bucket) => bucket.failure(action, error),
             Self::Folder(_) | Self::Memory(_) => StoreError::Unreachable(error.to_string()),
         }
     }

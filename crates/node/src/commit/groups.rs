@@ -13,7 +13,7 @@ use dorsal_error::{FailureKind, Result};
 use dorsal_model::{JobId, Owner, Share, Versions};
 use dorsal_runtime::Executor;
 use dorsal_scheduler::Kind;
-use dorsal_storage::{Catalog, Commit};
+use dorsal_storage::{Catalog, Commit, Sharer};
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
@@ -61,6 +61,7 @@ struct GroupState {
 
 struct Member {
     job: JobId,
+    user: String,
     share: Share,
     write: SmallWrite,
     answer: oneshot::Sender<Result<()>>,
@@ -75,6 +76,7 @@ impl GroupQueue {
     pub async fn commit(
         &self,
         job: JobId,
+        user: String,
         share: Share,
         write: SmallWrite,
         membership: &Membership,
@@ -82,7 +84,7 @@ impl GroupQueue {
         // An older format cannot name the jobs that share a commit.
         let is_open = membership.pool()?.placement.member_behind(Versions::CURRENT.format).is_none();
         let (answer, answered) = oneshot::channel();
-        self.join(Member { job, share, write, answer }, is_open);
+        self.join(Member { job, user, share, write, answer }, is_open);
         answered.await.map_err(|_| FailureKind::Unknown.because("the worker stopped during the commit"))?
     }
 
@@ -157,12 +159,16 @@ impl GroupCommitter {
                     let _ = member.answer.send(Err(refusal));
                     continue;
                 }
-                jobs.push((member.job.clone(), member.write.rows.rows));
+                jobs.push(Sharer {
+                    job: member.job.clone(),
+                    user: member.user.clone(),
+                    rows: member.write.rows.rows,
+                });
                 share.priority = share.priority.max(member.share.priority);
                 state.members.push(member);
             }
         }
-        let (first, _) = jobs
+        let first = jobs
             .first()
             .cloned()
             .ok_or_else(|| FailureKind::Cancelled.because("the group has no member left"))?;
@@ -176,7 +182,11 @@ impl GroupCommitter {
         write.add(writer.flush(table, &mut rows).await?, Arrival::Insert, &finder).await?;
         let shared_by = if jobs.len() > 1 { jobs } else { Vec::new() };
         Ok(Arc::new(PendingCommit {
-            outline: Commit { shared_by, ..Commit::new(first, BTreeMap::new(), None) },
+            outline: Commit {
+                user: Some(first.user),
+                shared_by,
+                ..Commit::new(first.job, BTreeMap::new(), None)
+            },
             changes: Mutex::new(Changes {
                 writes: [(table.name.clone(), write)].into(),
                 ..Changes::default()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use dorsal_cluster::{Preconditions, Snapshot, StagedFiles, Writes};
 use dorsal_error::{FailureKind, Result};
-use dorsal_storage::{Catalog, Commit, Reads, SerialOrder};
+use dorsal_storage::{Catalog, Commit, HistoryChange, Reads, SerialOrder};
 use parking_lot::Mutex;
 
 use super::definitions::Definitions;
@@ -21,11 +21,12 @@ pub(crate) struct Changes {
     pub definitions: Definitions,
     /// They are in terms of the tables as `definitions` leave them.
     pub writes: BTreeMap<String, TableWrite>,
+    pub history: Vec<HistoryChange>,
     pub reads: ReadLog,
 }
 
 pub(crate) struct PendingCommit {
-    /// All of the commit but its definitions, its tables and its reads.
+    /// All of the commit but what `changes` has.
     pub outline: Commit,
     pub changes: Mutex<Changes>,
     pub finder: RowFinder,
@@ -48,7 +49,7 @@ impl PendingCommit {
 
     async fn rebased(&self, onto: &Catalog) -> Result<BTreeMap<String, TableWrite>> {
         let (writes, defined) = {
-            let Changes { definitions, writes, reads } = &*self.changes.lock();
+            let Changes { definitions, writes, reads, .. } = &*self.changes.lock();
             (writes.clone(), definitions.applied_to(onto, &self.snapshot.catalog, reads)?)
         };
         let mut rebased = BTreeMap::new();
@@ -111,8 +112,15 @@ impl Writes for PendingCommit {
     async fn commit_on(&self, view: &Catalog) -> Result<Commit> {
         let writes = self.rebased(view).await?;
         let tables = writes.iter().map(|(name, write)| (name.clone(), write.change())).collect();
-        let definitions = self.changes.lock().definitions.0.clone();
-        Ok(Commit { definitions, tables, reads: self.place_among(view, &writes)?, ..self.outline.clone() })
+        let reads = self.place_among(view, &writes)?;
+        let Changes { definitions, history, .. } = &*self.changes.lock();
+        Ok(Commit {
+            definitions: definitions.0.clone(),
+            tables,
+            history: history.clone(),
+            reads,
+            ..self.outline.clone()
+        })
     }
 
     fn keep_files(&self) {

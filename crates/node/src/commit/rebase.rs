@@ -1,10 +1,12 @@
 //! Moves a write from the state of its table that it knows onto a later one.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_model::{Keep, PartitionKey};
-use dorsal_storage::{Catalog, KeyChange, Segment, StoredTable};
+use dorsal_storage::{Catalog, KeyChange, RowSet, Segment, StoredTable};
+use roaring::RoaringBitmap;
 
 use super::reads::Seen;
 use super::table_write::{Author, Rewrite, TableWrite};
@@ -37,13 +39,14 @@ impl TableWrite {
         }
         self.kept_first = kept.found;
         for rewrite in std::mem::take(&mut self.rewrites) {
-            self.rewrites.extend(rewrite.rebased(now, finder).await?);
+            self.rewrites.extend(rewrite.rebased(now, &self.deleted, finder).await?);
         }
         match self.key_change {
             Some(KeyChange::Set(_)) => self.check_newer_rows(now, finder).await?,
             _ => self.meet_newer_rows(now, finder).await?,
         }
         self.check_owners(onto, finder).await?;
+        self.check_is_purged(now)?;
         self.base = Seen::new(onto, &self.table.name);
         Ok(self)
     }
@@ -59,10 +62,30 @@ impl TableWrite {
                      will follow",
                     writer.source
                 );
-                return Err(FailureKind::Invalid.because(&message).summarised(message));
+                return Err(Failure::refusal(message));
             }
         }
         Ok(())
+    }
+
+    /// A merge that began before the purge may have copied deleted rows into its new file.
+    fn check_is_purged(&self, now: &StoredTable) -> Result<()> {
+        let Some(before) = &self.purged else { return Ok(()) };
+        let rewritten: BTreeSet<_> =
+            self.rewrites.iter().flat_map(|rewrite| &rewrite.old).map(|old| old.file.id).collect();
+        let is_missed = |segment: &Arc<Segment>| {
+            let left = self.remainder(segment);
+            let then = || before.of(&segment.partition).find(|then| then.file.id == segment.file.id);
+            left.has_leftovers()
+                && left.live_rows() > 0
+                && !rewritten.contains(&segment.file.id)
+                && then()
+                    .map_or(segment.rewritten_from.is_some(), |then| self.remainder(then).has_leftovers())
+        };
+        match now.segments().any(is_missed) {
+            true => Err(self.conflict("a file with deleted rows has been merged")),
+            false => Ok(()),
+        }
     }
 
     fn conflict(&self, cause: &str) -> Failure {
@@ -118,31 +141,29 @@ impl TableWrite {
 }
 
 impl Rewrite {
-    /// Takes the place of whichever segments have its rows now. `None` if those have other rows too.
-    async fn rebased(self, now: &StoredTable, finder: &RowFinder) -> Result<Option<Self>> {
+    /// Takes the place of whichever segments have its rows now. `None` if those have other rows too, apart from the ones
+    /// that the job has `deleted`.
+    async fn rebased(self, now: &StoredTable, deleted: &RowSet, finder: &RowFinder) -> Result<Option<Self>> {
         let segments = now.partitions.of(&self.new.partition);
-        let ends = self
-            .old
-            .first()
-            .and_then(|first| first.id_range())
-            .zip(self.old.last().and_then(|last| last.id_range()));
-        let Some((least, greatest)) = ends.map(|(first, last)| (*first.start(), *last.end())) else {
+        let is_old = |segment: &Arc<Segment>| self.old.iter().any(|old| old.file.id == segment.file.id);
+        if self.new.row_ids.is_none() {
             // Its rows have no ids, so a job that knows them by their ids could not follow them.
-            let is_old = |segment: &&Arc<Segment>| self.old.iter().any(|old| old.file.id == segment.file.id);
-            let is_intact = !now.has_row_ids && segments.filter(is_old).count() == self.old.len();
+            let is_intact =
+                !now.has_row_ids && segments.filter(|segment| is_old(segment)).count() == self.old.len();
             return Ok(is_intact.then_some(self));
+        }
+        let followed = finder.follow(self.rows.clone(), &now.partitions).await?;
+        let old: Vec<_> = segments
+            .filter(|segment| is_old(segment) || followed.found.of(segment).is_some())
+            .cloned()
+            .collect();
+        let has_others = |segment: &Arc<Segment>| {
+            let own = [&followed.found, deleted].into_iter().filter_map(|rows| rows.of(segment));
+            own.map(RoaringBitmap::len).sum::<u64>() < segment.live_rows()
         };
-        let overlaps = |segment: &&Arc<Segment>| {
-            segment.id_range().is_some_and(|ids| *ids.start() <= greatest && least <= *ids.end())
-        };
-        let old: Vec<_> = segments.filter(overlaps).cloned().collect();
-        let is_within = |segment: &Arc<Segment>| {
-            segment.id_range().is_some_and(|ids| least <= *ids.start() && *ids.end() <= greatest)
-        };
-        if old.is_empty() || !old.iter().all(is_within) {
+        if old.is_empty() || old.iter().any(has_others) {
             return Ok(None);
         }
-        let followed = finder.follow(self.rows, &now.partitions).await?;
         let new = self.new.without(&finder.lost_positions(&followed, &self.new).await?);
         Ok(Some(Self { old, rows: followed.found, new }))
     }

@@ -1,12 +1,14 @@
 //! What one job does to one table, in terms of one state of that table.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZero;
 use std::sync::Arc;
 
-use dorsal_error::{FailureKind, Result};
+use dorsal_error::{Failure, Result};
 use dorsal_model::{ColumnChange, Keep, PartitionKey};
 use dorsal_storage::{
-    Catalog, DeletedRows, ExpiredRows, FileId, KeyChange, LoadTrace, Positions, RowSet, Segment, TableChange,
+    Catalog, DeletedRows, ExpiredRows, FileId, KeyChange, LoadTrace, Partitions, Positions, RowSet, Segment,
+    StoredTable, TableChange,
 };
 
 use super::reads::Seen;
@@ -57,6 +59,8 @@ pub(crate) struct TableWrite {
     /// Whether the job has run a `DELETE`, whose user expects to get the space back.
     pub frees_space: bool,
     pub author: Author,
+    /// If the job purges the table, the segments that it had when the job began to.
+    pub(super) purged: Option<Partitions>,
     /// Whether the table must give its rows ids, even if this job removes none.
     pub needs_row_ids: bool,
     /// Whether another job has since removed a row that this one deletes, or taken a key that it updates a row to.
@@ -77,7 +81,7 @@ pub(super) struct Rewrite {
 impl TableWrite {
     pub fn new(table: KnownTable, snapshot: &Catalog) -> Self {
         let (appended, updated, deleted, kept_first, rewrites, key_change, loads) = Default::default();
-        let (base, (frees_space, author, needs_row_ids, is_crossed, is_contested)) =
+        let (base, (frees_space, author, purged, needs_row_ids, is_crossed, is_contested)) =
             (Seen::new(snapshot, &table.name), Default::default());
         Self {
             table,
@@ -92,6 +96,7 @@ impl TableWrite {
             forgotten_loads: BTreeSet::new(),
             frees_space,
             author,
+            purged,
             needs_row_ids,
             is_crossed,
             is_contested,
@@ -143,7 +148,7 @@ impl TableWrite {
                 let (table, columns) = (&self.table.name, key.columns.join(", "));
                 let message =
                     format!("cannot update table {table}: two rows would have the same key ({columns})");
-                return Err(FailureKind::Invalid.because(&message).summarised(message));
+                return Err(Failure::refusal(message));
             }
             self.updated.extend(segments.iter().map(|segment| segment.file.id));
         }
@@ -194,6 +199,16 @@ impl TableWrite {
         self.rewrites.push(Rewrite { rows: RowSet::of_all(&old), old, new });
     }
 
+    /// Has the commit rewrite every segment of `base` that holds deleted rows or a dropped column.
+    pub fn purge(&mut self) {
+        self.purged =
+            Some(self.base.table.as_ref().map(|table| table.partitions.clone()).unwrap_or_default());
+    }
+
+    pub fn deletes_rows(&self) -> bool {
+        !self.deleted.is_empty()
+    }
+
     /// Makes the layout's key the table's. The rows of the snapshot must keep to it.
     pub fn adopt_key(&mut self) {
         self.key_change = Some(self.table.layout.key().cloned().map_or(KeyChange::Removed, KeyChange::Set));
@@ -209,6 +224,11 @@ impl TableWrite {
 
     /// What is left of the segments that are better rewritten now than marked.
     pub fn worth_rewriting(&self) -> Vec<Arc<Segment>> {
+        if self.purged.is_some() {
+            let left =
+                self.base.table.iter().flat_map(StoredTable::segments).map(|segment| self.remainder(segment));
+            return left.filter(|left| left.has_leftovers() && left.live_rows() > 0).collect();
+        }
         let mut shrunk: Vec<_> = self.shrunk().filter(|(_, left)| left.live_rows() > 0).collect();
         shrunk.sort_by_key(|(_, left)| left.deleted.serialized_size());
         let mut bytes = 0;
@@ -244,6 +264,8 @@ impl TableWrite {
             }
         }
         self.note_retractions(&mut change);
+        self.note_rewritten(&mut change);
+        change.removed_rows = NonZero::new(self.deleted.len());
         change.added.extend(self.appended.iter().filter(|segment| segment.live_rows() > 0).cloned());
         change.forgotten_loads.clone_from(&self.forgotten_loads);
         (change.loads, change.traces) = (self.loads.keys().cloned().collect(), self.loads.clone());
@@ -258,6 +280,24 @@ impl TableWrite {
             || !self.rewrites.is_empty();
         change.numbers_rows = needs_ids && !base.is_some_and(|base| base.has_row_ids);
         change
+    }
+
+    /// Tells the history which rows of the rewritten segments go.
+    fn note_rewritten(&self, change: &mut TableChange) {
+        let mut bytes = 0;
+        for old in self
+            .rewrites
+            .iter()
+            .filter(|rewrite| rewrite.new.live_rows() > 0)
+            .flat_map(|rewrite| &rewrite.old)
+        {
+            let gone = Positions::from(self.deleted.of(old).cloned().unwrap_or_default());
+            bytes += gone.serialized_size();
+            change.rewritten.insert(
+                old.file.id,
+                Some(gone).filter(|gone| gone.is_empty() || bytes <= MOST_POSITION_BYTES),
+            );
+        }
     }
 
     /// Tells the table's followers which rows go. `change` must have its rewrites already.

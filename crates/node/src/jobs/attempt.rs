@@ -6,6 +6,7 @@ use std::time::Duration;
 use dorsal_cluster::{CommitLog, Committer, Membership};
 use dorsal_error::{Failure, FailureKind, Result, brief};
 use dorsal_model::{Attempted, CANCELLED, LoadCounts, Share, StreamProgress, SubtaskCounts, Wait, Work};
+use dorsal_runtime::Platform;
 use dorsal_storage::{Commit, Ending, Outcome};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -15,6 +16,7 @@ use super::adoption::{Adoption, earlier_job};
 use super::order::JobOrder;
 use super::stream::{StreamRunner, may_pass};
 use super::work::WorkRunner;
+use crate::backup::RestoreGate;
 use crate::registry::{JobRegistry, RunningJob, SetShare, State};
 use crate::transaction::Transactions;
 
@@ -30,6 +32,8 @@ pub(crate) struct JobRunner {
     pub work: Arc<WorkRunner>,
     pub streams: StreamRunner,
     pub adoption: Adoption,
+    pub gate: RestoreGate,
+    pub platform: Arc<dyn Platform>,
 }
 
 impl JobRunner {
@@ -97,7 +101,7 @@ impl JobAttempt {
             let wait = match self
                 .runner
                 .committer
-                .retry_on_conflict(|| self.try_once())
+                .retry_on_conflict(|| Box::pin(self.try_once()))
                 .instrument(self.job.span.clone())
                 .await
             {
@@ -139,7 +143,8 @@ impl JobAttempt {
     }
 
     async fn record_abort(&self, ending: Ending) -> Arc<Outcome> {
-        let commit = Commit::new(self.order.id.clone(), Default::default(), Some(self.outcome(ending)));
+        let outcome = self.signed(Outcome::new(self.order.name.clone(), ending));
+        let commit = Commit::new(self.order.id.clone(), Default::default(), Some(outcome));
         loop {
             match self.runner.committer.record(commit.clone()).await.and_then(expect_outcome) {
                 Ok(outcome) => return self.ended(outcome),
@@ -150,7 +155,8 @@ impl JobAttempt {
     }
 
     async fn try_once(&self) -> Result<Attempted<Arc<Outcome>>> {
-        let snapshot = self.runner.log.fresh_snapshot().await?;
+        self.runner.gate.check_is_open()?;
+        let (since, snapshot) = (self.runner.platform.now(), self.runner.log.fresh_snapshot().await?);
         if let Some(outcome) = snapshot.catalog.outcome(&self.order.id) {
             return Ok(Attempted::Done(outcome.clone()));
         }
@@ -170,20 +176,23 @@ impl JobAttempt {
         }
         self.job.progress().subtasks = SubtaskCounts::default();
         let transaction = self.runner.transactions.begin(self.job.clone(), snapshot);
-        let ending = match self
-            .job
-            .run(self.runner.work.clone().run(transaction.clone(), self.order.clone(), self.writes.clone()))
-            .await?
-        {
-            Attempted::Done(ending) => ending,
-            Attempted::MustWait(wait) => return Ok(Attempted::MustWait(wait)),
-        };
-        expect_outcome(transaction.commit(Some(self.outcome(ending))).await?).map(Attempted::Done)
+        let work =
+            self.runner.work.clone().run(transaction.clone(), self.order.clone(), self.writes.clone(), since);
+        match self.job.run(Box::pin(work)).await? {
+            Attempted::Done(outcome) => {
+                expect_outcome(transaction.commit(Some(self.signed(outcome))).await?).map(Attempted::Done)
+            }
+            Attempted::MustWait(wait) => Ok(Attempted::MustWait(wait)),
+        }
     }
 
-    fn outcome(&self, ending: Ending) -> Outcome {
-        let (fingerprint, printed) = (Some(self.order.fingerprint()), self.job.progress().printed.clone());
-        Outcome { fingerprint, printed, ..Outcome::new(self.order.name.clone(), ending) }
+    /// Adds what every outcome of this Job has.
+    fn signed(&self, outcome: Outcome) -> Outcome {
+        Outcome {
+            fingerprint: Some(self.order.fingerprint()),
+            printed: self.job.progress().printed.clone(),
+            ..outcome
+        }
     }
 
     fn ended(&self, outcome: Arc<Outcome>) -> Arc<Outcome> {

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use dorsal_error::{FailureKind, Result};
+use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_exec::pace;
 use dorsal_export::{ExportError, Exported, Exporter, MEMORY_BYTES};
 use dorsal_loader::{StoreError, Stores, without_folder_values};
-use dorsal_model::{Attempted, Export, Wait, as_path_part, fill_parameters};
+use dorsal_model::{Attempted, Export, Moment, Wait, as_path_part, fill_parameters};
 use dorsal_runtime::Platform;
 use dorsal_sql::{Parameters, Script};
 use futures::TryStreamExt;
@@ -25,12 +25,14 @@ impl ExportRunner {
         transaction: &Arc<Transaction>,
         export: Export,
         parameters: &Parameters,
+        as_of: Option<Moment>,
     ) -> Result<Attempted<Exported>> {
         let Export { sql, destination, path, format, partition_by } = export;
-        let script = Script::parse_query(&sql, parameters, "export.sql")?.sorted_by(partition_by.clone());
+        let script =
+            Script::parse_query(&sql, parameters, "export.sql")?.sorted_by(partition_by.clone()).as_of(as_of);
         let path = fill_parameters(&path, parameters, as_path_part)
             .map_err(|cause| FailureKind::Invalid.because(cause))?;
-        if let Some(wait) = transaction.missing_tables(script.tables())? {
+        if let Some(wait) = transaction.missing_for(&script)? {
             return Ok(Attempted::MustWait(wait));
         }
         let wait = |cause: StoreError| {
@@ -65,11 +67,9 @@ impl ExportRunner {
         match write.await {
             Err(ExportError::Query(failure)) => Err(failure),
             Ok(exported) => Ok(Attempted::Done(exported)),
-            Err(ExportError::Invalid(message)) => {
-                Err(FailureKind::Invalid.because(&message).summarised(message))
-            }
+            Err(ExportError::Invalid(message)) => Err(Failure::refusal(message)),
             Err(error @ ExportError::Rows(_)) => Err(FailureKind::Invalid.because(error)),
-            Err(ExportError::Store(error)) => wait(place.write_failure(&error)),
+            Err(ExportError::Store(error)) => wait(place.failure("write to", &error)),
         }
     }
 }

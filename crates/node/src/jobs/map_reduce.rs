@@ -6,7 +6,7 @@ use arrow::array::{AsArray, Int64Array, RecordBatch};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::memory::MemoryStream;
 use dorsal_error::Result;
-use dorsal_model::{Attempted, MapReduce, Wait, table_name};
+use dorsal_model::{Attempted, MapReduce, Moment, Wait, table_name};
 use dorsal_protocol::LoadOptions;
 use dorsal_sql::{MapSource, Parameters, Script};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -21,10 +21,11 @@ pub(super) async fn map_reduce(
     transaction: &Arc<Transaction>,
     work: MapReduce,
     parameters: Parameters,
+    as_of: Option<Moment>,
 ) -> Result<Attempted<SendableRecordBatchStream>> {
     let (job, into) = (transaction.job.clone(), work.into.as_deref().map(table_name));
-    let script = Script::parse_query(&work.source, &parameters, "mapReduce.source")?;
-    if let Some(wait) = transaction.missing_tables(script.tables().iter().chain(&into))? {
+    let script = Script::parse_query(&work.source, &parameters, "mapReduce.source")?.as_of(as_of);
+    if let Some(wait) = transaction.missing_for(&script)?.or(transaction.missing_tables(&into)?) {
         return Ok(Attempted::MustWait(wait));
     }
     if !python.is_enabled() {

@@ -1,7 +1,7 @@
 //! What a Job asks a worker to do.
 
 use dorsal_error::{FailureKind, Result};
-use dorsal_model::{Checksum, JobId, Share, Work};
+use dorsal_model::{Checksum, JobId, Moment, Share, Work, fill_parameters};
 use dorsal_sql::{Parameters, Script};
 
 #[derive(Clone, Debug)]
@@ -10,6 +10,8 @@ pub struct JobOrder {
     pub name: String,
     pub work: Work,
     pub parameters: Parameters,
+    /// As the Job's spec has it, so it may have parameters.
+    pub as_of: Option<String>,
     pub share: Share,
     /// How many of the result's rows its outcome is to show.
     pub preview_rows: usize,
@@ -19,7 +21,13 @@ pub struct JobOrder {
 
 impl JobOrder {
     pub fn fingerprint(&self) -> Checksum {
-        self.work.fingerprint(&self.parameters)
+        self.work.fingerprint(&self.parameters, self.as_of.as_deref())
+    }
+
+    pub(crate) fn moment(&self) -> Result<Option<Moment>> {
+        let read = |text: &String| fill_parameters(text, &self.parameters, |value| Ok(value.into()))?.parse();
+        let moment = self.as_of.as_ref().map(read).transpose();
+        moment.map_err(|cause: String| FailureKind::Invalid.because(format!("spec.asOf: {cause}")))
     }
 
     /// Whether it changes a table. It parses a script, so it must run on a job's threads.
@@ -27,8 +35,8 @@ impl JobOrder {
         Ok(match &self.work {
             Work::Sql(sql) => Script::parse(sql, &self.parameters)?.writes(),
             Work::MapReduce(work) => work.into.is_some(),
-            Work::Load(_) | Work::Stream(_) => true,
-            Work::Export(_) => false,
+            Work::Load(_) | Work::Stream(_) | Work::Restore(_) => true,
+            Work::Export(_) | Work::Backup(_) => false,
         })
     }
 
@@ -36,7 +44,11 @@ impl JobOrder {
     pub(crate) fn failure_reason(&self, kind: FailureKind) -> &'static str {
         match kind {
             FailureKind::Invalid | FailureKind::NotFound if matches!(self.work, Work::Load(_)) => "LoadError",
-            FailureKind::Invalid | FailureKind::NotFound | FailureKind::AlreadyExists => "SqlError",
+            FailureKind::Invalid | FailureKind::NotFound | FailureKind::AlreadyExists => match self.work {
+                Work::Backup(_) => "BackupError",
+                Work::Restore(_) => "RestoreError",
+                _ => "SqlError",
+            },
             FailureKind::Forbidden => "Forbidden",
             FailureKind::Python => dorsal_model::PYTHON_ERROR,
             FailureKind::OutOfMemory => "OutOfMemory",

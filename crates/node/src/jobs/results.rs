@@ -60,7 +60,7 @@ fn check_size(files: &[StoredFile], most: u64) -> Result<()> {
         false => {
             let fix = "insert the rows into a table, or stream them with dorsal sql";
             let message = format!("a Job's result may have {} MiB at most; {fix}", most >> 20);
-            Err(FailureKind::Invalid.because(&message).summarised(message))
+            Err(Failure::refusal(message))
         }
     }
 }

@@ -42,7 +42,7 @@ impl Loading {
         // The condition has met no row yet.
         let in_replace = |failure: Failure| {
             let message = format!("the condition to replace is wrong: {failure}");
-            failure.kind.because(&message).summarised(message)
+            failure.kind.openly(message)
         };
         let replace = replace.map(|text| Predicate::parse(&table, &text, parameters)).transpose();
         let loading = Self { replace: replace.map_err(|error| in_replace(error.into()))?, table: target, id };
@@ -61,7 +61,7 @@ impl Loading {
                  nothing was loaded; to load them again, give another id",
                 self.table.name
             );
-            return Err(FailureKind::Invalid.because(&message).summarised(message));
+            return Err(Failure::refusal(message));
         }
         Ok(table.loads.contains_key(id))
     }
@@ -116,7 +116,7 @@ impl Loading {
                 "the key or the columns of table {} changed during the load; nothing was written, so load again",
                 self.table.name
             );
-            return Err(FailureKind::Unavailable.because(&message).summarised(message));
+            return Err(FailureKind::Unavailable.openly(message));
         }
         self.id.iter().for_each(|id| write.name_load(id.clone(), &added));
         write.add(added, Arrival::Insert, &transaction.finder).await?;

@@ -1,5 +1,5 @@
-//! Commits what a PartitionTable asks of its stored table: dropped, renamed and widened columns, and the adoption of a
-//! table that SQL has made.
+//! Commits what a PartitionTable asks of its stored table: dropped, renamed and widened columns, the length of its history,
+//! and the adoption of a table that SQL has made.
 //!
 //! A worker with an old copy of the spec would no longer fit the table. So nothing is committed until all live workers
 //! have the same revision.
@@ -47,7 +47,10 @@ fn due_changes(table: &KnownTable, catalog: &Catalog) -> Vec<DefinitionChange> {
         is_made_in_sql.then(|| DefinitionChange::SetSettings { name: name.clone(), settings: None });
     let changes =
         changes.into_iter().map(|change| DefinitionChange::ChangeColumn { name: name.clone(), change });
-    changes.chain(adoption).filter(|_| table.check_usable(catalog).is_ok()).collect()
+    let has_other_length = catalog.table(name).is_some_and(|stored| stored.history != table.history);
+    let length =
+        has_other_length.then(|| DefinitionChange::SetHistory { name: name.clone(), length: table.history });
+    changes.chain(adoption).chain(length).filter(|_| table.check_usable(catalog).is_ok()).collect()
 }
 
 impl DeclarationKeeper {

@@ -7,6 +7,7 @@ use dorsal_cluster::{CommitLog, Membership, ReplicaStore};
 use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_runtime::Disk;
 use dorsal_storage::Volume;
+use dorsal_telemetry::Scrape;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -32,6 +33,15 @@ pub(crate) struct InventoryUpdater {
 impl InventoryUpdater {
     pub fn latest(&self) -> Arc<Inventory> {
         self.latest.borrow().clone()
+    }
+
+    pub fn add_metrics(&self, scrape: &Scrape) -> prometheus::Result<()> {
+        let (help, held) =
+            ("The files on this worker that only earlier states of tables need.", self.latest().held_history);
+        let bytes = scrape.gauges("dorsal_history_bytes", help, &["kind"])?;
+        bytes.with_label_values(&["unnamed"]).set(held.unnamed_bytes as f64);
+        bytes.with_label_values(&["named"]).set(held.named_bytes as f64);
+        Ok(())
     }
 
     /// It never returns.

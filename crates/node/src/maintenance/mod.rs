@@ -6,14 +6,19 @@
 //!
 //! Compaction, retention, the check of a new key and a manifest's changes of columns (`declarations`) change the tables
 //! themselves. They run as ordinary transactions at the lowest priority. `view_checks` only plans each View.
+//!
+//! `history` keeps the tables' past small, and `reclaim` gives some of it up when the disk runs short.
 
 mod compaction;
 mod declarations;
 mod garbage_collection;
+mod history;
 mod inventory;
 mod inventory_updates;
 mod keys;
 mod merge_schedule;
+mod passes;
+mod reclaim;
 mod repair;
 mod retention;
 mod scrub;
@@ -22,8 +27,11 @@ mod view_checks;
 pub(crate) use compaction::Compactor;
 pub(crate) use declarations::DeclarationKeeper;
 pub(crate) use garbage_collection::GarbageCollector;
+pub(crate) use history::HistoryKeeper;
 pub(crate) use inventory_updates::InventoryUpdater;
 pub(crate) use keys::KeyKeeper;
+pub(crate) use reclaim::HistoryReclaimer;
+pub use reclaim::Reclaimed;
 pub(crate) use repair::Repair;
 pub use retention::Expired;
 pub(crate) use retention::RetentionEnforcer;

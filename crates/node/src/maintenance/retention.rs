@@ -19,15 +19,12 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, broadcast};
-use tokio::time::sleep;
 
+use super::passes::repeat;
 use crate::commit::Author;
 use crate::registry::{JobRegistry, Origin};
 use crate::tables::TableRegistry;
 use crate::transaction::{Transaction, Transactions};
-
-/// The most Events that wait for a slow listener.
-const EXPIRIES_KEPT: usize = 1024;
 
 /// Rows that a table's retention has deleted.
 #[derive(Clone, Debug)]
@@ -86,10 +83,6 @@ pub(crate) struct RetentionEnforcer {
 }
 
 impl RetentionEnforcer {
-    pub fn channel() -> broadcast::Sender<Expired> {
-        broadcast::Sender::new(EXPIRIES_KEPT)
-    }
-
     pub fn serve(self, router: &Router) -> Arc<Self> {
         let enforcer = Arc::new(self);
         router.immediate(&enforcer, |enforcer, GetRetentionCutoff { table }| enforcer.own_cutoff(&table));
@@ -106,17 +99,9 @@ impl RetentionEnforcer {
 
     /// Only the first live member deletes. It never returns.
     pub async fn run(self: Arc<Self>, interval: Duration) {
-        let mut last_problem = None;
-        loop {
-            sleep(interval).await;
-            if self.log.is_serving() && self.membership.pool().is_ok_and(|pool| pool.is_first_live()) {
-                let problem = self.expire_rows().await.err();
-                if let Some(cause) = problem.as_ref().filter(|_| problem != last_problem) {
-                    tracing::warn!(kind = ?cause.kind, cause = cause.public(), "cannot delete expired rows yet");
-                }
-                last_problem = problem;
-            }
-        }
+        let is_due =
+            || self.log.is_serving() && self.membership.pool().is_ok_and(|pool| pool.is_first_live());
+        repeat(interval, "delete expired rows", is_due, || async { self.expire_rows().await.err() }).await
     }
 
     /// A table that fails holds up no other.

@@ -71,10 +71,10 @@ impl QueryRunner {
     pub async fn describe(&self, client: Client, sql: String) -> Result<ScriptSchemas> {
         let threads = self.registry.planning_threads(client.share, Kind::Interactive, &client.caller);
         let describe = |names: TablesAt| {
-            let (engine, sql) = (self.engine.clone(), sql.clone());
+            let (engine, sql, as_of) = (self.engine.clone(), sql.clone(), client.as_of.clone());
             threads.run(async move {
                 let prepared = Prepared::parse(&sql)?;
-                let script = prepared.unbound()?;
+                let script = prepared.unbound()?.as_of(as_of);
                 names.check_needs(&script)?;
                 Ok(engine.describe(script, &prepared.parameters, Arc::new(names)).await?)
             })
@@ -157,7 +157,10 @@ impl QueryRunner {
         client: Client,
         statement: Statement,
     ) -> Result<(Started, bool)> {
-        let mut scripts = Prepared::parse(&statement.sql)?.bind(statement.arguments.as_ref())?.peekable();
+        let (scripts, as_of) =
+            (Prepared::parse(&statement.sql)?.bind(statement.arguments.as_ref())?, client.as_of.clone());
+        let mut scripts =
+            scripts.map(move |script| script.map(|script| script.as_of(as_of.clone()))).peekable();
         let first =
             scripts.next().ok_or_else(|| FailureKind::Invalid.because("no row of values was bound"))??;
         let (gives_rows, writes) = (first.gives_rows(), first.writes());

@@ -72,7 +72,12 @@ impl JobRegistry {
 
     /// Maintenance gets the least share of the threads.
     pub fn start_maintenance(&self, origin: Origin) -> Arc<RunningJob> {
-        self.start(self.new_id(), origin, None, Share { priority: 0, parallelism: 1 })
+        self.start_own(origin, Share { priority: 0, parallelism: 1 })
+    }
+
+    /// Starts a job that no user has asked for.
+    pub fn start_own(&self, origin: Origin, share: Share) -> Arc<RunningJob> {
+        self.start(self.new_id(), origin, None, share)
     }
 
     fn start(&self, id: JobId, origin: Origin, client: Option<Client>, share: Share) -> Arc<RunningJob> {

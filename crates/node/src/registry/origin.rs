@@ -18,11 +18,15 @@ pub(crate) enum Origin {
     KeyCheck,
     /// It changes a table's columns as its manifest asks.
     Alteration,
+    /// It copies removed rows into an archive, or the timeline into a page.
+    History,
+    /// It fills a new pool from a backup.
+    Restore,
 }
 
 impl Origin {
-    pub const KINDS: [&str; 7] =
-        ["Job", "Query", "Load", "Compaction", "Retention", "KeyCheck", "Alteration"];
+    pub const KINDS: [&str; 9] =
+        ["Job", "Query", "Load", "Compaction", "Retention", "KeyCheck", "Alteration", "History", "Restore"];
     pub const INTERACTIVE_KINDS: [&str; 2] = ["Query", "Load"];
 
     pub fn kind(&self) -> &'static str {
@@ -34,11 +38,21 @@ impl Origin {
             Self::Retention => "Retention",
             Self::KeyCheck => "KeyCheck",
             Self::Alteration => "Alteration",
+            Self::History => "History",
+            Self::Restore => "Restore",
         }
     }
 
     pub fn is_maintenance(&self) -> bool {
-        matches!(self, Self::Compaction | Self::Retention | Self::KeyCheck | Self::Alteration)
+        matches!(
+            self,
+            Self::Compaction
+                | Self::Retention
+                | Self::KeyCheck
+                | Self::Alteration
+                | Self::History
+                | Self::Restore
+        )
     }
 
     pub fn job_name(&self) -> Option<&str> {
@@ -61,7 +75,12 @@ impl Origin {
             Self::Query(user) | Self::Load(user) => {
                 *user == caller.name || caller.rights.contains(&Right::Manage)
             }
-            Self::Compaction | Self::Retention | Self::KeyCheck | Self::Alteration => true,
+            Self::Compaction
+            | Self::Retention
+            | Self::KeyCheck
+            | Self::Alteration
+            | Self::History
+            | Self::Restore => true,
         }
     }
 

@@ -67,6 +67,11 @@ impl RunningJob {
         self.entry.client.as_ref().map_or_else(Caller::jobs, |client| client.caller.clone())
     }
 
+    /// `None` for a worker's own job.
+    pub fn user(&self) -> Option<String> {
+        self.entry.origin.owner().map(String::from)
+    }
+
     pub fn is_interactive(&self) -> bool {
         self.entry.origin.user().is_some()
     }

@@ -57,6 +57,16 @@ impl RowFinder {
         self.take_positions(segment, &mut ids).await
     }
 
+    /// The same rows, with the hidden ones marked as deleted, as a table's present segments must have them.
+    pub async fn without_hidden(&self, segment: &Arc<Segment>) -> Result<Arc<Segment>> {
+        if segment.hidden.is_none() {
+            return Ok(segment.clone());
+        }
+        let shown =
+            self.fold(segment, RoaringBitmap::new(), |shown, position, _| _ = shown.insert(position)).await?;
+        Ok(Segment { hidden: None, ..Segment::clone(segment) }.only(&shown))
+    }
+
     /// The ids of the segments' live rows.
     pub async fn live_ids(&self, segments: &[Arc<Segment>]) -> Result<RoaringTreemap> {
         let mut all = RoaringTreemap::new();

@@ -10,6 +10,7 @@ use dorsal_runtime::MemoryBudget;
 use dorsal_storage::Volume;
 use dorsal_tls::{Certificates, Tls};
 
+use crate::backup::RestoreGate;
 use crate::maintenance::{InventoryUpdater, KeyKeeper, Repair, ViewChecker};
 use crate::subtask::SubtaskRunner;
 
@@ -55,6 +56,7 @@ pub(crate) struct Reporter {
     pub repair: Arc<Repair>,
     pub keys: Arc<KeyKeeper>,
     pub views: Arc<ViewChecker>,
+    pub gate: RestoreGate,
     pub certificates: Certificates,
 }
 
@@ -78,6 +80,7 @@ impl Reporter {
             stuck: self.repair.progress().stuck.as_ref().map(Failure::brief),
             emptied: self.is_emptied(),
             holdings,
+            restore: self.gate.state(),
             views: self.views.reports.lock().clone(),
         }
     }

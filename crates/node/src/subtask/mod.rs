@@ -14,4 +14,4 @@ pub(crate) use fragment::Fragment;
 pub(crate) use group::{QueuedSubtask, SHARE_RECHECK, SubtaskGroup, Subtasks};
 pub(crate) use output::{Output, OutputWriter};
 pub(crate) use runner::{RunSubtasks, SubtaskReply, SubtaskRunner};
-pub(crate) use scan::{Input, SegmentReader, TRACE_COLUMNS};
+pub(crate) use scan::{Input, REMOVAL, SegmentReader, TRACE_COLUMNS};

@@ -6,9 +6,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, UInt64Array, new_null_array};
+use arrow::array::{ArrayRef, AsArray, Int64Array, UInt64Array, new_null_array};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::MemoryReservation;
 use dorsal_cluster::ReplicaStore;
@@ -17,7 +18,7 @@ use dorsal_exec::{Chunks, Source, pace, paced};
 use dorsal_runtime::{JobThreads, MemoryBudget, MemoryLimits};
 use dorsal_sql::{Piece, ROW_ID, ROW_NUMBER, Work};
 use dorsal_storage::{
-    DecodedColumn, Positions, RowIds, Segment, StorageError, StoredFile, column_bytes, decode_column,
+    DecodedColumn, Hidden, Positions, RowIds, Segment, StorageError, StoredFile, column_bytes, decode_column,
     decode_rows, position_in_file,
 };
 use dorsal_vector::{CHUNK_ROWS, Chunk, Vector, canonical_nans, fixed_size};
@@ -29,6 +30,9 @@ use tokio::sync::OnceCell;
 /// The positions that stand for the [hidden columns](dorsal_storage::trace_fields) of a stream's output.
 pub(crate) const TRACE_COLUMNS: [usize; 2] = [ROW_ID - 2, ROW_ID - 1];
 
+/// The position that stands for an archive's [last column](dorsal_storage::REMOVAL_COLUMN).
+pub(crate) const REMOVAL: usize = ROW_ID - 3;
+
 /// What a scan needs to know of a [`Piece`].
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Input {
@@ -39,6 +43,7 @@ pub(crate) struct Input {
     columns: usize,
     dropped_columns: Vec<usize>,
     deleted: Positions,
+    hidden: Option<Arc<Hidden>>,
     row_ids: Option<RowIds>,
     has_traces: bool,
     /// The rows of the whole segment, and their size in memory.
@@ -65,6 +70,7 @@ impl Input {
             columns,
             dropped_columns: segment.dropped_columns.clone(),
             deleted,
+            hidden: segment.hidden.clone(),
             row_ids,
             has_traces: segment.traced.is_some(),
             segment_rows,
@@ -79,10 +85,20 @@ impl Input {
         let traces = if self.has_traces { &TRACE_COLUMNS[..] } else { &[] };
         let position = match (column, self.row_ids) {
             (ROW_ID, Some(RowIds::Stored { .. })) => Some(self.columns + traces.len()),
+            (REMOVAL, _) => Some(self.columns + traces.len() + 1),
             _ if let Some(at) = traces.iter().position(|&trace| trace == column) => Some(self.columns + at),
             _ => (column < self.columns).then_some(column),
         };
         position.map(|position| position_in_file(position, &self.dropped_columns))
+    }
+
+    /// The columns that tell which rows are hidden.
+    fn telling_columns(&self) -> &'static [usize] {
+        match self.hidden.as_deref() {
+            Some(Hidden { removed_until: Some(_), .. }) => &[ROW_ID, REMOVAL],
+            Some(_) => &[ROW_ID],
+            None => &[],
+        }
     }
 
     /// The most that one decoded column of this type can take.
@@ -151,6 +167,8 @@ enum Column {
 struct Opened {
     rows: Range<usize>,
     deleted: Positions,
+    /// With it, `columns` ends in the [telling ones](Input::telling_columns).
+    hidden: Option<Arc<Hidden>>,
     columns: Vec<Column>,
     schema: SchemaRef,
     /// The columns that are not decoded whole, a few rows at a time.
@@ -193,9 +211,15 @@ impl Source for Scan {
 
 impl Reader {
     /// The file is read once at most.
-    async fn open(self: Arc<Self>, input: Input, schema: SchemaRef) -> Result<Opened> {
-        let (SegmentReader { replicas, budget, limits }, wanted) =
-            (&self.segments, &self.columns[input.scan]);
+    async fn open(self: Arc<Self>, input: Input, mut schema: SchemaRef) -> Result<Opened> {
+        let SegmentReader { replicas, budget, limits } = &self.segments;
+        let wanted = [&self.columns[input.scan], input.telling_columns()].concat();
+        if input.hidden.is_some() {
+            let telling =
+                input.telling_columns().iter().map(|_| Arc::new(Field::new("", DataType::Int64, false)));
+            schema =
+                Arc::new(Schema::new(schema.fields().iter().cloned().chain(telling).collect::<Vec<_>>()));
+        }
         let read = || match input.may_borrow {
             true => replicas.read_anywhere(&input.file).left_future(),
             false => replicas.read_local(&input.file).right_future(),
@@ -239,6 +263,7 @@ impl Reader {
         let mut opened = Opened {
             rows: input.rows.clone(),
             deleted: input.deleted.clone(),
+            hidden: input.hidden.clone(),
             columns,
             schema,
             streamed: None,
@@ -285,12 +310,32 @@ impl Opened {
         });
         let columns =
             columns.zip(self.schema.fields()).map(|(values, field)| widened(values?, field.data_type()));
-        let chunk = Chunk { columns: columns.collect::<Result<_>>()?, rows };
-        Ok(match self.deleted.others(start, rows) {
-            Some(live) => chunk.filter(&live)?,
-            None => chunk,
-        })
+        let mut chunk = Chunk { columns: columns.collect::<Result<_>>()?, rows };
+        let shown = self.hidden.as_deref().map(|hidden| take_shown(hidden, &mut chunk)).transpose()?;
+        Ok(
+            match self
+                .deleted
+                .others(start, rows)
+                .into_iter()
+                .chain(shown)
+                .reduce(|live, shown| &live & &shown)
+            {
+                Some(live) => chunk.filter(&live)?,
+                None => chunk,
+            },
+        )
     }
+}
+
+/// Takes the telling columns off the chunk, and says for each row whether it is to be seen.
+fn take_shown(hidden: &Hidden, chunk: &mut Chunk) -> Result<BooleanBuffer> {
+    let telling =
+        chunk.columns.split_off(chunk.columns.len() - 1 - usize::from(hidden.removed_until.is_some()));
+    let (ids, removals) = (telling[0].flat()?, telling[telling.len() - 1].flat()?);
+    let [ids, removals] = [&ids, &removals].map(|values| values.as_primitive::<Int64Type>().values());
+    Ok(BooleanBuffer::collect_bool(chunk.rows, |at| {
+        !hidden.hides(ids[at].cast_unsigned(), removals[at].cast_unsigned())
+    }))
 }
 
 /// A file keeps the type that a column had when the file was written, and so does the cache.

@@ -1,6 +1,5 @@
 //! Makes each `system` table from the commit log and from calls to all workers.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -12,11 +11,14 @@ use dorsal_model::JobId;
 use dorsal_protocol::Caller;
 use dorsal_runtime::{Disk, Platform};
 use dorsal_sql::SystemTable;
-use dorsal_storage::{Catalog, Commit, Ending, SealedRecord, StorageError, Volume};
+use dorsal_storage::Catalog;
 use serde_json::{Value, json};
 
+use super::commits::commit_rows;
+use super::history::{backup_rows, history_rows, snapshot_rows};
 use super::jobs::job_rows;
 use super::replicas::replica_rows;
+use crate::past::PastReader;
 use crate::tables::TableRegistry;
 
 pub(crate) struct SystemTables {
@@ -24,6 +26,7 @@ pub(crate) struct SystemTables {
     pub log: Arc<CommitLog>,
     pub disk: Disk,
     pub tables: TableRegistry,
+    pub past: PastReader,
     pub platform: Arc<dyn Platform>,
 }
 
@@ -37,37 +40,16 @@ impl SystemTables {
         caller: &Caller,
     ) -> Result<RecordBatch> {
         let rows = match table {
-            SystemTable::Commits => self.commits(snapshot).await?,
+            SystemTable::Backups => backup_rows(snapshot),
+            SystemTable::Commits => commit_rows(&self.log, &self.disk, &self.past, snapshot).await?,
+            SystemTable::History => history_rows(snapshot, self.platform.now()),
+            SystemTable::Snapshots => snapshot_rows(snapshot),
             SystemTable::Jobs => job_rows(&self.membership, asker, caller).await?,
             SystemTable::Replicas => replica_rows(&self.membership, &self.tables.current(), snapshot).await?,
             SystemTable::Streams => self.streams(snapshot),
             SystemTable::Workers => self.workers().await?,
         };
         Ok(batch(table.schema(), &rows)?)
-    }
-
-    /// Users look here to learn whether a write happened, so a record is never just left out.
-    async fn commits(&self, snapshot: &Catalog) -> Result<Vec<Value>> {
-        let last = snapshot.head().sequence;
-        let read = move |volume: &Volume| {
-            let mut rows = Vec::new();
-            for sequence in *volume.log.kept().start()..=last {
-                match volume.log.record(sequence)? {
-                    Some(record) => rows.extend(
-                        record.record().commits.iter().flat_map(|commit| commit_rows(&record, commit)),
-                    ),
-                    None if volume.log.kept().contains(&sequence) => {
-                        return Err(StorageError::NoRecord(sequence));
-                    }
-                    None => {}
-                }
-            }
-            Ok(rows)
-        };
-        match self.disk.run(read).await {
-            Err(_) if self.log.fill_history().await.is_ok() => self.disk.run(read).await,
-            listed => listed,
-        }
     }
 
     fn streams(&self, snapshot: &Catalog) -> Vec<Value> {
@@ -117,39 +99,4 @@ fn batch(schema: SchemaRef, rows: &[Value]) -> Result<RecordBatch, ArrowError> {
         arrow::json::ReaderBuilder::new(schema.clone()).with_strict_mode(true).build_decoder()?;
     decoder.serialize(rows)?;
     Ok(decoder.flush()?.unwrap_or_else(|| RecordBatch::new_empty(schema)))
-}
-
-/// Jobs that shared a commit get a row each. The first has all the segments.
-fn commit_rows(record: &SealedRecord, commit: &Commit) -> Vec<Value> {
-    let whole = commit_row(record, commit);
-    let shares = commit.shared_by.iter().enumerate().map(|(at, (job, rows))| {
-        let mut row = whole.clone();
-        (row["job_id"], row["rows_added"]) = (json!(job), json!(rows));
-        for column in ["segments_added", "segments_removed", "bytes_added"].into_iter().filter(|_| at > 0) {
-            row[column] = json!(0);
-        }
-        row
-    });
-    if commit.shared_by.is_empty() { vec![whole] } else { shares.collect() }
-}
-
-fn commit_row(record: &SealedRecord, commit: &Commit) -> Value {
-    let added = || commit.tables.values().flat_map(|change| &change.added);
-    let outcome = match commit.outcome.as_ref().map(|outcome| &outcome.ending) {
-        None | Some(Ending::Succeeded { .. }) => "Committed",
-        Some(Ending::Aborted { .. }) => "Aborted",
-        Some(Ending::Deleted) => "Deleted",
-    };
-    json!({
-        "sequence": record.head().sequence,
-        "commit_time": record.record().time,
-        "job_id": commit.job,
-        "job_name": commit.outcome.as_ref().map(|outcome| &outcome.name).or(commit.stream.as_ref().map(|stream| &stream.name)),
-        "outcome": outcome,
-        "tables": Vec::from_iter(commit.changed_names().map(String::as_str).collect::<BTreeSet<_>>()).join(","),
-        "rows_added": added().map(|segment| segment.rows).sum::<u64>(),
-        "segments_added": added().count(),
-        "segments_removed": commit.tables.values().map(|change| change.removed.len()).sum::<usize>(),
-        "bytes_added": added().map(|segment| segment.file.bytes).sum::<u64>(),
-    })
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_model::{
-    ColumnChange, FormerColumns, InvalidTable, JobId, Key, PartitionKey, Placement, Retention, Slot, Table,
-    TableDefinition,
+    ColumnChange, FormerColumns, HistoryLength, InvalidTable, JobId, Key, PartitionKey, Placement, Retention,
+    Slot, Table, TableDefinition,
 };
 use dorsal_storage::{Catalog, Layout, Partition, StoredTable};
 
@@ -21,6 +21,8 @@ pub(crate) struct KnownTable {
     /// See [`StoredTable::next_row`]. It is set only in a table that is being written.
     pub next_row: u64,
     pub retention: Option<Retention>,
+    /// What the resource asks for. The commit log says how long the history is.
+    pub history: HistoryLength,
     /// The key that the resource asks for.
     pub wanted_key: Option<Key>,
     /// The id of the commit that drops this resource's rows, if there ever is one.
@@ -41,6 +43,7 @@ impl KnownTable {
             definition,
             former_columns,
             retention,
+            history,
             key,
             dropping,
         } = table;
@@ -56,6 +59,7 @@ impl KnownTable {
             revision,
             replication_factor,
             retention,
+            history,
             dropping,
         })
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use dorsal_error::{Failure, FailureKind, Result};
-use dorsal_model::{Table, TableDefinition, TableSpec, View, ViewDefinition};
+use dorsal_model::{Moment, Table, TableDefinition, TableSpec, View, ViewDefinition};
 use dorsal_sql::{Names, Script};
 use dorsal_storage::{Catalog, Layout, StoredTable};
 
@@ -94,6 +94,7 @@ impl Tables {
         let settings = stored.settings.as_ref()?;
         let table = Table {
             retention: settings.retention.clone(),
+            history: stored.history,
             key: stored.key.as_deref().cloned(),
             ..Table::new(
                 name.into(),
@@ -132,6 +133,7 @@ impl Tables {
             key: table.wanted_key,
             replication_factor: owner.replication_factor,
             retention: table.retention,
+            history: owner.history,
             created_by: None,
         })
     }
@@ -145,6 +147,7 @@ impl Tables {
             key: stored.key.as_deref().cloned(),
             replication_factor: settings.replication_factor.unwrap_or(default),
             retention: settings.retention.clone(),
+            history: stored.history,
             created_by: Some(settings.creator.clone()),
         })
     }
@@ -168,9 +171,11 @@ pub(crate) struct TablesAt {
 
 impl TablesAt {
     /// Fails if the script needs a table or view that the pool lacks. The error says where.
-    pub fn check_needs(&self, script: &Script) -> Result<()> {
-        let is_missing =
-            |name: &&String| !self.tables.has_table(name, &self.catalog) && self.view(name).is_none();
+    pub fn check_needs<'a>(&self, script: &'a Script) -> Result<()> {
+        let was_there = |name| script.moment().is_some() && self.catalog.remembers(name);
+        let is_missing = |name: &&'a String| {
+            !self.tables.has_table(name, &self.catalog) && self.view(name).is_none() && !was_there(*name)
+        };
         script.tables().iter().find(is_missing).map_or(Ok(()), |name| {
             Err(FailureKind::NotFound.because(Failure::no_such_table(name).message + &script.place_of(name)))
         })
@@ -191,6 +196,10 @@ impl Names for TablesAt {
 
     fn view(&self, name: &str) -> Option<ViewDefinition> {
         self.tables.view(name, &self.catalog)
+    }
+
+    fn columns_at(&self, table: &str, moment: &Moment) -> Option<SchemaRef> {
+        Some(Layout::new(self.catalog.definition_at(table, moment)?.clone()).ok()?.schema().clone())
     }
 
     fn layout(&self, table: &str) -> datafusion::error::Result<Option<Arc<Layout>>> {

@@ -11,5 +11,5 @@ mod lookup;
 mod registry;
 
 pub(crate) use known::KnownTable;
-pub(crate) use lookup::{Tables, TablesAt};
+pub(crate) use lookup::{Replication, Tables, TablesAt};
 pub(crate) use registry::TableRegistry;

@@ -6,7 +6,7 @@ use arrow::array::{Array, AsArray, RecordBatch, UInt64Array};
 use arrow::compute::{and, filter_record_batch, is_not_null, is_null};
 use arrow::datatypes::UInt64Type;
 use datafusion::execution::SendableRecordBatchStream;
-use dorsal_error::{FailureKind, Result};
+use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_storage::{RowSet, Segment};
 use futures::TryStreamExt;
 
@@ -71,7 +71,7 @@ fn note_rows(
             let message = format!(
                 "a row of table {table} matches several rows of the source, so it would be changed twice; make the source have one row for each"
             );
-            return Err(FailureKind::Invalid.because(&message).summarised(message));
+            return Err(Failure::refusal(message));
         }
     }
     Ok(bytes)

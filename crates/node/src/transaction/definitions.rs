@@ -5,11 +5,10 @@
 
 use dorsal_error::{Failure, Result};
 use dorsal_model::{ColumnChange, InvalidTable, Table, TableSettings};
-use dorsal_protocol::Right;
 use dorsal_sql::{Action, NewTable};
 use dorsal_storage::{DefinitionChange, RowSet, StoredView};
 
-use super::rights::{Rights, refusal};
+use super::rights::Rights;
 use super::state::{State, Transaction};
 use crate::commit::OWN_SHAPE;
 use crate::tables::KnownTable;
@@ -53,6 +52,10 @@ impl Transaction {
             settings,
             loads,
         });
+        changes.extend(
+            (!options.history.is_default())
+                .then(|| DefinitionChange::SetHistory { name: new.name.clone(), length: options.history }),
+        );
         Ok(Creation { table: KnownTable { shape: OWN_SHAPE, ..table }, changes })
     }
 
@@ -95,6 +98,9 @@ impl Transaction {
                 self.check_replication(&settings)?;
                 DefinitionChange::SetSettings { name, settings: Some(settings) }
             }
+            Action::SetHistory(length) => {
+                rights.own_table(&name).map(|_| DefinitionChange::SetHistory { name, length })?
+            }
             Action::SetRetention(retention) => {
                 let (settings, table) =
                     (TableSettings { retention, ..rights.own_table(&name)? }, self.table(&name)?);
@@ -120,6 +126,7 @@ impl Transaction {
             other => (other.name(), None),
         };
         if let Some(mut write) = changes.writes.remove(change.name())
+            && !matches!(change, DefinitionChange::RestoreTable { .. })
             && let Some(table) = base.table(name).and_then(|_| self.tables.get(name, base))
         {
             write.carry_over(table.with_key(table.key_in(base))?, column_change, base);
@@ -141,12 +148,10 @@ impl Transaction {
     }
 
     fn rights(&self) -> Result<Rights<'_>> {
-        let caller = self.job.caller();
-        caller.check(Right::Create)?;
-        Ok(Rights { caller, tables: &self.tables, catalog: self.catalog() })
+        Rights::of(self.job.caller(), &self.tables, self.catalog())
     }
 
-    fn workers(&self) -> Result<usize> {
+    pub(super) fn workers(&self) -> Result<usize> {
         Ok(self.shared.membership.pool()?.staying().count())
     }
 
@@ -156,7 +161,7 @@ impl Transaction {
             .replication_factor
             .filter(|&asked| asked > workers && !self.tables.ignores_replication())
         {
-            Some(asked) => Err(refusal(format!(
+            Some(asked) => Err(Failure::refusal(format!(
                 "replication_factor is {asked}, but the pool's number of workers is {workers}"
             ))),
             None => Ok(()),
@@ -167,7 +172,7 @@ impl Transaction {
     fn check_no_stream(&self, change: &DefinitionChange) -> Result<()> {
         let name = change.name();
         match self.snapshot().stream_on(name).filter(|_| change.takes_a_name_away()) {
-            Some(stream) => Err(refusal(format!(
+            Some(stream) => Err(Failure::refusal(format!(
                 "the stream {stream} reads or writes table {name}, so the table cannot be replaced, and neither it nor a \
                  column can be dropped or renamed; end the stream first"
             ))),
@@ -182,12 +187,12 @@ fn check_column_change(table: &KnownTable, change: &ColumnChange) -> Result<()> 
     if let ColumnChange::Drop(column) = change
         && key.chain(table.retention.iter().map(|retention| &retention.column)).any(|used| used == column)
     {
-        return Err(refusal(format!(
+        return Err(Failure::refusal(format!(
             "cannot alter table {name}: its key or its retention needs the column {column:?}"
         )));
     }
     let changed = table.layout.definition().changed(change);
-    let changed = changed.map_err(|cause| refusal(format!("cannot alter table {name}: {cause}")))?;
+    let changed = changed.map_err(|cause| Failure::refusal(format!("cannot alter table {name}: {cause}")))?;
     changed.check_limits().map_err(|cause| in_sql_words(name, cause))
 }
 
@@ -201,5 +206,5 @@ fn in_sql_words(table: &str, InvalidTable { field, cause }: InvalidTable) -> Fai
         ("spec.retention", "retention_column"),
     ];
     let option = options.into_iter().find(|(prefix, _)| field.starts_with(prefix));
-    refusal(format!("table {table}, {}: {cause}", option.map_or("columns", |(_, option)| option)))
+    Failure::refusal(format!("table {table}, {}: {cause}", option.map_or("columns", |(_, option)| option)))
 }

@@ -28,7 +28,10 @@ impl Transaction {
             Some(write) => {
                 job.progress().may_have_committed = true;
                 let share = job.progress().share;
-                self.shared.groups.commit(job.id().clone(), share, write, &self.shared.membership).await
+                self.shared
+                    .groups
+                    .commit(job.id().clone(), job.caller().name, share, write, &self.shared.membership)
+                    .await
             }
             None => {
                 let pending = self.prepare(None).await?;
@@ -44,7 +47,7 @@ impl Transaction {
 
     /// Does all that need not wait for the committer's turn.
     async fn prepare(self: &Arc<Self>, outcome: Option<Outcome>) -> Result<Arc<PendingCommit>> {
-        let (Changes { definitions, mut writes, reads }, stream) = {
+        let (Changes { definitions, mut writes, history, reads }, stream) = {
             let mut state = self.state.lock();
             (std::mem::take(&mut state.changes), state.stream.take())
         };
@@ -70,8 +73,12 @@ impl Transaction {
         // A stream reads its own queue, which no other job changes.
         let reads = if stream.is_some() { ReadLog::default() } else { reads };
         let pending = Arc::new(PendingCommit {
-            outline: Commit { stream, ..Commit::new(self.job.id().clone(), Default::default(), outcome) },
-            changes: Mutex::new(Changes { definitions, writes, reads }),
+            outline: Commit {
+                user: self.job.user(),
+                stream,
+                ..Commit::new(self.job.id().clone(), Default::default(), outcome)
+            },
+            changes: Mutex::new(Changes { definitions, writes, history, reads }),
             finder: self.finder.clone(),
             staged: self.writer.staged.clone(),
             snapshot: self.snapshot.clone(),

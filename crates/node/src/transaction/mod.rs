@@ -4,9 +4,12 @@
 //! commit cannot be ordered among the others, it is refused, and the job runs again.
 
 mod append;
+mod archive;
+mod backups;
 mod corrections;
 mod definitions;
 mod finish;
+mod history;
 mod rewrite;
 mod rights;
 mod scripts;

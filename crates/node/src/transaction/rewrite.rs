@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use dorsal_error::Result;
 use dorsal_sql::ROW_ID;
 use dorsal_storage::{Draft, Encoder, ROW_ID_COLUMN, Room, Segment, trace_fields};
@@ -11,21 +11,28 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::state::Transaction;
 use crate::subtask::TRACE_COLUMNS;
+use crate::tables::KnownTable;
+
+/// The fields of a file that takes the rows of `old`, and the positions by which a scan reads them.
+pub(super) fn kept_columns(table: &KnownTable, old: &[Arc<Segment>]) -> (Vec<FieldRef>, Vec<usize>) {
+    let mut fields = table.layout.schema().fields().to_vec();
+    let mut columns = Vec::from_iter(0..fields.len());
+    if old.iter().any(|segment| segment.traced.is_some()) {
+        fields.extend(trace_fields().map(Arc::new));
+        columns.extend(TRACE_COLUMNS);
+    }
+    if old.iter().all(|segment| segment.row_ids.is_some()) {
+        fields.push(Arc::new(Field::new(ROW_ID_COLUMN, DataType::Int64, false)));
+        columns.push(ROW_ID);
+    }
+    (fields, columns)
+}
 
 impl Transaction {
     /// The segments must have a live row. The rows keep their ids and traces. The write may use the disks' reserve.
     pub(crate) async fn rewrite(&self, table: &str, old: &[Arc<Segment>]) -> Result<Arc<Segment>> {
         let table = &self.table(table)?;
-        let mut fields = table.layout.schema().fields().to_vec();
-        let mut columns = Vec::from_iter(0..fields.len());
-        if old.iter().any(|segment| segment.traced.is_some()) {
-            fields.extend(trace_fields().map(Arc::new));
-            columns.extend(TRACE_COLUMNS);
-        }
-        if old.iter().all(|segment| segment.row_ids.is_some()) {
-            fields.push(Arc::new(Field::new(ROW_ID_COLUMN, DataType::Int64, false)));
-            columns.push(ROW_ID);
-        }
+        let (fields, columns) = kept_columns(table, old);
         let schema = &Arc::new(Schema::new(fields));
         let chunks = self.shared.segments.read(self.job.threads.clone(), old, columns, schema);
         let mut rows = chunks.map(|chunk| -> Result<_> { Ok(chunk?.to_batch(schema)?) });

@@ -13,7 +13,12 @@ pub(super) struct Rights<'a> {
     pub catalog: Catalog,
 }
 
-impl Rights<'_> {
+impl<'a> Rights<'a> {
+    /// Fails unless the caller may make tables at all.
+    pub fn of(caller: Caller, tables: &'a Tables, catalog: Catalog) -> Result<Self> {
+        caller.check(Right::Create).map(|()| Self { caller, tables, catalog })
+    }
+
     /// Fails if a new table or view could not have the name.
     pub fn check_is_free(&self, name: &str) -> Result<()> {
         self.check_is_undeclared(name)?;
@@ -54,13 +59,13 @@ impl Rights<'_> {
         }
     }
 
-    /// A declared table has no creator, so only a manager may empty it in this way.
+    /// A declared table has no creator, so only a manager may empty it in this way, or restore it.
     pub fn check_may_truncate(&self, name: &str) -> Result<()> {
         let made = self.catalog.table(name).filter(|_| self.tables.owner(name, &self.catalog).is_none());
         self.check_is_own(name, made.and_then(|table| Some(&table.settings.as_ref()?.creator)))
     }
 
-    fn check_is_own(&self, name: &str, creator: Option<&String>) -> Result<()> {
+    pub fn check_is_own(&self, name: &str, creator: Option<&String>) -> Result<()> {
         let user = &self.caller.name;
         if creator == Some(user) || self.caller.rights.contains(&Right::Manage) {
             return Ok(());
@@ -85,7 +90,7 @@ impl Rights<'_> {
         } else {
             return Ok(());
         };
-        Err(refusal(format!(
+        Err(Failure::refusal(format!(
             "{name} belongs to the {kind} {}, so SQL cannot create, alter, replace or drop it; change its manifest",
             resource_name(name).unwrap_or_default()
         )))
@@ -93,14 +98,9 @@ impl Rights<'_> {
 }
 
 fn retained(name: &str) -> Failure {
-    refusal(format!(
+    Failure::refusal(format!(
         "the pool retains the rows of the deleted PartitionTable {}, so SQL cannot use the name {name}; to free it, apply \
          that table with deletionPolicy: Delete and then delete it",
         resource_name(name).unwrap_or_default()
     ))
-}
-
-/// The message quotes no row.
-pub(super) fn refusal(message: String) -> Failure {
-    FailureKind::Invalid.because(&message).summarised(message)
 }

@@ -9,11 +9,11 @@ use datafusion::error::Result as SqlResult;
 use datafusion::execution::SendableRecordBatchStream;
 use dorsal_error::{FailureKind, Result};
 use dorsal_exec::spill::Resources;
-use dorsal_model::{TableSpec, ViewDefinition};
+use dorsal_model::{Moment, TableSpec, ViewDefinition};
 use dorsal_protocol::Batches;
 use dorsal_sql::{
-    Action, Capacity, Host, MapSource, Names, NewTable, ROW_NUMBER, Script, Stage, StreamInput, SystemTable,
-    TableRead,
+    Action, Capacity, Holder, Host, MapSource, Names, NewTable, PastTable, ROW_NUMBER, Script, Stage,
+    StreamInput, SystemTable, TableRead,
 };
 use dorsal_storage::{Layout, RowSet, StoredTable};
 use futures::stream::BoxStream;
@@ -69,8 +69,10 @@ impl Transaction {
     }
 
     fn stage_options(&self, stage: &Stage) -> StageOptions {
-        let tables = stage.scans.iter().filter_map(|scan| self.table(&scan.name).ok());
-        let replication_factor = tables.map(|table| table.replication_factor).min().unwrap_or(1);
+        // A table that has been dropped most likely had the usual number.
+        let copies =
+            |name| self.table(name).map_or(self.tables.replicas(None), |table| table.replication_factor);
+        let replication_factor = stage.scans.iter().map(|scan| copies(&scan.name)).min().unwrap_or(1);
         let numbered = stage.scans.iter().filter(|scan| scan.columns.contains(&ROW_NUMBER));
         let numbers = numbered
             .flat_map(|scan| self.segments(&scan.name).into_iter().map(|segment| segment.file.id).zip(0..));
@@ -89,6 +91,10 @@ impl Names for Transaction {
 
     fn view(&self, name: &str) -> Option<ViewDefinition> {
         self.names().view(name)
+    }
+
+    fn columns_at(&self, table: &str, moment: &Moment) -> Option<SchemaRef> {
+        self.names().columns_at(table, moment)
     }
 
     fn layout(&self, table: &str) -> SqlResult<Option<Arc<Layout>>> {
@@ -128,6 +134,30 @@ impl Host for Transaction {
 
     fn stored(&self, table: &str) -> Option<StoredTable> {
         self.stored_table(table)
+    }
+
+    async fn table_at(&self, table: &str, moment: &Moment) -> SqlResult<Option<PastTable>> {
+        Ok(self.past_table(table, moment).await?)
+    }
+
+    fn has_created(&self, table: &str) -> bool {
+        self.origin_of(table).is_none()
+    }
+
+    async fn restore(&self, table: &str, moment: &Moment) -> SqlResult<u64> {
+        Ok(self.restore_table(table, moment).await?)
+    }
+
+    fn purge(&self, table: &str) -> SqlResult<Vec<Holder>> {
+        Ok(self.purge_table(table)?)
+    }
+
+    async fn create_snapshot(&self, name: &str, moment: Option<Moment>) -> SqlResult<()> {
+        Ok(self.name_snapshot(name, moment).await?)
+    }
+
+    fn drop_snapshot(&self, name: &str, if_exists: bool) -> SqlResult<()> {
+        Ok(self.unname_snapshot(name, if_exists)?)
     }
 
     fn capacity(&self) -> SqlResult<Capacity> {

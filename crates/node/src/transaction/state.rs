@@ -10,11 +10,12 @@ use dorsal_model::{Wait, resource_name};
 use dorsal_runtime::MemoryLimits;
 use dorsal_sql::{Engine, Script};
 use dorsal_storage::{
-    Catalog, DefinitionChange, Partitions, Segment, StoredTable, StreamChange, TableChange,
+    Catalog, DefinitionChange, HistoryChange, Partitions, Segment, StoredTable, StreamChange, TableChange,
 };
 use parking_lot::Mutex;
 
 use crate::commit::{Changes, GroupQueue, ReadLog, TableWrite, Throttle};
+use crate::past::PastReader;
 use crate::registry::RunningJob;
 use crate::rows::RowFinder;
 use crate::stage::StageRunner;
@@ -36,6 +37,7 @@ pub(crate) struct Transactions {
     pub segments: SegmentReader,
     pub writers: SegmentWriters,
     pub system: SystemTables,
+    pub past: PastReader,
     pub limits: MemoryLimits,
 }
 
@@ -186,6 +188,19 @@ impl Transaction {
 
     /// What a Job must wait for, if any of these tables and views, or any that those views read, is not ready.
     pub fn missing_tables<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Result<Option<Wait>> {
+        self.missing_among(names, false)
+    }
+
+    /// Like [`Self::missing_tables`]. A script that reads the past does not wait for a table that has been dropped.
+    pub fn missing_for(&self, script: &Script) -> Result<Option<Wait>> {
+        self.missing_among(script.tables(), script.moment().is_some())
+    }
+
+    fn missing_among<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a String>,
+        reads_past: bool,
+    ) -> Result<Option<Wait>> {
         let (mut left, mut seen, mut awaited) =
             (Vec::from_iter(names.into_iter().cloned()), BTreeSet::new(), Vec::new());
         left.reverse();
@@ -201,6 +216,7 @@ impl Transaction {
                 Ok(_) => {
                     FailureKind::Unavailable.because(format!("the columns of table {name} are changing"))
                 }
+                Err(_) if reads_past && self.snapshot().remembers(&name) => continue,
                 Err(failure) => failure,
             };
             // No resource could ever have some names, so waiting for one would never end.
@@ -221,6 +237,14 @@ impl Transaction {
         view.change(table, &TableChange { definition, ..TableChange::default() });
         view.narrow(table, partitions);
         Ok(())
+    }
+
+    pub fn change_history(&self, change: HistoryChange) {
+        self.state.lock().changes.history.push(change);
+    }
+
+    pub fn changes_history(&self) -> bool {
+        !self.state.lock().changes.history.is_empty()
     }
 
     pub fn change_stream(&self, change: StreamChange) {

@@ -92,7 +92,7 @@ impl ChangeReader {
 
 pub(super) fn altered(table: &str) -> Failure {
     FailureKind::SnapshotExpired.because(format!(
-        "table {table} has been altered or replaced after this position; begin again with a snapshot"
+        "table {table} has been altered, replaced, restored or purged after this position; begin again with a snapshot"
     ))
 }
 

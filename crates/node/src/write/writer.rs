@@ -6,10 +6,10 @@ use bytes::Bytes;
 use dorsal_cluster::{Membership, ReplicaStore, StagedFiles, Upload};
 use dorsal_error::Result;
 use dorsal_exec::pace;
-use dorsal_model::PartitionKey;
+use dorsal_model::{PartitionKey, Slot, TIMELINE_SLOT};
 use dorsal_runtime::{JobThreads, MemoryBudget, MemoryLimits, Platform};
 use dorsal_storage::{
-    BATCH_ROWS, Draft, Encoder, FileId, FileKind, Room, Segment, StoredFile, decode_column,
+    BATCH_ROWS, Draft, Encoder, FileId, FileKind, Page, Room, Segment, StoredFile, decode_column,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -82,10 +82,33 @@ impl SegmentWriter {
 
     /// Uploads one file of a Job's result.
     pub async fn store_result(&self, content: Bytes, room: Room) -> Result<StoredFile> {
-        let (mut file, pool) =
-            (StoredFile::new(self.new_file(FileKind::Result), &content), self.shared.membership.pool()?);
-        let upload = Upload { file: &mut file, content, slot: pool.placement.result_slot(&self.threads.id) };
-        self.staged.upload(&mut [upload], pool.least_copies(), room).await?;
+        let pool = self.shared.membership.pool()?;
+        self.store_whole(
+            FileKind::Result,
+            content,
+            pool.placement.result_slot(&self.threads.id),
+            pool.least_copies(),
+            room,
+        )
+        .await
+    }
+
+    pub async fn store_page(&self, page: &Page, copies: usize) -> Result<StoredFile> {
+        self.store_whole(FileKind::Timeline, page.seal().into(), TIMELINE_SLOT, copies, Room::Reserve).await
+    }
+
+    /// Uploads a file that is complete already, under a new id.
+    pub async fn store_whole(
+        &self,
+        kind: FileKind,
+        content: Bytes,
+        slot: Slot,
+        copies: usize,
+        room: Room,
+    ) -> Result<StoredFile> {
+        let mut file = StoredFile::new(self.new_file(kind), &content);
+        let upload = Upload { file: &mut file, content, slot };
+        self.staged.upload(&mut [upload], copies, room).await?;
         Ok(file)
     }
 

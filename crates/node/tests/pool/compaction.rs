@@ -5,13 +5,13 @@ use std::time::Duration;
 use dorsal_model::Table;
 use serde_json::json;
 
-use crate::support::{Pool, eventually, table};
+use crate::support::{Pool, eventually, forgetful, table};
 
 const COMPACTIONS: &str =
     "SELECT count(*) FROM system.jobs WHERE kind = 'Compaction' AND state = 'Succeeded'";
 
 fn ties(columns: &str) -> Table {
-    table("t", columns, json!([]), &["k"])
+    forgetful(table("t", columns, json!([]), &["k"]))
 }
 
 async fn pool() -> Pool {

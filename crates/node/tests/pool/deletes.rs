@@ -7,12 +7,21 @@ use dorsal_storage::Ending;
 use futures::TryStreamExt;
 use tonic::Code;
 
-use crate::support::{ENDLESS, Pool, TOTALS, WIDE, eventually, insert_trades, table, totals, trades};
+use crate::support::{
+    ENDLESS, Pool, TOTALS, WIDE, eventually, forgetful, insert_trades, table, totals, trades,
+};
 
 const ALL: &str = "SELECT * FROM trades ORDER BY id";
 
 fn segments(pool: &Pool) -> usize {
     (0..3).map(|at| pool.files(at, "segments").len()).sum()
+}
+
+async fn without_history() -> Pool {
+    let pool = Pool::start(3, vec![forgetful(trades())]).await;
+    pool.client(0).await.rows(&insert_trades(0, 3000)).await;
+    pool.client(0).await.until("SELECT history FROM system.history", &["0s"]).await;
+    pool
 }
 
 #[tokio::test]
@@ -85,7 +94,7 @@ async fn explaining_it_failing_or_an_unknown_clause_deletes_nothing() {
 
 #[tokio::test]
 async fn a_script_deletes_its_own_rows_and_whole_partitions_go_without_a_rewrite() {
-    let pool = Pool::with_trades().await;
+    let pool = without_history().await;
     let mut client = pool.client(0).await;
     let script = format!(
         "{}; DELETE FROM trades WHERE id >= 3050; DELETE FROM trades WHERE id >= 2000; {TOTALS}",
@@ -93,7 +102,7 @@ async fn a_script_deletes_its_own_rows_and_whole_partitions_go_without_a_rewrite
     );
     assert_eq!(client.rows(&script).await, totals(2000));
     client.rows("DELETE FROM trades WHERE day = '2024-03-01'").await;
-    let changes = "SELECT segments_added, segments_removed FROM system.commits ORDER BY sequence";
+    let changes = "SELECT segments_added, segments_removed FROM system.commits WHERE user_name IS NOT NULL ORDER BY sequence";
     assert_eq!(client.rows(changes).await, ["18|0", "18|18", "0|6"]);
     eventually(async || (segments(&pool) == 12 * 2).then_some(())).await;
 }
@@ -114,7 +123,7 @@ async fn rows_that_are_appended_meanwhile_survive_it() {
 
 #[tokio::test]
 async fn a_worker_that_was_away_never_brings_deleted_rows_back() {
-    let mut pool = Pool::with_trades().await;
+    let mut pool = without_history().await;
     pool.kill(1);
     pool.client(0).await.rows("DELETE FROM trades WHERE id >= 1000").await;
     pool.boot(1).await;
@@ -126,7 +135,7 @@ async fn a_worker_that_was_away_never_brings_deleted_rows_back() {
 
 #[tokio::test]
 async fn a_running_query_keeps_its_snapshot_and_the_files_go_when_it_ends() {
-    let pool = Pool::with_trades().await;
+    let pool = without_history().await;
     let unread = pool.client(1).await.stream(WIDE).await;
     let mut client = pool.client(0).await;
     client.rows("DELETE FROM trades").await;
@@ -153,7 +162,7 @@ async fn a_job_that_keeps_its_snapshot_too_long_fails() {
 
 #[tokio::test]
 async fn a_dropped_table_takes_its_own_rows_once_and_never_anothers() {
-    let mut pool = Pool::with_trades().await;
+    let mut pool = without_history().await;
     let mut client = pool.client(0).await;
     let drop = async |pool: &mut Pool, table: Table| {
         pool.apply(vec![Table { dropping: true, ..table }]);
@@ -164,11 +173,11 @@ async fn a_dropped_table_takes_its_own_rows_once_and_never_anothers() {
         Table { uid: "misfit".into(), ..table("trades", "id BIGINT", serde_json::json!([]), &[]) },
     )
     .await;
-    pool.apply(vec![trades()]);
+    pool.apply(vec![forgetful(trades())]);
     assert_eq!(client.rows(TOTALS).await, totals(3000));
 
     eventually(async || (!pool.node(2).report().holdings.tables["trades"].dropped).then_some(())).await;
-    drop(&mut pool, trades()).await;
+    drop(&mut pool, forgetful(trades())).await;
     eventually(async || (segments(&pool) == 0).then_some(())).await;
     pool.apply(vec![trades()]);
     client.refuses(&insert_trades(0, 10), "does not exist").await;

@@ -1,7 +1,5 @@
 //! A subtask that fails on one replica runs on the next, and counts once.
 
-use std::path::Path;
-
 use arrow_flight::Action;
 use dorsal_model::{SubtaskCounts, Table};
 use dorsal_storage::Ending;
@@ -10,7 +8,7 @@ use futures::TryStreamExt;
 use tokio::net::{TcpListener, TcpStream};
 use tonic::Code;
 
-use crate::support::{Client, Pool, TOTALS, WIDE, certificate, insert_trades, totals, trades};
+use crate::support::{Client, Pool, TOTALS, WIDE, certificate, flip_a_byte, insert_trades, totals, trades};
 
 /// Brings every row to the coordinator, so that one which came twice or not at all would show.
 const EVERY_ROW: &str = "SELECT count(n), count(DISTINCT id), sum(id) FROM (SELECT *, row_number() OVER (ORDER BY ts) AS n FROM trades)";
@@ -24,12 +22,6 @@ async fn check_every_row(pool: &Pool, rows: i64) -> SubtaskCounts {
     );
     assert_eq!((subtasks.total, subtasks.completed, subtasks.by_worker.values().sum()), (18, 18, 18));
     subtasks.clone()
-}
-
-fn flip_a_byte(file: &Path) {
-    let mut bytes = std::fs::read(file).unwrap();
-    bytes[40] ^= 1;
-    std::fs::write(file, bytes).unwrap();
 }
 
 #[tokio::test]

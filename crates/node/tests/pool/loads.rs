@@ -28,6 +28,10 @@ async fn upload(
     Ok(serde_json::from_slice(&replies.try_next().await?.unwrap().app_metadata).unwrap())
 }
 
+pub async fn upload_numbers(client: &mut Client, options: LoadOptions, numbers: &[i64]) -> LoadCounts {
+    upload(client, options, Arc::new(Int64Array::from(numbers.to_vec())), true).await.unwrap()
+}
+
 async fn load(client: &mut Client, values: ArrayRef, finish: bool) -> Result<u64, Status> {
     Ok(upload(client, LoadOptions::default(), values, finish).await?.rows)
 }

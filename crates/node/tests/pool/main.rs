@@ -1,6 +1,7 @@
 //! Several real workers in one process, talking mutual TLS over loopback.
 
 mod access;
+mod backups;
 mod careless;
 mod commits;
 mod compaction;
@@ -9,6 +10,7 @@ mod definitions;
 mod deletes;
 mod failover;
 mod flight_sql;
+mod history;
 mod jobs;
 mod keys;
 mod load_jobs;

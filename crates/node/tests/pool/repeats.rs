@@ -60,7 +60,7 @@ fn fingerprints_stay_the_same_in_every_release() {
         Work::MapReduce(from_value(json!({"source": "SELECT 1", "python": "pass", "into": "t"})).unwrap()),
         Work::Stream(from_value(json!({"table": "t", "into": "u", "sql": "SELECT * FROM t"})).unwrap()),
     ];
-    let fingerprints = works.map(|work| work.fingerprint(&json!({"n": 1})).to_string());
+    let fingerprints = works.map(|work| work.fingerprint(&json!({"n": 1}), None).to_string());
     assert_eq!(
         fingerprints,
         [

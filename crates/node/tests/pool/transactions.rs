@@ -5,7 +5,7 @@ use std::time::Duration;
 use arrow_flight::sql::EndTransaction::Rollback;
 use tonic::Code;
 
-use crate::support::{Client, PRICES, Pool, eventually, prices};
+use crate::support::{Client, PRICES, Pool, eventually, forgetful, prices};
 
 const NONE: [&str; 0] = [];
 
@@ -29,7 +29,7 @@ async fn its_writes_show_only_to_itself_until_the_commit_and_a_failed_call_undoe
 
 #[tokio::test]
 async fn one_that_has_only_read_holds_no_snapshot_but_its_reads_count() {
-    let pool = Pool::start(2, vec![prices(None)]).await;
+    let pool = Pool::start(2, vec![forgetful(prices(None))]).await;
     let (mut client, mut other) = (pool.client(0).await.begin().await, pool.client(1).await);
     other.rows("INSERT INTO prices VALUES (1, 1, 100)").await;
     assert_eq!(client.rows("SELECT price FROM prices").await, ["100"]);

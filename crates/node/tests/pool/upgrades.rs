@@ -2,7 +2,7 @@
 
 use dorsal_model::{Duty, Versions, Wait};
 
-use crate::support::{Pool, TOTALS, insert_trades, totals};
+use crate::support::{Pool, TOTALS, insert_trades, totals, trades};
 
 fn set_versions(pool: &mut Pool, workers: &[usize], versions: Versions) {
     workers.iter().for_each(|&at| pool.placement.members[at].versions = versions);
@@ -22,11 +22,11 @@ fn newest_format(pool: &Pool) -> u64 {
 
 #[tokio::test]
 async fn a_new_format_waits_for_the_last_worker_and_says_so() {
-    let mut pool = Pool::with_trades().await;
+    let mut pool = Pool::start(3, vec![trades()]).await;
     set_versions(&mut pool, &[2], Versions { format: 1, ..Versions::CURRENT });
     let (mut client, cause) =
         (pool.client(0).await, "needs storage format 2, and waits for the upgrade of worker-2");
-    client.rows(&insert_trades(3000, 4000)).await;
+    client.rows(&insert_trades(0, 4000)).await;
     client.refuses("DELETE FROM trades WHERE id = 3999", cause).await;
     let waiting = pool.job(0, "count", TOTALS).run().await;
     assert!(matches!(&waiting, Err(Wait::Workers(why)) if why.contains(cause)), "{waiting:?}");
@@ -39,7 +39,7 @@ async fn a_new_format_waits_for_the_last_worker_and_says_so() {
 
 #[tokio::test]
 async fn a_lost_worker_does_not_hold_back_the_format() {
-    let mut pool = Pool::with_trades().await;
+    let mut pool = Pool::start(3, vec![trades()]).await;
     pool.kill(2);
     pool.placement.members[2].duty = Duty::Lost;
     set_versions(&mut pool, &[2], Versions::default());

@@ -8,7 +8,7 @@ use dorsal_protocol::{WatchOptions, flight};
 use futures::StreamExt;
 use tonic::Status;
 
-use crate::support::{Pool, eventually, lines, prices};
+use crate::support::{Pool, eventually, forgetful, lines, prices};
 
 struct Watcher {
     messages: FlightDataDecoder,
@@ -86,9 +86,10 @@ async fn it_resumes_on_another_worker_after_compaction_and_garbage_collection() 
 
 #[tokio::test]
 async fn one_that_stops_reading_keeps_no_files_and_gets_an_error() {
-    let pool =
-        Pool::configured(2, vec![prices(None)], |config| config.max_subscriber_lag = Duration::from_secs(2))
-            .await;
+    let pool = Pool::configured(2, vec![forgetful(prices(None))], |config| {
+        config.max_subscriber_lag = Duration::from_secs(2)
+    })
+    .await;
     let (mut client, mut watcher) =
         (pool.client(0).await, Watcher::open(&pool, 1, "reader", all()).await.unwrap());
     watcher.read(0).await.unwrap();
@@ -134,6 +135,6 @@ async fn a_change_of_columns_ends_the_feed_and_its_positions() {
     client.rows("ALTER TABLE prices DROP COLUMN a").await;
     let resumed = Watcher::open(&pool, 0, "reader", after(&start)).await;
     for ended in [watcher.read(1).await.unwrap_err(), resumed.err().unwrap()] {
-        assert!(ended.message().contains("has been altered or replaced"), "{ended}");
+        assert!(ended.message().contains("has been altered, replaced"), "{ended}");
     }
 }

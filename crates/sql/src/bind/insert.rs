@@ -6,7 +6,6 @@ use arrow::datatypes::{Field, FieldRef, Schema};
 use datafusion::common::{DFSchema, ScalarValue, internal_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::logical_expr::{
     DdlStatement, DmlStatement, Expr, LogicalPlan, LogicalPlanBuilder, Values, WriteOp, cast, ident, lit,
 };
@@ -29,8 +28,10 @@ pub(super) fn plan(provider: &Provider, insert: Insert) -> Result<LogicalPlan> {
         return internal_err!("the script has admitted an INSERT with no table or no rows");
     };
     let name = object_name_to_table_reference(written.clone(), true)?;
-    let target =
-        provider.get_table_source(name.clone()).map_err(|error| error_at(&written, error.message()))?;
+    let target = provider
+        .target
+        .clone()
+        .ok_or_else(|| error_at(&written, format_args!("table {name} does not exist")))?;
     let schema = target.schema();
     let mut filled = if columns.is_empty() { schema.fields().to_vec() } else { Vec::new() };
     for column in &columns {

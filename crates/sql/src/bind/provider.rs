@@ -21,17 +21,24 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast::{self, ExactNumberInfo, FunctionArg, FunctionArgExpr, TableFactor};
+use datafusion::sql::sqlparser::ast::{
+    self, ExactNumberInfo, FunctionArg, FunctionArgExpr, Insert, Statement as Sql, TableFactor, TableObject,
+};
+use dorsal_error::Failure;
 use dorsal_exec::pace;
 use itertools::Itertools;
 
 use crate::markers::marker;
+use crate::schemas::{PRESENT, own_name};
 use crate::syntax::{error_at, last_name};
 
 pub(super) struct Provider<'a> {
     state: &'a SessionState,
-    /// The existing tables that the statement names.
-    tables: HashMap<TableReference, Arc<dyn TableSource>>,
+    /// The existing tables that the statement names. An error counts only if the statement reads the table, and not if it
+    /// only makes or fills it.
+    tables: HashMap<TableReference, Result<Arc<dyn TableSource>, Failure>>,
+    /// The table of an `INSERT` as it is now, whichever state of it the statement reads.
+    pub target: Option<Arc<dyn TableSource>>,
     expression_planners: Vec<Arc<dyn ExprPlanner>>,
     relation_planners: [Arc<dyn RelationPlanner>; 1],
 }
@@ -43,17 +50,20 @@ impl<'a> Provider<'a> {
         statement: &Statement,
         operations: Arc<dyn ExprPlanner>,
     ) -> Result<Self> {
-        let mut tables = HashMap::new();
+        let (mut tables, mut target) = (HashMap::new(), None);
         for name in state.resolve_table_references(statement)? {
-            if let Ok(schema) = state.schema_for_ref(name.clone())
-                && let Some(table) = schema.table(name.table()).await?
-            {
-                tables.insert(name, provider_as_source(table));
-            }
+            tables.extend(
+                find(state, &name).await.map_err(Failure::from).transpose().map(|table| (name, table)),
+            );
+        }
+        if let Statement::Statement(sql) = statement
+            && let Sql::Insert(Insert { table: TableObject::TableName(written), .. }) = &**sql
+        {
+            target = find(state, &TableReference::partial(PRESENT, own_name(written)?)).await?;
         }
         let mut expression_planners = state.expr_planners().to_vec();
         expression_planners.push(operations);
-        Ok(Self { state, tables, expression_planners, relation_planners: [Arc::new(TableFunctions)] })
+        Ok(Self { state, tables, target, expression_planners, relation_planners: [Arc::new(TableFunctions)] })
     }
 
     pub fn is_aggregate(&self, function: &ast::Function) -> bool {
@@ -73,10 +83,19 @@ impl<'a> Provider<'a> {
     }
 }
 
+async fn find(state: &SessionState, name: &TableReference) -> Result<Option<Arc<dyn TableSource>>> {
+    let Ok(schema) = state.schema_for_ref(name.clone()) else { return Ok(None) };
+    Ok(schema.table(name.table()).await?.map(provider_as_source))
+}
+
 impl ContextProvider for Provider<'_> {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
         pace::pause()?;
-        self.tables.get(&name).cloned().ok_or_else(|| plan_datafusion_err!("table {name} does not exist"))
+        Ok(self
+            .tables
+            .get(&name)
+            .cloned()
+            .ok_or_else(|| plan_datafusion_err!("table {name} does not exist"))??)
     }
 
     fn get_table_function_source(&self, name: &str, arguments: Vec<Expr>) -> Result<Arc<dyn TableSource>> {

@@ -38,8 +38,8 @@ pub(super) struct Target {
 impl Target {
     pub fn new(written: &TableFactor) -> Result<Self> {
         let mut numbered = written.clone();
-        let TableFactor::Table { name, alias, args: None, .. } = &mut numbered else {
-            return Err(error_at(written, "only a table's rows can be changed"));
+        let TableFactor::Table { name, alias, args: None, version: None, .. } = &mut numbered else {
+            return Err(error_at(written, "only a table's present rows can be changed"));
         };
         if alias.as_ref().is_some_and(|alias| !alias.columns.is_empty()) {
             return Err(error_at(written, "the columns of the table that is changed cannot be renamed"));

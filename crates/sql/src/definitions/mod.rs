@@ -1,4 +1,4 @@
-//! The statements that create, alter, drop and show the pool's tables and views.
+//! The statements that create, alter, drop, restore and show the pool's tables, views and snapshots.
 //!
 //! - `read` takes such a statement apart, and refuses each clause that would have no effect. `options` reads its `WITH`.
 //! - `text` prints a table or a view as the statement or the manifest that would make it again.
@@ -12,8 +12,9 @@ use dorsal_model::{TableOptions, ViewDefinition};
 
 pub(crate) use self::read::{if_exists, read};
 pub use self::text::{MANIFEST_COLUMN, STATEMENT_COLUMN};
-pub(crate) use self::text::{table_manifest, table_statement, view_manifest, view_statement};
+pub(crate) use self::text::{holder_rows, table_manifest, table_statement, view_manifest, view_statement};
 use crate::Action;
+use crate::syntax::HistoryVerb;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Definition {
@@ -37,6 +38,13 @@ pub(crate) enum Definition {
     Show {
         name: String,
         as_manifest: bool,
+    },
+    History {
+        verb: HistoryVerb,
+        /// A table or a snapshot.
+        name: String,
+        /// The query that gives it.
+        moment: Option<Box<Sql>>,
     },
 }
 
@@ -81,6 +89,10 @@ pub(crate) enum Alteration {
 }
 
 impl Definition {
+    pub fn gives_rows(&self) -> bool {
+        matches!(self, Self::Show { .. } | Self::History { verb: HistoryVerb::Purge, .. })
+    }
+
     /// The tables and views that must exist, apart from those in a query.
     pub fn needed(&self) -> &[String] {
         match self {
@@ -96,13 +108,15 @@ impl Definition {
     pub fn made(&self) -> Vec<&String> {
         match self {
             Self::CreateTable(table) => vec![&table.name],
-            Self::CreateView { name, .. } => vec![name],
+            Self::CreateView { name, .. } | Self::History { verb: HistoryVerb::Restore, name, .. } => {
+                vec![name]
+            }
             Self::Alter { alterations, .. } => (alterations.iter())
                 .filter_map(
                     |part| if let Alteration::Other(Action::Rename(to)) = part { Some(to) } else { None },
                 )
                 .collect(),
-            Self::Remove { .. } | Self::Show { .. } => Vec::new(),
+            Self::Remove { .. } | Self::Show { .. } | Self::History { .. } => Vec::new(),
         }
     }
 }

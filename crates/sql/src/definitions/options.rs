@@ -9,7 +9,8 @@ use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, FunctionArguments, SqlOption, UnaryOperator, Value,
 };
 use dorsal_model::{
-    Keep, Key, Level, LevelType, MAX_REPLICATION_FACTOR, Retention, TableOptions, TimeUnit, proper_zone_name,
+    HistoryLength, Keep, Key, Level, LevelType, MAX_REPLICATION_FACTOR, Retention, TableOptions, TimeUnit,
+    proper_zone_name,
 };
 use itertools::Itertools;
 
@@ -63,6 +64,10 @@ impl<'a> Options<'a> {
         }
     }
 
+    fn history(&mut self) -> Result<Option<HistoryLength>> {
+        self.take("history", |length| text(length)?.parse().map_err(|cause| error_at(length, cause)))
+    }
+
     fn finish(self, known: &str) -> Result<()> {
         self.0
             .keys()
@@ -88,8 +93,9 @@ pub(super) fn of_table(written: &[SqlOption], primary_key: Option<Vec<String>>) 
         key,
         replication_factor: options.replication_factor()?,
         retention: options.retention()?,
+        history: options.history()?.unwrap_or_default(),
     };
-    let known = "partition_by, partition_rows, sort_by, key, keep, replication_factor, retention_column and retention_days";
+    let known = "partition_by, partition_rows, sort_by, key, keep, replication_factor, history, retention_column and retention_days";
     options.finish(known).map(|()| table)
 }
 
@@ -100,7 +106,9 @@ pub(super) fn to_set(written: &[SqlOption]) -> Result<Vec<Action>> {
     actions.extend(options.take_null("retention_days").then_some(Action::SetRetention(None)));
     actions.extend(options.replication_factor()?.map(Some).map(Action::SetReplicationFactor));
     actions.extend(options.retention()?.map(Some).map(Action::SetRetention));
-    let known = "replication_factor, retention_column and retention_days; for any other, replace the table with a copy";
+    actions.extend(options.take_null("history").then_some(Action::SetHistory(HistoryLength::DEFAULT)));
+    actions.extend(options.history()?.map(Action::SetHistory));
+    let known = "replication_factor, history, retention_column and retention_days; for any other, replace the table with a copy";
     options.finish(known).map(|()| actions)
 }
 

@@ -17,9 +17,12 @@ use itertools::Itertools;
 
 use super::{Alteration, Definition, IfExists, TableStatement, options};
 use crate::Action;
+use crate::moment::moment_query;
 use crate::parameters::parameter;
 use crate::schemas::own_name;
-use crate::syntax::{self, AS_MANIFEST, error_at, name_of, normalise, search_expressions};
+use crate::syntax::{
+    self, AS_MANIFEST, HistoryVerb, error_at, history_statement, name_of, normalise, search_expressions,
+};
 
 /// `None` for any other statement, and for one that makes something temporary.
 pub(crate) fn read(sql: &Sql) -> Result<Option<Definition>> {
@@ -82,6 +85,11 @@ pub(crate) fn read(sql: &Sql) -> Result<Option<Definition>> {
         Sql::ShowCreate { obj_type, obj_name } => {
             Definition::Show { name: own_name(obj_name)?, as_manifest: *obj_type == AS_MANIFEST }
         }
+        _ if let Some((verb, name, moment)) = history_statement(sql) => Definition::History {
+            name: if verb == HistoryVerb::CreateSnapshot { new_name(&name)? } else { own_name(&name)? },
+            moment: moment.map(moment_query).transpose()?.map(Box::new),
+            verb,
+        },
         _ => return Ok(None),
     }))
 }

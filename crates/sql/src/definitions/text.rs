@@ -1,13 +1,29 @@
-//! What `SHOW CREATE` prints.
+//! What `SHOW CREATE` and `PURGE` print.
 
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use datafusion::error::Result;
 use datafusion::sql::sqlparser::keywords::ALL_KEYWORDS;
 use dorsal_model::{Level, TableSpec, ViewDefinition, resource_name};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use crate::Holder;
+
 /// The name of the result's one column.
 pub const STATEMENT_COLUMN: &str = "create_statement";
 pub const MANIFEST_COLUMN: &str = "create_manifest";
+
+pub(crate) fn holder_rows(holders: &[Holder]) -> Result<RecordBatch> {
+    let column = |text: fn(&Holder) -> &str| {
+        Arc::new(StringArray::from_iter_values(holders.iter().map(text))) as ArrayRef
+    };
+    Ok(RecordBatch::try_from_iter([
+        ("still_in", column(|holder| holder.kind)),
+        ("name", column(|holder| &holder.name)),
+    ])?)
+}
 
 fn identifier(name: impl AsRef<str>) -> String {
     let name = name.as_ref();
@@ -41,7 +57,7 @@ fn level(level: &Level) -> String {
 }
 
 pub(crate) fn table_statement(name: &str, spec: &TableSpec) -> String {
-    let TableSpec { definition, key, replication_factor, retention, created_by: _ } = spec;
+    let TableSpec { definition, key, replication_factor, retention, history, created_by: _ } = spec;
     let mut columns = definition.columns.iter().map(|column| {
         format!(
             "{} {}{}",
@@ -61,6 +77,7 @@ pub(crate) fn table_statement(name: &str, spec: &TableSpec) -> String {
         key.iter().map(|key| format!("key = {}, keep = '{:?}'", list(&key.columns, identifier), key.keep)),
     );
     options.push(format!("replication_factor = {replication_factor}"));
+    options.extend((!history.is_default()).then(|| format!("history = '{history}'")));
     options.extend(retention.iter().map(|kept| {
         format!("retention_column = {}, retention_days = {}", identifier(&kept.column), kept.days)
     }));

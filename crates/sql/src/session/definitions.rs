@@ -58,6 +58,9 @@ impl Session {
                 }
             }
             Definition::Show { name, as_manifest } => return self.show(&name, as_manifest),
+            Definition::History { verb, name, moment } => {
+                return self.change_history(verb, &name, moment).await;
+            }
         }
         Ok(no_rows())
     }
@@ -164,7 +167,7 @@ fn scans(plan: &LogicalPlan, table: &str) -> Result<bool> {
     let visited = plan.apply_with_subqueries(|node| {
         let LogicalPlan::TableScan(scan) = node else { return Ok(TreeNodeRecursion::Continue) };
         let provider = source_as_provider(&scan.source)?;
-        let is_found = provider.downcast_ref::<PoolTable>().is_some_and(|scanned| scanned.name() == table);
+        let is_found = provider.downcast_ref::<PoolTable>().is_some_and(|scanned| scanned.is_present(table));
         Ok(if is_found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     });
     Ok(visited? == TreeNodeRecursion::Stop)

@@ -1,6 +1,7 @@
 //! Runs one script's statements in order.
 
 mod definitions;
+mod history;
 
 use std::sync::Arc;
 use std::time::Instant;

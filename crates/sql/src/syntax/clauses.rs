@@ -279,7 +279,7 @@ fn table(table: &TableFactor) -> Checked {
         } => {
             absent([
                 (!with_hints.is_empty() || !index_hints.is_empty(), "a hint on a table"),
-                (version.is_some(), "AS OF"),
+                (version.is_some(), "this form of AS OF, or AS OF in this place,"),
                 (*with_ordinality, "WITH ORDINALITY"),
                 (!partitions.is_empty(), "PARTITION after a table"),
                 (json_path.is_some(), "a JSON path after a table"),

@@ -12,7 +12,11 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 pub(crate) const AS_MANIFEST: ShowCreateObject = ShowCreateObject::Event;
 
 #[derive(Debug)]
-pub(super) struct Dorsal;
+pub(super) struct Dorsal {
+    /// The parser's clauses for time travel take away the aliases `at`, `before` and `changes`. So only a script that has
+    /// `SYSTEM_TIME` in it is read with them.
+    pub has_time_travel: bool,
+}
 
 macro_rules! allow {
     ($($feature:ident),* $(,)?) => { $(fn $feature(&self) -> bool { true })* };
@@ -72,7 +76,13 @@ impl Dialect for Dorsal {
     ];
 
     fn parse_statement(&self, parser: &mut Parser) -> Option<Result<Statement, ParserError>> {
-        parser.parse_keywords(&[Keyword::SHOW, Keyword::CREATE]).then(|| parse_show_create(parser))
+        let shown =
+            parser.parse_keywords(&[Keyword::SHOW, Keyword::CREATE]).then(|| parse_show_create(parser));
+        shown.or_else(|| super::history::parse_statement(parser))
+    }
+
+    fn supports_table_versioning(&self) -> bool {
+        self.has_time_travel
     }
 
     fn prec_value(&self, precedence: Precedence) -> u8 {

@@ -3,6 +3,7 @@
 mod chains;
 mod clauses;
 mod dialect;
+mod history;
 mod rewrite;
 mod rows;
 mod statements;
@@ -13,12 +14,14 @@ use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::parser::{DFParser, DFParserBuilder, ParserInput};
 use datafusion::sql::sqlparser::ast::Statement;
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
 pub(crate) use self::chains::{LONG_CHAIN, balance_chains, balanced};
 pub(crate) use self::dialect::AS_MANIFEST;
 use self::dialect::Dorsal;
+pub(crate) use self::history::{HistoryVerb, history_statement, name_past_tables};
 pub(crate) use self::tree::*;
 pub(crate) use self::visit::{NodeMut, edit, edit_expressions, search_expressions, search_relations};
 
@@ -35,7 +38,9 @@ pub(crate) fn tokens(sql: &str) -> Result<Vec<TokenWithSpan>> {
     if sql.len() > MAX_SCRIPT_BYTES {
         return plan_err!("the SQL has {} bytes, and the limit is {MAX_SCRIPT_BYTES}", sql.len());
     }
-    let mut tokens = Tokenizer::new(&Dorsal, sql).tokenize_with_location().map_err(ParserError::from)?;
+    let mut tokens = Tokenizer::new(&Dorsal { has_time_travel: false }, sql)
+        .tokenize_with_location()
+        .map_err(ParserError::from)?;
     let (mut marks, mut has_others) = (0, false);
     for token in &mut tokens {
         match &mut token.token {
@@ -58,20 +63,34 @@ pub(crate) fn tokens(sql: &str) -> Result<Vec<TokenWithSpan>> {
     if marks > 0 && has_others {
         return plan_err!("the SQL has both ? and $ parameters; use one kind");
     }
+    history::join_create_snapshot(&mut tokens);
     Ok(tokens)
+}
+
+/// Where the parser has met `SYSTEM_TIME`, if it has taken the `FOR` before it for that of `FOR UPDATE`.
+fn misplaced_history(cause: &ParserError) -> Option<String> {
+    let text = cause.to_string();
+    let (_, found) = text.split_once("UPDATE or SHARE, found: ")?;
+    let (word, place) = found.split_once(' ')?;
+    word.eq_ignore_ascii_case("SYSTEM_TIME").then(|| place.into())
 }
 
 pub(crate) fn parse<T>(
     tokens: Vec<TokenWithSpan>,
     work: impl FnOnce(&mut DFParser<'_>) -> Result<T>,
 ) -> Result<T> {
+    let is_clause = |token: &TokenWithSpan| matches!(&token.token, Token::Word(word) if word.keyword == Keyword::SYSTEM_TIME);
+    let dialect = Dorsal { has_time_travel: tokens.iter().any(is_clause) };
     let mut parser = DFParserBuilder::new(ParserInput::Tokens(tokens))
-        .with_dialect(&Dorsal)
+        .with_dialect(&dialect)
         .with_recursion_limit(MAX_DEPTH)
         .build()?;
     work(&mut parser).map_err(|error| match error.find_root() {
         DataFusionError::SQL(cause, _) if **cause == ParserError::RecursionLimitExceeded => {
             plan_datafusion_err!("the SQL is nested more than {MAX_DEPTH} levels deep; move parts into WITH")
+        }
+        DataFusionError::SQL(cause, _) if let Some(place) = misplaced_history(cause) => {
+            plan_datafusion_err!("write FOR SYSTEM_TIME AS OF and one moment, right after a table's name and before its alias, {place}")
         }
         _ => error,
     })

@@ -7,10 +7,10 @@ use std::ops::ControlFlow;
 use datafusion::error::DataFusionError;
 use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::*;
+use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use dorsal_error::place;
 
-use super::dialect::Dorsal;
 use super::visit::{Node, NodeMut, edit, search, search_relations};
 
 /// An error in the user's SQL, with the place where `node` starts.
@@ -88,7 +88,10 @@ pub(crate) fn select_all(from: TableWithJoins) -> Query {
 
 /// Parses a `SELECT` that Dorsal itself wrote, and that must be valid.
 pub(crate) fn template(sql: &str) -> Select {
-    Parser::new(&Dorsal).try_with_sql(sql).and_then(|mut parser| parser.parse_select()).expect("it is SQL")
+    Parser::new(&GenericDialect)
+        .try_with_sql(sql)
+        .and_then(|mut parser| parser.parse_select())
+        .expect("it is SQL")
 }
 
 /// The number of references to `table` by its unqualified name.

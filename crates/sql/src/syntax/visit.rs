@@ -26,6 +26,7 @@ pub(crate) enum NodeMut<'a> {
     LeaveQuery(&'a mut Query),
     EnterSelect(&'a mut Select),
     LeaveSelect(&'a mut Select),
+    LeaveTable(&'a mut TableFactor),
     EnterSortTerm(&'a mut OrderByExpr),
     EnterGroupBy(&'a mut GroupByExpr),
     EnterExpr(&'a mut Expr),
@@ -130,6 +131,10 @@ impl VisitorMut for Edit<'_> {
 
     fn post_visit_select(&mut self, node: &mut Select) -> ControlFlow<()> {
         self.0(NodeMut::LeaveSelect(node))
+    }
+
+    fn post_visit_table_factor(&mut self, node: &mut TableFactor) -> ControlFlow<()> {
+        self.0(NodeMut::LeaveTable(node))
     }
 
     fn pre_visit_order_by_expr(&mut self, node: &mut OrderByExpr) -> ControlFlow<()> {

@@ -9,7 +9,7 @@ use dorsal_model::{ColumnChange, TableDefinition};
 use jiff::Timestamp;
 
 use super::{Catalog, StoredTable};
-use crate::{DefinitionChange, FileId, Segment, StoredView};
+use crate::{DefinitionChange, FileId, LoadTrace, Segment, StoredView, TableDelta};
 
 impl Catalog {
     pub fn view(&self, name: &str) -> Option<&StoredView> {
@@ -67,8 +67,41 @@ impl Catalog {
             }
             DefinitionChange::SetView { name, view: Some(view) } => self.views.insert_mut(name, view),
             DefinitionChange::SetView { name, view: None } => _ = self.views.remove_mut(&name),
+            DefinitionChange::SetHistory { name, length } => {
+                self.tables.get_mut(&name).into_iter().for_each(|table| table.history = length);
+            }
+            DefinitionChange::RestoreTable { name, restoration } => {
+                return self.restore(name, &restoration.table, sequence, time);
+            }
+            DefinitionChange::PurgeTable { name } => {
+                if let Some(table) = self.tables.get_mut(&name) {
+                    // A rewrite that began before the purge could bring deleted rows back into a file.
+                    table.shape = sequence;
+                    table.change_traces(LoadTrace::without_values);
+                }
+            }
         }
         Vec::new()
+    }
+
+    /// Rows keep their ids, so a stream knows a restored row for the one that it has seen before.
+    fn restore(&mut self, name: String, delta: &TableDelta, sequence: u64, time: Timestamp) -> Vec<FileId> {
+        let old = self.table(&name).cloned();
+        let Some(mut table) = delta.applied_to(old.as_ref()) else { return Vec::new() };
+        let ends = table.segments().filter_map(|segment| Some(segment.id_range()?.end() + 1));
+        self.next_row_id = ends.fold(self.next_row_id, u64::max);
+        table.number_rows(&mut self.next_row_id);
+        table.shape = sequence;
+        if let Some(old) = &old {
+            // What streams have done with the table stays done.
+            (table.writers, table.expired) = (old.writers.clone(), old.expired.clone());
+        }
+        let before = old.map(|old| old.partitions).unwrap_or_default();
+        self.tell_of_restore(&name, &before, &table, sequence, time);
+        let replaced = before.unlike(&table.partitions).flat_map(|(_, segments)| segments);
+        let freed = replaced.map(|segment| segment.file.id).collect();
+        self.tables.insert_mut(name, table);
+        freed
     }
 
     pub(super) fn drop_table(&mut self, name: &str, time: Timestamp) -> Vec<FileId> {
@@ -108,14 +141,16 @@ impl Catalog {
 }
 
 impl StoredTable {
+    fn change_traces(&mut self, change: impl Fn(&LoadTrace) -> LoadTrace) {
+        let changed =
+            self.loads.iter().map(|(id, trace)| (id.clone(), trace.as_deref().map(&change).map(Arc::new)));
+        self.loads = changed.collect();
+    }
+
     /// Brings all that refers to a column into line with the change.
     fn follow(&mut self, change: &ColumnChange, before: &TableDefinition) {
         self.partitions = self.partitions.map(|segment: &Arc<Segment>| segment.after(change, before));
-        self.loads = (self.loads.iter())
-            .map(|(id, trace)| {
-                (id.clone(), trace.as_ref().map(|trace| Arc::new(trace.after(change, before))))
-            })
-            .collect();
+        self.change_traces(|trace| trace.after(change, before));
         // Only a manifest that asks for another key can drop a column of the present one.
         self.key.take_if(|key| matches!(change, ColumnChange::Drop(name) if key.columns.contains(name)));
         let key = self.key.iter_mut().flat_map(|key| &mut Arc::make_mut(key).columns);

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use dorsal_model::{PartitionKey, StreamMode};
 use jiff::Timestamp;
 
-use super::Catalog;
-use crate::{FileId, QueuedChange, Segment, TableChange, Writer};
+use super::{Catalog, StoredTable};
+use crate::{FileId, Partitions, QueuedChange, Segment, TableChange, Writer};
 
 /// A batch reads whole queued changes, so a larger change is queued in parts of about this many rows.
 const PART_ROWS: u64 = 4 << 20;
@@ -20,11 +20,6 @@ impl Catalog {
                 .streams
                 .values()
                 .any(|stream| stream.definition.table == table && stream.mode() == StreamMode::Update)
-    }
-
-    /// Whether a stream tells the table's rows apart by their ids.
-    pub fn needs_row_ids(&self, table: &str) -> bool {
-        self.streams.values().any(|stream| stream.definition.table == table && stream.settings.is_some())
     }
 
     pub(super) fn followers(&self, table: &str) -> Vec<String> {
@@ -59,10 +54,42 @@ impl Catalog {
             Some(_) => Vec::new(),
             None => in_parts(&change.retracted, &self.as_stored(table, change.arrived().collect()), time),
         };
+        self.queue_for(followers, Some(append), &updates, sequence);
+    }
+
+    /// A stream in the mode `Append` has counted the restored rows once, and is not told again.
+    pub(super) fn tell_of_restore(
+        &mut self,
+        table: &str,
+        before: &Partitions,
+        after: &StoredTable,
+        sequence: u64,
+        time: Timestamp,
+    ) {
+        let followers = self.followers(table);
+        if followers.is_empty() {
+            return;
+        }
+        let (mut removed, added) =
+            (rows_only_in(before, &after.partitions), rows_only_in(&after.partitions, before));
+        if after.expired.is_some() {
+            // The output of an expired row has stayed, and must not be there twice once that row is back.
+            removed.extend(added.iter().cloned());
+        }
+        self.queue_for(followers, None, &in_parts(&removed, &added, time), sequence);
+    }
+
+    fn queue_for(
+        &mut self,
+        followers: Vec<String>,
+        append: Option<QueuedChange>,
+        updates: &[QueuedChange],
+        sequence: u64,
+    ) {
         for name in followers {
             let Some(stream) = self.streams.get_mut(&name) else { continue };
             match stream.mode() {
-                StreamMode::Append => stream.queue(append.clone()),
+                StreamMode::Append => append.iter().for_each(|append| stream.queue(append.clone())),
                 StreamMode::Update => updates.iter().for_each(|part| {
                     stream.queue(part.clone());
                     stream.last_change = Some(sequence);
@@ -116,6 +143,20 @@ impl Catalog {
         }
         freed
     }
+}
+
+/// The rows of `own` that `other` does not have in the same file.
+fn rows_only_in(own: &Partitions, other: &Partitions) -> Vec<Arc<Segment>> {
+    let mut rows = Vec::new();
+    for (key, segments) in own.unlike(other) {
+        let others: BTreeMap<_, _> = other.of(key).map(|segment| (segment.file.id, segment)).collect();
+        rows.extend(segments.iter().map(|segment| match others.get(&segment.file.id) {
+            Some(same) if same.row_ids == segment.row_ids => segment.only(&same.deleted),
+            _ => segment.clone(),
+        }));
+    }
+    rows.retain(|segment| segment.live_rows() > 0);
+    rows
 }
 
 /// The removed rows come first.

@@ -4,42 +4,13 @@ use std::sync::Arc;
 
 use dorsal_model::{Checksum, JobId};
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
 
 use super::Catalog;
-use crate::{Ending, FileId, Outcome, StoredStream};
+use crate::{Ended, Ending, FileId, Outcome, StoredStream};
 
 /// How long the catalog remembers a deleted Job. During that time, a stalled coordinator that missed the deletion
 /// cannot commit the Job.
 const DELETION_REMEMBERED: SignedDuration = SignedDuration::from_hours(7 * 24);
-
-/// A Job's outcome, and the record that holds it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ended {
-    pub sequence: u64,
-    pub time: Timestamp,
-    pub outcome: Arc<Outcome>,
-    /// Whether the Job was a stream whose start is in the commit log. Such a Job may have written rows.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub had_started: bool,
-}
-
-impl Ended {
-    /// Whether the Job's writes, if it has any, are in the tables.
-    fn took_effect(&self) -> bool {
-        match self.outcome.ending {
-            Ending::Succeeded { .. } => true,
-            Ending::Aborted { .. } => self.had_started,
-            Ending::Deleted => false,
-        }
-    }
-
-    /// Whether this Job may have done the work with `fingerprint`. Format 1 stores no fingerprints, except as the
-    /// prefix of a Job's id in embedded mode. An unknown fingerprint counts as a match.
-    fn may_have_done(&self, id: &JobId, fingerprint: Checksum) -> bool {
-        self.outcome.fingerprint.or_else(|| id.fingerprint()).is_none_or(|own| own == fingerprint)
-    }
-}
 
 impl Catalog {
     pub fn outcome(&self, job: &JobId) -> Option<&Arc<Outcome>> {

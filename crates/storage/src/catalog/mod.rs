@@ -2,6 +2,7 @@
 
 mod definitions;
 mod followers;
+mod history;
 mod jobs;
 mod streams;
 mod tables;
@@ -15,10 +16,12 @@ use jiff::Timestamp;
 use rpds::{RedBlackTreeMapSync as Map, RedBlackTreeSetSync};
 use serde::{Deserialize, Serialize};
 
-pub use self::jobs::Ended;
+use self::history::History;
+pub use self::history::{ArchivePlan, Erasure, Kept, NamedSnapshot, Removals, Removed};
 pub use self::tables::StoredTable;
 use crate::{
-    Commit, FileId, Footprints, Leases, Result, SealedRecord, StoredStream, StoredView, TableChange, sealed,
+    Commit, Ended, FileId, Footprints, Leases, Result, SealedRecord, StoredStream, StoredView, TableChange,
+    TableDelta, sealed,
 };
 
 /// Expiring old Job deletions scans all Jobs, so it runs only once in this many records.
@@ -43,6 +46,7 @@ pub struct Catalog {
     /// The streams that have not ended, by Job name.
     streams: Map<String, StoredStream>,
     leases: Arc<Leases>,
+    history: History,
     /// Files that only older snapshots refer to, keyed by the sequence number of the record that removed them.
     retired: Map<u64, Arc<[FileId]>>,
 }
@@ -114,11 +118,16 @@ impl Catalog {
     /// Applies the record that follows the head.
     pub(crate) fn advance(&mut self, next: &SealedRecord) {
         let (record, sequence) = (next.record(), next.head().sequence);
-        (self.head, self.horizon) = (next.head(), record.horizon);
         self.format = self.format.max(next.format());
+        if self.format > sealed::FIRST_FORMAT {
+            self.begin_history(record.time);
+        }
+        let parent = self.clone();
+        (self.head, self.horizon) = (next.head(), record.horizon);
         self.origin.get_or_insert(self.head.checksum);
         let retired: Vec<_> =
-            record.commits.iter().flat_map(|commit| self.apply(commit, sequence, record.time)).collect();
+            record.commits.iter().flat_map(|commit| self.apply(commit, &parent, record.time)).collect();
+        self.mark(record, &parent);
         if !retired.is_empty() {
             self.retired.insert_mut(sequence, retired.into());
         }
@@ -133,10 +142,11 @@ impl Catalog {
         }
     }
 
-    /// Applies one commit of the record `sequence`, without advancing the head. Returns the files that the commit releases. A table or a stream
-    /// may still refer to some of these files.
-    pub fn apply(&mut self, commit: &Commit, sequence: u64, time: Timestamp) -> Vec<FileId> {
-        let mut freed = Vec::new();
+    /// Applies one commit of the record that follows `parent`, without advancing the head. Returns the files that the commit
+    /// releases. A table, a stream or the history may still refer to some of these files.
+    pub fn apply(&mut self, commit: &Commit, parent: &Self, time: Timestamp) -> Vec<FileId> {
+        let (sequence, mut freed) = (parent.head.sequence + 1, Vec::new());
+        let before = commit.changed_names().map(|name| (name.as_str(), self.table(name).cloned())).collect();
         if let Some(reads) = &commit.reads {
             self.footprints.add(reads, commit.changed_names().cloned().collect(), sequence, self.horizon);
         }
@@ -152,6 +162,7 @@ impl Catalog {
             self.change(name, change);
             self.tell_followers(name, change, sequence, time);
         }
+        freed.extend(self.remember(commit, &before, parent, time));
         if let Some(lease) = &commit.lease {
             Arc::make_mut(&mut self.leases).add(lease, sequence);
         }
@@ -185,6 +196,8 @@ struct Checkpoint {
     footprints: Footprints,
     #[serde(default, skip_serializing_if = "Leases::is_empty")]
     leases: Arc<Leases>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    history: Option<History<TableDelta>>,
 }
 
 impl From<Catalog> for Checkpoint {
@@ -196,6 +209,7 @@ impl From<Catalog> for Checkpoint {
             next_row_id: NonZero::new(catalog.next_row_id),
             footprints: catalog.footprints.clone(),
             leases: catalog.leases.clone(),
+            history: catalog.history.has_begun().then(|| catalog.history.as_deltas(&catalog.tables)),
             retired: catalog.retired.iter().map(|(sequence, files)| (*sequence, files.clone())).collect(),
             tables: catalog.tables().map(|(name, table)| (name.clone(), table.as_change())).collect(),
             views: catalog.views().map(|(name, view)| (name.clone(), view.clone())).collect(),
@@ -219,6 +233,7 @@ impl From<Checkpoint> for Catalog {
             next_row_id,
             footprints,
             leases,
+            history,
         } = stored;
         let next_row_id = next_row_id.map_or(0, NonZero::get);
         let (streams, retired) = (streams.into_iter().collect(), retired.into_iter().collect());
@@ -238,6 +253,7 @@ impl From<Checkpoint> for Catalog {
         for (name, change) in &tables {
             catalog.change(name, change);
         }
+        catalog.history = history.map(|history| history.with_tables(&catalog.tables)).unwrap_or_default();
         catalog
     }
 }

@@ -3,20 +3,23 @@
 use std::num::NonZero;
 use std::sync::Arc;
 
-use dorsal_model::{Key, Scalar, TableDefinition, TableSettings};
+use dorsal_model::{HistoryLength, Key, Scalar, TableDefinition, TableSettings};
 use rpds::RedBlackTreeMapSync as Map;
 
 use super::Catalog;
-use crate::{ExpiredRows, KeyChange, LoadTrace, Partitions, RowIds, Segment, TableChange, Writer};
+use crate::{
+    ExpiredRows, KeyChange, LoadTrace, Partitions, RowIds, Segment, TableChange, TableDelta, Writer,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredTable {
     pub definition: Arc<TableDefinition>,
     /// Present if SQL has made the table. Otherwise the table belongs to a manifest, whether or not that exists.
     pub settings: Option<Arc<TableSettings>>,
-    /// The sequence number of the last record that created or renamed the table in SQL, or that dropped, renamed or widened
-    /// a column. Segment entries from before that record may not fit the table.
+    /// The sequence number of the last record that created, renamed, restored or purged the table, or that dropped,
+    /// renamed or widened a column. Segment entries from before that record may not fit the table.
     pub shape: u64,
+    pub history: HistoryLength,
     pub partitions: Partitions,
     /// Every committed load that had an id. Loads written in format 1 have no trace.
     pub loads: Map<String, Option<Arc<LoadTrace>>>,
@@ -30,9 +33,10 @@ pub struct StoredTable {
 }
 
 impl StoredTable {
-    pub(super) fn new(definition: Arc<TableDefinition>) -> Self {
-        let (settings, shape, partitions, loads, key, has_row_ids, expired, writers) = Default::default();
-        Self { definition, settings, shape, partitions, loads, key, has_row_ids, expired, writers }
+    pub fn new(definition: Arc<TableDefinition>) -> Self {
+        let (settings, shape, history, partitions, loads, key, has_row_ids, expired, writers) =
+            Default::default();
+        Self { definition, settings, shape, history, partitions, loads, key, has_row_ids, expired, writers }
     }
 
     /// For a table that is partitioned by rows: how many rows would come before a new row if every partition but the last
@@ -72,6 +76,7 @@ impl StoredTable {
             definition: Some(TableDefinition::clone(&self.definition)),
             settings: self.settings.clone(),
             shape: NonZero::new(self.shape),
+            history: self.history,
             added: self.segments().cloned().collect(),
             loads: self.loads.keys().cloned().collect(),
             traces: self.loads.iter().filter_map(|(id, trace)| Some((id.clone(), trace.clone()?))).collect(),
@@ -84,6 +89,81 @@ impl StoredTable {
     }
 }
 
+impl TableDelta {
+    pub fn between(base: Option<&StoredTable>, table: &StoredTable) -> Self {
+        let Some(base) = base else {
+            return Self { table: Some(table.as_change().into()), absent: Vec::new() };
+        };
+        if base == table {
+            return Self { table: None, absent: Vec::new() };
+        }
+        let mut partitions = Partitions::default();
+        table
+            .partitions
+            .unlike(&base.partitions)
+            .for_each(|(key, segments)| partitions.set(key, segments.clone()));
+        let loads = table.loads.iter().filter(|(id, trace)| base.loads.get(*id) != Some(trace));
+        let loads = loads.map(|(id, trace)| (id.clone(), trace.clone())).collect();
+        let change = TableChange {
+            forgotten_loads: base.loads.keys().filter(|id| !table.loads.contains_key(*id)).cloned().collect(),
+            ..StoredTable { partitions, loads, ..table.clone() }.as_change()
+        };
+        let absent =
+            base.partitions.keys().filter(|key| !table.partitions.contains_key(key)).cloned().collect();
+        Self { table: Some(change.into()), absent }
+    }
+
+    /// `base` must be the state that the delta was made from. The result shares its unchanged partitions with `base`.
+    pub fn applied_to(&self, base: Option<&StoredTable>) -> Option<StoredTable> {
+        let Some(change) = &self.table else { return base.cloned() };
+        let (mut partitions, loads) =
+            base.map(|base| (base.partitions.clone(), base.loads.clone())).unwrap_or_default();
+        let replaced = change.added.iter().map(|segment| &segment.partition);
+        self.absent.iter().chain(replaced).for_each(|key| partitions.set(key, Default::default()));
+        partitions.extend(&change.added);
+        let mut table = StoredTable {
+            partitions,
+            loads,
+            has_row_ids: change.numbers_rows,
+            ..StoredTable::described_by(Arc::new(change.definition.clone()?), change)
+        };
+        table.change_all_but_rows(change);
+        Some(table)
+    }
+}
+
+impl StoredTable {
+    fn described_by(definition: Arc<TableDefinition>, change: &TableChange) -> Self {
+        let (settings, shape) = (change.settings.clone(), change.shape.map_or(0, NonZero::get));
+        Self { settings, shape, history: change.history, ..Self::new(definition) }
+    }
+
+    fn change_all_but_rows(&mut self, change: &TableChange) {
+        change.forgotten_loads.iter().for_each(|id| _ = self.loads.remove_mut(id));
+        change.loads.iter().for_each(|id| self.loads.insert_mut(id.clone(), change.traces.get(id).cloned()));
+        change
+            .writers
+            .iter()
+            .for_each(|(name, writer)| self.writers.insert_mut(name.clone(), writer.clone()));
+        if let Some(expired) = &change.expired {
+            self.expired.get_or_insert_default().include(expired);
+        }
+        match &change.key {
+            Some(KeyChange::Set(key)) => self.key = Some(Arc::new(key.clone())),
+            Some(KeyChange::Removed) => self.key = None,
+            None => {}
+        }
+    }
+
+    /// Gives ids to the rows that have none.
+    pub(super) fn number_rows(&mut self, next_row_id: &mut u64) {
+        if !std::mem::replace(&mut self.has_row_ids, true) {
+            self.partitions =
+                self.segments().map(|segment| with_ids(segment, next_row_id)).collect::<Vec<_>>().into();
+        }
+    }
+}
+
 impl Catalog {
     /// Changes a table without advancing the head, which is how a job sees its own writes. The first change to a table
     /// carries its definition.
@@ -91,29 +171,12 @@ impl Catalog {
         if let Some(definition) = change.definition.clone().map(Arc::new) {
             let table = match self.table(name) {
                 Some(table) => StoredTable { definition, ..table.clone() },
-                None => StoredTable {
-                    settings: change.settings.clone(),
-                    shape: change.shape.map_or(0, NonZero::get),
-                    ..StoredTable::new(definition)
-                },
+                None => StoredTable::described_by(definition, change),
             };
             self.tables.insert_mut(name.into(), table);
         }
         let table = self.tables.get_mut(name).expect("a table is defined before it has segments");
-        change.forgotten_loads.iter().for_each(|id| _ = table.loads.remove_mut(id));
-        change.loads.iter().for_each(|id| table.loads.insert_mut(id.clone(), change.traces.get(id).cloned()));
-        change
-            .writers
-            .iter()
-            .for_each(|(name, writer)| table.writers.insert_mut(name.clone(), writer.clone()));
-        if let Some(expired) = &change.expired {
-            table.expired.get_or_insert_default().include(expired);
-        }
-        match &change.key {
-            Some(KeyChange::Set(key)) => table.key = Some(Arc::new(key.clone())),
-            Some(KeyChange::Removed) => table.key = None,
-            None => {}
-        }
+        table.change_all_but_rows(change);
         let numbered = |segment| with_ids(segment, &mut self.next_row_id);
         if table.has_row_ids {
             table.partitions.change(&TableChange {
@@ -124,10 +187,7 @@ impl Catalog {
         }
         table.partitions.change(change);
         if change.numbers_rows {
-            table.has_row_ids = true;
-            let all: Vec<_> = table.segments().cloned().collect();
-            table.partitions =
-                all.iter().map(|segment| with_ids(segment, &mut self.next_row_id)).collect::<Vec<_>>().into();
+            table.number_rows(&mut self.next_row_id);
         }
     }
 

@@ -81,6 +81,7 @@ async fn of_two_creations_one_wins_and_a_dropped_table_frees_its_files() {
     other.refuses("SELECT * FROM u", "does not exist").await;
     other.rows("CREATE VIEW u AS SELECT 2").await;
     assert_eq!(slow.commit().await.unwrap_err().code(), Code::Aborted);
+    other.rows("ALTER TABLE t SET (history = '0s')").await;
     other.rows("DROP TABLE t").await;
     eventually(async || (0..2).all(|at| pool.files(at, "segments").is_empty()).then_some(())).await;
 }

@@ -7,7 +7,7 @@ use dorsal_storage::Ending;
 use serde_json::{Value, json};
 
 use super::{attempt, follow, refusal};
-use crate::support::{Client, Pool, eventually, insert_trades, table, trades};
+use crate::support::{Client, Pool, eventually, forgetful, insert_trades, table, trades};
 
 const BARS: &str = "SELECT window_start, symbol, first(price ORDER BY ts) AS open, sum(size) AS volume
                     FROM trades GROUP BY window_start, symbol";
@@ -87,7 +87,7 @@ async fn a_backfill_in_steps_gives_the_batch_querys_bars_and_so_does_a_stream_of
 #[tokio::test]
 async fn only_appends_are_input_and_they_outlive_compaction_deletes_and_a_lost_disk() {
     let settle = |config: &mut dorsal_node::Config| config.settle = Duration::from_millis(50);
-    let mut pool = Pool::configured(3, vec![events("a"), events("b")], settle).await;
+    let mut pool = Pool::configured(3, vec![forgetful(events("a")), events("b")], settle).await;
     let mut client = pool.client(0).await;
     client.rows("INSERT INTO a VALUES (NULL, 100)").await;
     let mut latest = copy("a", "b");
@@ -143,7 +143,7 @@ async fn attempts_that_race_and_die_count_each_row_once() {
 
 #[tokio::test]
 async fn a_long_window_merges_its_segments() {
-    let pool = Pool::start(2, vec![events("a"), events("b")]).await;
+    let pool = Pool::start(2, vec![forgetful(events("a")), events("b")]).await;
     let (mut client, _stream) = (pool.client(0).await, follow(attempt(&pool, 0, "s", "s", &sums())).await);
     for _ in 0..17 {
         append(&mut client, &[("00:01", 7)]).await;

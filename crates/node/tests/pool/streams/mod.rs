@@ -6,6 +6,7 @@ mod corrections;
 mod operations;
 mod queries;
 mod random;
+mod restored;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +21,7 @@ use crate::support::{Client, Pool, eventually, order, table};
 
 const SUMS: &str = "SELECT window_start AS ts, device, sum(n) AS n FROM a GROUP BY window_start, device";
 
-fn readings(name: &str) -> Table {
+pub fn readings(name: &str) -> Table {
     table(name, "ts TIMESTAMP, device VARCHAR, n BIGINT", json!([]), &["device", "ts"])
 }
 
@@ -38,7 +39,7 @@ fn with(mut stream: Value, field: &str, value: impl Into<Value>) -> Value {
 }
 
 /// Each row is a second of 1970, a device and a number.
-async fn insert(client: &mut Client, rows: &[(i64, &str, i64)]) {
+pub async fn insert(client: &mut Client, rows: &[(i64, &str, i64)]) {
     let rows: Vec<_> = rows
         .iter()
         .map(|(second, device, n)| format!("(to_timestamp_seconds({second}), '{device}', {n})"))
@@ -53,7 +54,7 @@ async fn until_idle(pool: &Pool) {
 }
 
 /// The rows of a table of readings, once the streams have caught up.
-async fn settled(pool: &Pool, table: &str) -> Vec<String> {
+pub async fn settled(pool: &Pool, table: &str) -> Vec<String> {
     until_idle(pool).await;
     pool.client(0)
         .await
@@ -66,14 +67,14 @@ fn stream_order(name: &str, id: &str, stream: &Value) -> JobOrder {
     JobOrder { id: JobId(id.into()), work, ..order(name, "") }
 }
 
-fn attempt(pool: &Pool, at: usize, name: &str, id: &str, stream: &Value) -> JobAttempt {
+pub fn attempt(pool: &Pool, at: usize, name: &str, id: &str, stream: &Value) -> JobAttempt {
     pool.node(at).coordinate(stream_order(name, id, stream))
 }
 
 type Following = AbortOnDropHandle<Result<Arc<Outcome>, Wait>>;
 
 /// Returns once it has its place. Like the operator, it starts again when the attempt is handed back.
-async fn follow(job: JobAttempt) -> Following {
+pub async fn follow(job: JobAttempt) -> Following {
     let job = Arc::new(job);
     let running = job.clone();
     let task = AbortOnDropHandle::new(tokio::runtime::Handle::current().spawn(async move {

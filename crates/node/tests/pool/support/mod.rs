@@ -36,7 +36,7 @@ pub struct Pool {
     pub tls: Tls,
     pub workers: Vec<Worker>,
     pub placement: Placement,
-    configure: Box<dyn Fn(&mut Config) + Send + Sync>,
+    pub configure: Box<dyn Fn(&mut Config) + Send + Sync>,
     tables: Vec<Table>,
 }
 
@@ -156,6 +156,7 @@ impl Pool {
 
     pub async fn until_all_answer(&self) {
         for at in 0..self.workers.len() {
+            eventually(async || self.node(at).backend().check_is_serving().ok()).await;
             self.client(at)
                 .await
                 .until("SELECT count(*) FROM system.workers WHERE state = 'Down'", &["0"])
@@ -169,6 +170,11 @@ impl Pool {
 
     pub fn node(&self, at: usize) -> &Node {
         &self.workers[at].process.as_ref().unwrap().node
+    }
+
+    /// The last commit that worker 0 knows of.
+    pub fn sequence(&self) -> u64 {
+        *self.node(0).commits().borrow()
     }
 
     /// The sum of the worker's series whose name and labels begin with `start`.
@@ -213,6 +219,7 @@ pub fn order(name: &str, sql: &str) -> JobOrder {
         parameters,
         share: Share::DEFAULT,
         preview_rows: 20,
+        as_of: None,
         is_suspended: false,
     }
 }
@@ -327,4 +334,16 @@ impl Directory for Users {
     async fn job_id(&self, name: &str) -> Result<Option<JobId>, Failure> {
         Ok(Some(JobId(name.into())))
     }
+}
+
+/// The table with no history, so that a file goes as soon as nobody reads it.
+pub fn forgetful(table: Table) -> Table {
+    Table { history: dorsal_model::HistoryLength::NONE, ..table }
+}
+
+pub fn flip_a_byte(file: &std::path::Path) {
+    let mut bytes = std::fs::read(file).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    std::fs::write(file, bytes).unwrap();
 }

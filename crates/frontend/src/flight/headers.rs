@@ -1,14 +1,14 @@
-//! Reads a call's priority and parallelism from its headers.
+//! Reads a call's priority, parallelism and moment from its headers.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use dorsal_error::{FailureKind, Result};
-use dorsal_model::Share;
+use dorsal_model::{Moment, Share};
 use dorsal_protocol::Caller;
-use dorsal_protocol::flight::{PARALLELISM_HEADER, PRIORITY_HEADER};
-use tonic::metadata::MetadataMap;
+use dorsal_protocol::flight::{AS_OF_HEADER, PARALLELISM_HEADER, PRIORITY_HEADER};
+use tonic::metadata::{AsciiMetadataValue, MetadataMap};
 
 /// A missing header gives the default, or the caller's cap if that is lower.
 pub(super) fn requested_share(caller: &Caller, headers: &MetadataMap) -> Result<Share> {
@@ -22,6 +22,20 @@ pub(super) fn requested_share(caller: &Caller, headers: &MetadataMap) -> Result<
     })
 }
 
+/// An empty header stands for the present, since a driver may have no way to take a header back.
+pub(super) fn requested_moment(headers: &MetadataMap) -> Result<Option<Moment>> {
+    let text = last(headers, AS_OF_HEADER)
+        .filter(|value| !value.is_empty())
+        .map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let moment = text.map(|text| text.parse()).transpose();
+    moment.map_err(|cause| FailureKind::Invalid.because(format!("{AS_OF_HEADER}: {cause}")))
+}
+
+/// ADBC appends to a header that is set again, so the last is the one that is meant.
+fn last<'a>(headers: &'a MetadataMap, header: &str) -> Option<&'a AsciiMetadataValue> {
+    headers.get_all(header).iter().next_back()
+}
+
 fn header_value<N>(
     caller: &Caller,
     headers: &MetadataMap,
@@ -32,8 +46,7 @@ fn header_value<N>(
 where
     N: FromStr + PartialOrd + Display,
 {
-    // ADBC appends to a header that is set again, so the last is the one that is meant.
-    let Some(value) = headers.get_all(header).iter().next_back() else { return Ok(None) };
+    let Some(value) = last(headers, header) else { return Ok(None) };
     match value.to_str().ok().and_then(|text| text.parse().ok()).filter(|number| valid.contains(number)) {
         Some(number) if number <= cap => Ok(Some(number)),
         Some(number) => Err(FailureKind::Forbidden.because(format!(

@@ -1,0 +1,1 @@
+"""The cost of backups, restores and history."""
