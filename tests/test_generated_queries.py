@@ -29,9 +29,10 @@ def check(seed, tables, dorsal):
 
 
 @pytest.mark.parametrize("seed", parse_range(os.environ.get("DORSAL_SEEDS", "0..4")))
-def test_embedded_agrees_with_duckdb(seed):
+@pytest.mark.parametrize("exchanges", [False, True], ids=["as_planned", "with_exchanges"])
+def test_embedded_agrees_with_duckdb(seed, exchanges):
     tables = generate_tables(seed)
-    with embedded(tables) as dorsal:
+    with embedded(tables, exchanges) as dorsal:
         check(seed, tables, dorsal)
 
 

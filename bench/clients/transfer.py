@@ -76,8 +76,8 @@ def transfer(setting: Setting) -> Iterator[Figure]:
     yield Figure(
         f"{count:,} rows into pyarrow, as a share of plain Flight's rate",
         measured,
-        "0.5",
-        plain / ours >= 0.5,
+        "0.7",
+        plain / ours >= 0.7,
     )
     yield Figure("The same through pyarrow's own client", f"{plain / same_client:.2f}: {same_client:.2f} s")
 

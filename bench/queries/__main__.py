@@ -1,7 +1,7 @@
 """Measure queries beside other engines, check every answer, and print the figures as one table.
 
-All cases together take about a quarter of an hour on two cores, and need 20 GiB and a machine that
-does nothing else. Spark needs Java, and the case traffic needs root. The exit status is 1 if a
+All cases together take about an hour on two cores, and need 20 GiB and a machine that
+does nothing else. Spark needs Java, and the cases traffic and exchanges need root. The exit status is 1 if a
 figure misses its target or a case cannot be measured.
 """
 
@@ -10,18 +10,22 @@ from pathlib import Path
 
 from ..report import finish, measure
 from ..server import CORES, ROOT, build
-from . import scale, speed, traffic
+from . import exchanges, scale, shapes, speed, tpch, traffic
 from .setting import Setting
 
 CASES = {
     "ticks": speed.ticks,
     "others": speed.others,
     "asof": scale.as_of,
-    "tpch": speed.tpch,
+    "tsbs": shapes.tsbs,
+    "h2o": shapes.h2o,
+    "tpch": tpch.speed,
+    "tpch10": tpch.large,
     "clients": scale.clients,
     "growth": scale.growth,
     "partitions": scale.partitions,
     "traffic": traffic.between_workers,
+    "exchanges": exchanges.on_cluster,
 }
 
 

@@ -1,15 +1,19 @@
 """Compares answers. Engines differ in the names and types that they give to columns."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 T = TypeVar("T")
 Row = tuple[object, ...]
+# Python would take minutes, and many gigabytes, to compare millions of rows.
+MOST_ROWS = 500_000
 
 
 def rows(table: pa.Table) -> list[Row]:
@@ -23,12 +27,27 @@ def rows(table: pa.Table) -> list[Row]:
     return list(zip(*map(values, table.columns), strict=True))
 
 
+def comparable(table: pa.Table, sql: str) -> list[Row]:
+    """The rows, sorted if the query leaves their order open. Of very many, a sample and their number."""
+    if not re.search(r"(?is)ORDER\s+BY(?!.*\bFROM\b)(?!.*\bWHERE\b)", sql):
+        plain = [
+            c.cast(pa.string()) if pa.types.is_string_view(c.type) or pa.types.is_dictionary(c.type) else c
+            for c in table.columns
+        ]
+        table = pa.table(plain, names=[str(at) for at in range(len(plain))])
+        table = table.sort_by([(name, "ascending") for name in table.column_names])
+    if table.num_rows <= MOST_ROWS:
+        return rows(table)
+    step = table.num_rows // MOST_ROWS + 1
+    return [*rows(table.take(np.arange(0, table.num_rows, step))), (table.num_rows,)]
+
+
 def difference(got: list[Row], right: list[Row]) -> str | None:
     """Floats must agree to a relative 1e-9."""
 
     def same(a: object, b: object) -> bool:
         if isinstance(a, float | Decimal | int) and isinstance(b, float | Decimal | int):
-            return a == b or (float in (type(a), type(b)) and math.isclose(a, b, rel_tol=1e-9))
+            return a == b or (float in (type(a), type(b)) and math.isclose(a, b, rel_tol=1e-9, abs_tol=1e-15))
         return a == b
 
     return _first_difference(got, right, same)

@@ -97,6 +97,10 @@ def time_both_ways(tables: Tables, queries: dict[str, str]) -> dict[str, Times]:
     return times
 
 
+def from_file(tables: Tables, queries: dict[str, str]) -> Times:
+    return time_peer(partial(_from_file, tables), queries)
+
+
 def answers(data: Ticks, queries: dict[str, str]) -> Times:
     """For a case that compares no times with DuckDB's."""
-    return time_peer(partial(_from_file, ticks(data)), queries)
+    return from_file(ticks(data), queries)

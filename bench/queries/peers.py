@@ -104,3 +104,17 @@ def spark(ticks: Ticks) -> Query:
         return db.sql(sql).toArrow()
 
     return query
+
+
+def polars(ticks: Ticks) -> Query:
+    """In memory, in Dorsal's order, through its SQL interface."""
+    import polars
+
+    tables = {
+        table: polars.concat(
+            polars.read_parquet(day).sort(order.split(", ")) for day in ticks.files(table)
+        ).rechunk()
+        for table, order in ORDER.items()
+    }
+    context = polars.SQLContext(tables)
+    return lambda sql: context.execute(sql).collect().to_arrow()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ..report import note
 from ..server import Query
-from .answers import Row, rows
+from .answers import Row, comparable
 
 # ClickBench adds this to both sides of a ratio, so that the quickest queries do not decide it.
 ALLOWANCE_SECONDS = 0.010
@@ -37,7 +37,7 @@ def time_all(query: Query, queries: dict[str, str], may_fail: bool = False) -> T
                 started = time.perf_counter()
                 answer = query(sql)
                 runs.append(time.perf_counter() - started)
-            times[name] = Timed(min(runs), rows(answer))
+            times[name] = Timed(min(runs), comparable(answer, sql))
             note(f"    {name}: {min(runs) * 1000:.1f} ms")
         except Exception as error:
             if not may_fail:

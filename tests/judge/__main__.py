@@ -47,6 +47,7 @@ def main() -> int:
     parser.add_argument(
         "--statements", type=parse_range, default=range(STATEMENTS_PER_SEED), help="of each seed, such as 42"
     )
+    parser.add_argument("--exchanges", action="store_true", help="use an exchange wherever one is possible")
     arguments = parser.parse_args()
 
     tally = Tally()
@@ -54,7 +55,7 @@ def main() -> int:
         for seed in arguments.seeds:
             print(f"seed {seed}, with {len(tally.groups)} groups of faults so far", file=sys.stderr)
             tables = generate_tables(seed)
-            with embedded(tables) as dorsal:
+            with embedded(tables, arguments.exchanges) as dorsal:
                 trial = Trial(seed, tables, dorsal)
                 for number in arguments.statements:
                     tally.add(trial, trial.run(number))

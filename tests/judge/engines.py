@@ -64,14 +64,14 @@ class Dorsal:
 
 
 @contextmanager
-def embedded(tables: Sequence[Table]) -> Iterator[Dorsal]:
-    """Give a `dorsal serve` that has these tables."""
+def embedded(tables: Sequence[Table], exchanges: bool) -> Iterator[Dorsal]:
+    """Give a `dorsal serve` that has these tables. With `exchanges`, it uses one for however few rows."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for table in tables:
             (folder / f"{table.name}.json").write_text(json.dumps(table.manifest()))
         with (
-            serving(folder, folder) as server,
+            serving(folder, folder, *(["--exchange-rows=1"] if exchanges else [])) as server,
             flight.connect(server.url, server.token, _TIMEOUTS) as connection,
         ):
             yield Dorsal(connection, tables)

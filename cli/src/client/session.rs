@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use bytes::Bytes;
 use dorsal_crds::model::{Moment, Share, SubtaskCounts};
-use dorsal_protocol::flight::{AS_OF_HEADER, PARALLELISM_HEADER, PRIORITY_HEADER};
+use dorsal_protocol::flight::{AS_OF_HEADER, PARALLELISM_HEADER, PRIORITY_HEADER, QUERY_ID_HEADER};
 use dorsal_sql::only_reads;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{Mutex, watch};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
 
 use super::connection::NothingRan;
 use super::{Answer, Cancelled, Connection, ConnectionLost, Patience, SHORTEST_TOKEN, TargetArgs};
@@ -108,9 +109,10 @@ impl Session {
     /// Starts the script and waits for its first rows. Until then, a failure is retried on another worker if the retry
     /// cannot write twice.
     async fn start(&self, script: &str, whereabouts: &Whereabouts) -> Result<Answer> {
-        let (is_safe, mut tries) = (only_reads(script), 0);
+        let (is_safe, id, mut tries) = (only_reads(script), Uuid::new_v4(), 0);
         loop {
             let mut connection = self.connect(if is_safe { Patience::Short } else { Patience::Long }).await?;
+            connection.set_header(QUERY_ID_HEADER, id)?;
             let started = async {
                 let (ticket, tag) = connection.ticket(script.into()).await?;
                 whereabouts.send_replace(Some((connection.clone(), tag)));

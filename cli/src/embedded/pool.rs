@@ -39,6 +39,9 @@ pub struct Machine {
     /// How long a slice may run. It is for measuring what slicing costs
     #[arg(long, hide = true)]
     quantum_ms: Option<NonZero<u32>>,
+    /// The fewest rows that are worth an exchange. It is for testing exchanges on small tables
+    #[arg(long, hide = true, default_value_t = Config::EXCHANGE_ROWS)]
+    exchange_rows: usize,
 }
 
 impl Machine {
@@ -223,6 +226,7 @@ fn config(settings: Option<&WorkerPoolSpec>, machine: &Machine, memory_bytes: u6
         max_spill_bytes: scheduler.max_spill_bytes(),
         guards_process: true,
         has_one_replica: true,
+        exchange_rows: machine.exchange_rows,
         quantum: machine
             .quantum_ms
             .map_or(Config::QUANTUM, |quantum| Duration::from_millis(quantum.get().into())),

@@ -46,6 +46,8 @@ pub enum FailureKind {
     SnapshotExpired,
     /// A worker, its disk or the head did not answer. Nothing was committed; try elsewhere or later.
     Unavailable,
+    /// A subtask cannot read the output of an earlier one, which must run again. The coordinator sees to that.
+    OutputLost,
     /// A copy failed its checksum.
     Damaged,
     /// A commit may or may not have happened. Only the commit log can tell.
@@ -121,7 +123,7 @@ impl From<Failure> for Status {
             FailureKind::Cancelled => Code::Cancelled,
             FailureKind::Conflict | FailureKind::TransactionLost => Code::Aborted,
             FailureKind::SnapshotExpired | FailureKind::TimedOut => Code::DeadlineExceeded,
-            FailureKind::Unavailable | FailureKind::RunnerLost => Code::Unavailable,
+            FailureKind::Unavailable | FailureKind::RunnerLost | FailureKind::OutputLost => Code::Unavailable,
             FailureKind::Damaged => Code::DataLoss,
             FailureKind::Unknown => Code::Unknown,
             FailureKind::Internal | FailureKind::Crashed => Code::Internal,

@@ -9,9 +9,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::aggregate::Aggregate;
 use crate::chunks::first_rows;
+use crate::exchange::sample;
 use crate::filter::Filter;
 use crate::formula::Formulas;
 use crate::join::{AsOfJoin, HashJoin, NullAwareJoin};
+use crate::leading::LeadingRows;
 use crate::operator::{Needed, Operator, Run};
 use crate::sort::{Sort, Top};
 use crate::unnest::Unnesting;
@@ -34,6 +36,10 @@ impl Pipeline {
                 Operation::Read(at) => Arc::new(Simple::Read(*at, step.schema.clone())),
                 Operation::Shared(at) => Arc::new(Simple::Shared(shared[*at].clone())),
                 Operation::Limit(rows) => Arc::new(Simple::Limit(whole(0)?, *rows)),
+                Operation::Sample(every) => Arc::new(Simple::Sample(whole(0)?, *every)),
+                Operation::Leading(plan) => {
+                    Arc::new(LeadingRows::new(input(0, needed.and(used()))?, plan, fields())?)
+                }
                 Operation::Union => {
                     let branch = |(at, branch): (usize, &Step)| Ok((whole(at)?, branch.reads()));
                     Arc::new(Simple::Union(
@@ -74,6 +80,7 @@ enum Simple {
     Read(usize, SchemaRef),
     Shared(Vec<Chunk>),
     Limit(Pipeline, usize),
+    Sample(Pipeline, usize),
     /// Each branch, with the source's inputs that it reads.
     Union(Vec<(Pipeline, Vec<usize>)>),
     Project(Pipeline, Formulas),
@@ -100,6 +107,7 @@ impl Operator for Simple {
                     .boxed()
             }
             Self::Limit(input, rows) => first_rows(input.start(&run), *rows),
+            Self::Sample(input, every) => sample(input.start(&run), *every),
         }
     }
 }

@@ -38,7 +38,7 @@ impl Filter {
         let mut conjuncts: Vec<_> = self.conjuncts.iter().collect();
         conjuncts.sort_by_key(|conjunct| {
             let mut columns = conjunct.columns.iter().map(|&at| &chunk.columns[at]);
-            !columns.all(|column| matches!(column.index(), Index::Runs(_)) || column.is_ascending())
+            !columns.all(|column| matches!(column.index(), Index::Runs(_)) || column.stretches().is_some())
         });
         // A conjunct may fail on a row that another conjunct excludes, so retry with the whole condition.
         self.narrow(chunk.clone(), &conjuncts).or_else(|_| self.narrow(chunk, &[&self.whole]))

@@ -5,9 +5,11 @@
 //! expressions.
 //!
 //! - `plan` and `term` define the serialisable plan: a tree of [`Step`]s whose expressions are [`Term`]s.
+//!   `properties` says whether a plan may run again, or on parts of its input.
 //! - `compile` turns that plan into a [`Pipeline`], which reads its rows from a [`Source`].
-//! - `filter`, `aggregate`, `sort`, `window`, `join` and `unnest` are the operators. `operator` defines what they have in
-//!   common, and they all put rows that do not fit in memory in [`spill`].
+//! - `filter`, `aggregate`, `sort`, `leading`, `window`, `join` and `unnest` are the operators. `operator` defines what they
+//!   have in common, and they all put rows that do not fit in memory in [`spill`].
+//! - [`exchange`] deals a subtask's output into partitions for the next stage.
 //! - `formula` evaluates expressions on encoded columns.
 //! - [`functions`] defines the scalar, aggregate and window functions.
 //! - [`pace`] makes an operator yield its thread when its time slice ends.
@@ -19,15 +21,18 @@
 mod aggregate;
 mod chunks;
 mod compile;
+pub mod exchange;
 mod filter;
 mod formula;
 pub mod functions;
 mod groups;
 mod join;
+mod leading;
 mod operator;
 pub mod pace;
 mod pipeline;
 mod plan;
+mod properties;
 mod sort;
 pub mod spill;
 mod term;
@@ -39,5 +44,6 @@ pub use formula::guarded;
 pub use join::build_bytes;
 pub use operator::Source;
 pub use pipeline::Pipeline;
-pub use plan::{AsOf, Join, Operation, Step, Unnest};
+pub use plan::{AsOf, Join, Leading, Operation, Plan, Routing, Step, Unnest};
+pub use properties::{Repeats, is_preserved, needs_match, shown};
 pub use term::{Order, Term};

@@ -33,7 +33,7 @@ impl Pipeline {
         source: Arc<dyn Source>,
         resources: Resources,
     ) -> BoxStream<'static, Result<RecordBatch>> {
-        let (mut chunks, schema) = (self.start(&Run::new(source, resources)), self.1.clone());
+        let (mut chunks, schema) = (self.chunks(source, resources), self.1.clone());
         let batches = async_try_stream(|mut output| async move {
             let (mut small, mut rows, mut bytes) = (Vec::new(), 0, 0);
             while let Some(chunk) = chunks.try_next().await? {
@@ -50,6 +50,15 @@ impl Pipeline {
             Ok(())
         });
         batches.boxed()
+    }
+
+    /// Runs the pipeline, and leaves its columns encoded.
+    pub fn chunks(&self, source: Arc<dyn Source>, resources: Resources) -> Chunks {
+        self.start(&Run::new(source, resources))
+    }
+
+    pub fn schema(&self) -> &SchemaRef {
+        &self.1
     }
 
     /// Starts the operator, with its output [`paced`].

@@ -8,11 +8,39 @@ use bytes::Bytes;
 use datafusion::common::{JoinType, internal_datafusion_err};
 use datafusion::error::Result;
 use datafusion_proto::protobuf;
+use dorsal_model::TableDefinition;
 use itertools::Itertools;
 use prost::Message;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::{Order, Term};
+
+/// What each subtask of a stage does.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    pub step: Step,
+    /// If set, the rows stay on the worker for another stage to read.
+    pub routing: Option<Routing>,
+}
+
+/// Which rows must reach the same subtask of the next stage.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Routing {
+    /// None must.
+    Any,
+    Hash {
+        keys: Vec<Term>,
+        partitions: u32,
+    },
+    /// The partitions are in the order of their rows. The bounds between them are the stage's last broadcast.
+    Range(Vec<Order>),
+    /// The rows of one partition of this table.
+    Table {
+        #[serde(serialize_with = "write_json", deserialize_with = "read_json")]
+        definition: TableDefinition,
+        partitions: u32,
+    },
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
@@ -49,6 +77,9 @@ pub enum Operation {
     Sort(Vec<Order>),
     Top(Vec<Order>, usize),
     Limit(usize),
+    /// Takes one row out of this many.
+    Sample(usize),
+    Leading(Leading),
     /// Adds a column for each call. All calls share one `PARTITION BY` and `ORDER BY`, and the input must be sorted by
     /// them.
     Window(Vec<Term>),
@@ -69,6 +100,21 @@ pub struct Join {
     /// Whether this is `NOT IN`, or an `IN` whose value is used, where a NULL on either side can make the answer
     /// unknown. Such a join is `LeftAnti` or `LeftMark`, has one key and no filter, and must see the whole right side.
     pub null_aware: bool,
+}
+
+/// Outputs every row whose value is NULL or among the first `count` distinct values of its key, and maybe other rows too.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Leading {
+    pub keys: Vec<Term>,
+    /// Its type must [have ordinals](dorsal_vector::has_ordinals).
+    pub value: Term,
+    /// Whether the greatest values come first, rather than the least.
+    pub is_greatest: bool,
+    pub count: usize,
+    /// If set, only the values of rows that pass it count.
+    pub counted: Option<Term>,
+    /// Whether to drop rows only where that needs no look at each, since the next operator is as quick as that look.
+    pub only_at_ends: bool,
 }
 
 /// Replaces some list columns with their items, one row for each. Shorter lists in a row are padded with NULL.
@@ -95,11 +141,7 @@ pub struct AsOf {
     pub by_time_group: bool,
 }
 
-impl Step {
-    pub fn new(operation: Operation, inputs: impl Into<Vec<Step>>, schema: &SchemaRef) -> Self {
-        Self { operation, inputs: inputs.into(), schema: schema.clone() }
-    }
-
+impl Plan {
     pub fn encode(&self) -> Result<Bytes> {
         let encoded = postcard::to_stdvec(self).map(Bytes::from);
         encoded.map_err(|cause| internal_datafusion_err!("cannot write a subtask's plan: {cause}"))
@@ -109,9 +151,20 @@ impl Step {
         postcard::from_bytes(bytes)
             .map_err(|cause| internal_datafusion_err!("cannot read a subtask's plan: {cause}"))
     }
+}
+
+impl Step {
+    pub fn new(operation: Operation, inputs: impl Into<Vec<Step>>, schema: &SchemaRef) -> Self {
+        Self { operation, inputs: inputs.into(), schema: schema.clone() }
+    }
+
+    /// A step that only reads the source's input at this position.
+    pub fn read(input: usize, schema: &SchemaRef) -> Self {
+        Self::new(Operation::Read(input), [], schema)
+    }
 
     /// The source's inputs that the step reads.
-    pub(crate) fn reads(&self) -> Vec<usize> {
+    pub fn reads(&self) -> Vec<usize> {
         match self.operation {
             Operation::Read(at) => vec![at],
             _ => self.inputs.iter().flat_map(Self::reads).collect(),
@@ -139,7 +192,13 @@ impl Step {
 impl Operation {
     pub fn terms(&self) -> Vec<&Term> {
         match self {
-            Self::Read(_) | Self::Shared(_) | Self::Limit(_) | Self::Unnest(_) | Self::Union => Vec::new(),
+            Self::Read(_)
+            | Self::Shared(_)
+            | Self::Limit(_)
+            | Self::Sample(_)
+            | Self::Unnest(_)
+            | Self::Union => Vec::new(),
+            Self::Leading(plan) => plan.keys.iter().chain([&plan.value]).chain(&plan.counted).collect(),
             Self::Filter(term) => vec![term],
             Self::Project(terms) | Self::Window(terms) => terms.iter().collect(),
             Self::Aggregate { keys, calls, .. } | Self::Merge { keys, calls, .. } => {
@@ -171,6 +230,11 @@ impl fmt::Display for Operation {
             Self::Sort(orders) => write!(f, "Sort: {}", orders.iter().join(", ")),
             Self::Top(orders, rows) => write!(f, "Top {rows}: {}", orders.iter().join(", ")),
             Self::Limit(rows) => write!(f, "Limit: {rows}"),
+            Self::Sample(every) => write!(f, "Sample: one row in {every}"),
+            Self::Leading(Leading { keys, value, is_greatest, count, .. }) => {
+                let direction = if *is_greatest { " DESC" } else { "" };
+                write!(f, "Leading {count}: by=[{}], order={value}{direction}", keys.iter().join(", "))
+            }
             Self::Window(calls) => write!(f, "Window: {}", calls.iter().join(", ")),
             Self::Join(Join { kind, on, filter, null_aware, .. }) => {
                 write!(
@@ -186,6 +250,19 @@ impl fmt::Display for Operation {
                 write!(f, "As-of join: on=[{}], match={left} {sign}{or_equal} {right}", pairs(on))
             }
             Self::Union => write!(f, "Union"),
+        }
+    }
+}
+
+impl fmt::Display for Routing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Any => write!(f, "Exchange: in any way"),
+            Self::Hash { keys, partitions } => {
+                write!(f, "Exchange: hash=[{}], partitions={partitions}", keys.iter().join(", "))
+            }
+            Self::Range(orders) => write!(f, "Exchange: range=[{}]", orders.iter().join(", ")),
+            Self::Table { .. } => write!(f, "Exchange: by the table's partitions"),
         }
     }
 }
@@ -212,4 +289,13 @@ fn write_schema<S: Serializer>(schema: &SchemaRef, to: S) -> Result<S::Ok, S::Er
 fn read_schema<'de, D: Deserializer<'de>>(from: D) -> Result<SchemaRef, D::Error> {
     let schema = protobuf::Schema::decode(<&[u8]>::deserialize(from)?).map_err(de::Error::custom)?;
     Schema::try_from(&schema).map(Arc::new).map_err(de::Error::custom)
+}
+
+/// A definition leaves out its default fields, which only a format with field names can read back.
+fn write_json<S: Serializer>(definition: &TableDefinition, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(&serde_json::to_string(definition).map_err(ser::Error::custom)?)
+}
+
+fn read_json<'de, D: Deserializer<'de>>(from: D) -> Result<TableDefinition, D::Error> {
+    serde_json::from_str(<&str>::deserialize(from)?).map_err(de::Error::custom)
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::compute::SortOptions;
 use arrow::datatypes::{Field, FieldRef, Schema};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, DFSchema};
@@ -53,12 +54,20 @@ impl Term {
         self.0.to_bytes().and_then(read).is_ok_and(|read| read == self.0)
     }
 
+    pub fn is_volatile(&self) -> bool {
+        self.0.is_volatile()
+    }
+
     pub(crate) fn columns(&self) -> BTreeSet<usize> {
         self.0.column_refs().into_iter().map(position).collect()
     }
 }
 
 impl Order {
+    pub(crate) fn options(&self) -> SortOptions {
+        SortOptions::new(self.descending, self.nulls_first)
+    }
+
     pub fn bind(sort: &SortExpr, input: &DFSchema) -> Result<Self> {
         Ok(Self {
             term: Term::bind(&sort.expr, input)?,

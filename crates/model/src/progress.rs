@@ -80,7 +80,7 @@ impl Default for Share {
     }
 }
 
-/// The subtasks of the current attempt. There is one for each partition that a scan reads.
+/// The subtasks of the current attempt. A scan has one for each partition that it reads, and an exchange adds more.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SubtaskCounts {
@@ -88,10 +88,17 @@ pub struct SubtaskCounts {
     pub total: u64,
     /// Subtasks whose output was used. Each counts once, however often it ran.
     pub completed: u64,
-    /// How often a subtask was sent to another replica.
+    /// How often a subtask was sent to another replica, or ran again because its output was lost.
     pub retried: u64,
+    /// Completed subtasks that did not have to run, since an earlier attempt had left their output.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub taken_over: u64,
     /// Completed subtasks by the pod that ran them.
     pub by_worker: BTreeMap<String, u64>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// What the script's last statement gave. `dorsal result` fetches all of it.

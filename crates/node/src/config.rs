@@ -29,6 +29,8 @@ pub struct Config {
     pub guards_process: bool,
     /// A limit on the spill files, beyond the one that follows from the volume's free space.
     pub max_spill_bytes: Option<u64>,
+    /// The fewest rows that are worth an exchange between subtasks.
+    pub exchange_rows: usize,
     /// How long a job may keep its snapshot, and so keep deleted rows on the disks.
     pub max_snapshot_age: Duration,
     /// How long a client's transaction may go without a call.
@@ -62,6 +64,8 @@ pub struct Config {
 
 impl Config {
     pub const QUANTUM: Duration = Duration::from_millis(5);
+    /// One thread joins, groups or sorts this many rows in a few milliseconds, which is what a further stage costs.
+    pub const EXCHANGE_ROWS: usize = 1 << 17;
 
     /// One thread for each whole core that the process may use, as far as the memory goes.
     ///
@@ -82,6 +86,7 @@ impl Config {
             guards_process: false,
             max_spill_bytes: None,
             quantum: Self::QUANTUM,
+            exchange_rows: Self::EXCHANGE_ROWS,
             memory_bytes,
             max_snapshot_age: Duration::from_secs(24 * 3600),
             max_transaction_idle: Duration::from_secs(600),

@@ -15,9 +15,10 @@
 //! | `load`, `backup` | Turns uploads and files into one commit; copies a snapshot out of the pool, and back in |
 //! | `transaction` | One job's snapshot and writes |
 //! | `commit` | Fits writes onto the commits since their snapshot, and lets small writes share a commit |
-//! | `stage`, `system`, `write`, `rows` | Sends a plan's subtasks to replicas; the `system` tables; turns rows into segments; finds rows by id, key or trace |
+//! | `stage`, `system`, `rows` | Runs a plan's stages of subtasks; the `system` tables; finds rows by id, key or trace |
 //! | `dispatch`, `python` | Sends subtasks and retries them; runs a mapReduce's code |
-//! | `subtask` | Runs subtasks on this worker's replicas |
+//! | `subtask` | Runs subtasks on this worker |
+//! | `outputs`, `write` | Keeps subtasks' outputs for later stages and attempts; turns rows into segments |
 //! | `registry`, `tables`, `past`, `config` | The running jobs; the tables that SQL can see; their earlier states; the settings |
 //!
 //! Invariant: a job reads one snapshot, and commits all its writes or none, at most once.
@@ -37,6 +38,7 @@ mod jobs;
 mod load;
 mod maintenance;
 mod node;
+mod outputs;
 mod past;
 mod python;
 mod query;

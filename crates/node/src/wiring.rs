@@ -27,14 +27,15 @@ use crate::maintenance::{
     Compactor, DeclarationKeeper, GarbageCollector, HistoryKeeper, HistoryReclaimer, InventoryUpdater,
     KeyKeeper, Repair, RetentionEnforcer, Scrubber, ViewChecker,
 };
+use crate::outputs::{OutputService, OutputStore};
 use crate::past::PastReader;
 use crate::python::{MapRunner, PythonRunner};
 use crate::query::{Canceller, ClientTransactions, QueryQueues, QueryRunner, Sessions};
 use crate::registry::JobRegistry;
 use crate::service::Service;
-use crate::stage::StageRunner;
+use crate::stage::{Senders, StageRunner};
 use crate::status::{Heartbeat, Reporter, ResourceGauges};
-use crate::subtask::{SegmentReader, SubtaskRunner};
+use crate::subtask::{SegmentReader, SubtaskRunner, Tools};
 use crate::system::{ReplicaLister, SystemTables};
 use crate::tables::TableRegistry;
 use crate::transaction::Transactions;
@@ -313,7 +314,20 @@ impl Execution {
             queue: groups.clone(),
         };
         tasks.spawn(Arc::new(group_committer).run(started));
-        let subtasks = SubtaskRunner::new(executor.clone(), segments.clone(), limits, router)?;
+        let (outputs, upkeep) = OutputService::new(
+            OutputStore::new(limits),
+            membership.clone(),
+            platform.unique().as_u64_pair().1,
+            router,
+        );
+        tasks.spawn(upkeep);
+        let tools = Tools {
+            segments: segments.clone(),
+            outputs: outputs.clone(),
+            writers: writers.clone(),
+            platform: platform.clone(),
+        };
+        let subtasks = SubtaskRunner::new(executor.clone(), tools, limits, router)?;
         let dispatcher = Dispatcher::new(membership.clone(), limits)?;
         let past = PastReader { log: log.clone(), replicas: replicas.clone(), platform: platform.clone() };
         let transactions = Transactions {
@@ -323,9 +337,11 @@ impl Execution {
             committer: committer.clone(),
             stages: StageRunner {
                 dispatcher: dispatcher.clone(),
-                membership: membership.clone(),
-                local: subtasks.clone(),
+                senders: Senders { membership: membership.clone(), local: subtasks.clone() },
+                store: outputs.store.clone(),
+                exchange_rows: config.exchange_rows,
             },
+            outputs,
             segments,
             writers: writers.clone(),
             system: SystemTables {

@@ -82,6 +82,8 @@ pub struct Client {
     pub within: Within,
     /// The moment as of which its scripts read every table.
     pub as_of: Option<Moment>,
+    /// See [`QUERY_ID_HEADER`](crate::flight::QUERY_ID_HEADER).
+    pub query_id: Option<Vec<u8>>,
 }
 
 impl Client {
@@ -94,6 +96,7 @@ impl Client {
             connection: Weak::new(),
             within: Within::Nothing,
             as_of: None,
+            query_id: None,
         }
     }
 }

@@ -12,6 +12,8 @@ pub const PRIORITY_HEADER: &str = "x-dorsal-priority";
 pub const PARALLELISM_HEADER: &str = "x-dorsal-parallelism";
 /// A time, a sequence number or a snapshot's name, as of which a script reads every table.
 pub const AS_OF_HEADER: &str = "x-dorsal-as-of";
+/// Any text that is unique to one query, and the same when the client sends that query again.
+pub const QUERY_ID_HEADER: &str = "x-dorsal-query-id";
 /// In the metadata of an error: nothing ran, and another worker may take the call.
 pub const TURNED_AWAY: &str = "x-dorsal-turned-away";
 

@@ -31,6 +31,11 @@ impl MemoryLimits {
         self.budget_bytes() / 20 * 9
     }
 
+    /// How much of the rows that wait for a job's later stages stays in memory, given its user's limit. The rest spills.
+    pub fn kept_bytes(self, user_bytes: Option<u64>) -> usize {
+        user_bytes.map_or(usize::MAX, |bytes| bytes as usize).min(self.budget_bytes()) / 10 * 3
+    }
+
     /// What the planner lets one subtask hold, in a job that can use `threads`. A job runs two subtasks for each thread.
     pub fn subtask_bytes(self, threads: usize) -> usize {
         self.budget_bytes() / (threads * 3)

@@ -170,6 +170,8 @@ impl Process {
         let config = Config {
             settle,
             timeline_page_marks: 16,
+            // Even the few rows of these tables go through exchanges.
+            exchange_rows: 1,
             platform,
             network,
             ..Config::new(self.host.name(), 2, 1 << 28)

@@ -16,7 +16,7 @@ use crate::namespace::Namespace;
 use crate::rules::{DatePlusTime, IntervalOperators, KeepSorts, analyzer_rules, optimizer_rules};
 use crate::schemas::{CATALOG, PUBLIC};
 use crate::session::{Session, count, one_batch};
-use crate::{Description, Host, Listed, MapSource, Names, Script, StreamInput, description, literal_rows};
+use crate::{Description, Host, Listed, Names, RowSource, Script, StreamInput, description, literal_rows};
 
 #[derive(Debug)]
 pub struct Engine {
@@ -51,7 +51,7 @@ impl Engine {
     /// Runs the script's statements in order, and returns the rows of the last statement.
     pub async fn run_script(&self, script: Script, host: Arc<dyn Host>) -> Result<SendableRecordBatchStream> {
         if let Some((table, rows)) = literal_rows::of(&script, &*host) {
-            return count(host.insert(&table, one_batch(rows)?).await?);
+            return count(host.insert(&table, RowSource::Gathered(one_batch(rows)?)).await?);
         }
         self.session(&script, host)?.run(script).await
     }
@@ -63,7 +63,7 @@ impl Engine {
         script: Script,
         keep_together: &[String],
         host: Arc<dyn Host>,
-    ) -> Result<MapSource> {
+    ) -> Result<RowSource> {
         self.session(&script, host)?.run_map_source(script, keep_together).await
     }
 

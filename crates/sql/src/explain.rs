@@ -13,7 +13,7 @@ use itertools::Itertools;
 
 use crate::handover::{HandoverExec, Remote};
 use crate::query::Query;
-use crate::{TableView, Work};
+use crate::{Stage, Stages, TableView, Work};
 
 /// Returns a row for the logical plan, a row for the physical plan and, with `analyze`, a row of totals. `planning` is
 /// the time that planning took.
@@ -73,31 +73,36 @@ impl Outline {
             return inputs.into_iter().for_each(|input| self.operator(depth + 1, &**input));
         };
         self.steps(depth, &handover.step, &|outline, depth, leaf| match (leaf, &handover.remote) {
-            (Operation::Read(_), Some(remote)) => outline.subtasks(depth, remote, plan),
+            (Operation::Read(_), Some(Remote { stages, .. })) => {
+                outline.subtasks(depth, stages, stages.0.len() - 1, plan)
+            }
             (Operation::Read(at), None) => outline.operator(depth, &**inputs[*at]),
             _ => outline.line(depth, "The rows that were broadcast"),
         });
     }
 
-    fn subtasks(&mut self, depth: usize, Remote { stage, fragment, .. }: &Remote, plan: &dyn ExecutionPlan) {
-        self.line(depth, format_args!("Subtasks: {}", stage.subtasks.len()));
+    fn subtasks(&mut self, depth: usize, stages: &Stages, at: usize, plan: &dyn ExecutionPlan) {
+        let stage = &stages.0[at];
+        match stage.exchanges.is_empty() {
+            true => self.line(depth, format_args!("Subtasks: {}", stage.subtasks.len())),
+            false => self.line(depth, "Subtasks: as many as the exchanged rows need"),
+        }
         if self.analyze {
             for (worker, work) in stage.work.lock().iter() {
-                let Work { subtasks, rows_scanned, bytes_scanned, rows_given, bytes_given, time } = work;
-                let scanned = format!("rows_scanned={rows_scanned}, bytes_scanned={bytes_scanned}");
-                let given = format!("rows_given={rows_given}, bytes_given={bytes_given}");
-                self.line(
-                    depth,
-                    format_args!("· {worker}: subtasks={subtasks}, time={}, {scanned}, {given}", ms(*time)),
-                );
+                self.line(depth, format_args!("· {worker}: {}", figures(work, stage)));
             }
         }
-        self.steps(depth + 1, fragment, &|outline, depth, leaf| match leaf {
+        let first_broadcast: usize = stages.0[..at].iter().map(|stage| stage.broadcasts.len()).sum();
+        self.steps(depth + 1, &stage.plan.step, &|outline, depth, leaf| match *leaf {
             Operation::Shared(at) => {
                 outline.line(depth, "Broadcast from the coordinator");
-                outline.operator(depth + 1, &**plan.children()[*at]);
+                outline.operator(depth + 1, &**plan.children()[first_broadcast + at]);
             }
-            Operation::Read(at) => outline.line(depth, scan(&stage.scans[*at])),
+            Operation::Read(input) if let Some(&producer) = stage.exchanges.get(input) => {
+                stages.0[producer].plan.routing.iter().for_each(|routing| outline.line(depth, routing));
+                outline.subtasks(depth + 1, stages, producer, plan);
+            }
+            Operation::Read(input) => outline.line(depth, scan(&stage.scans[input])),
             _ => {}
         });
     }
@@ -109,6 +114,20 @@ impl Outline {
         self.line(depth, &step.operation);
         step.inputs.iter().for_each(|input| self.steps(depth + 1, input, leaf));
     }
+}
+
+fn figures(work: &Work, stage: &Stage) -> String {
+    let read = match stage.exchanges.is_empty() {
+        true => format!("rows_scanned={}, bytes_scanned={}", work.rows_scanned, work.bytes_scanned),
+        false => format!("rows_received={}, bytes_fetched={}", work.rows_received, work.bytes_fetched),
+    };
+    let taken_over =
+        if work.taken_over > 0 { format!(", taken_over={}", work.taken_over) } else { String::new() };
+    let Work { subtasks, rows_given, bytes_given, time, .. } = *work;
+    format!(
+        "subtasks={subtasks}{taken_over}, time={}, {read}, rows_given={rows_given}, bytes_given={bytes_given}",
+        ms(time)
+    )
 }
 
 fn ms(time: Duration) -> String {

@@ -14,8 +14,9 @@ use dorsal_model::{
 };
 use dorsal_storage::{Layout, Segment, StoredTable};
 use futures::stream::BoxStream;
+use jiff::Timestamp;
 
-use crate::{Stage, SystemTable};
+use crate::{Stages, SystemTable};
 
 /// The pool's tables and views. No name stands for both a table and a view.
 pub trait Names: Debug + Send + Sync + 'static {
@@ -42,7 +43,7 @@ pub trait Host: Names {
     fn table_spec(&self, table: &str) -> Result<TableSpec>;
 
     /// Makes the table in the job's view, and returns the count of its rows. `rows` may read the table that it replaces.
-    async fn create_table(&self, table: NewTable, rows: Option<SendableRecordBatchStream>) -> Result<u64>;
+    async fn create_table(&self, table: NewTable, rows: Option<RowSource>) -> Result<u64>;
 
     /// Changes a table or view in the job's view.
     fn define(&self, name: &str, action: Action) -> Result<()>;
@@ -66,6 +67,9 @@ pub trait Host: Names {
 
     fn drop_snapshot(&self, name: &str, if_exists: bool) -> Result<()>;
 
+    /// The time of the job's snapshot, which `now()` gives in all its statements.
+    fn now(&self) -> Timestamp;
+
     fn capacity(&self) -> Result<Capacity>;
 
     /// The job's memory and spill space on the coordinator.
@@ -73,14 +77,14 @@ pub trait Host: Names {
 
     async fn system_table(&self, table: SystemTable) -> Result<RecordBatch>;
 
-    /// Runs the stage's subtasks. Returns each subtask's output exactly once, in subtask order.
-    fn run(self: Arc<Self>, stage: Stage) -> BoxStream<'static, Result<RecordBatch>>;
+    /// Runs the stages. Returns the output of each subtask of the last one exactly once, in subtask order.
+    fn run(self: Arc<Self>, stages: Stages) -> BoxStream<'static, Result<RecordBatch>>;
 
     /// Adds the rows to the job's writes, and returns their count.
-    async fn insert(&self, table: &str, rows: SendableRecordBatchStream) -> Result<u64>;
+    async fn insert(&self, table: &str, rows: RowSource) -> Result<u64>;
 
     /// Like [`Self::insert`], but replaces all the table's rows.
-    async fn overwrite(&self, table: &str, rows: SendableRecordBatchStream) -> Result<u64>;
+    async fn overwrite(&self, table: &str, rows: RowSource) -> Result<u64>;
 
     /// Changes rows in the job's view, and returns their count.
     ///
@@ -90,6 +94,23 @@ pub trait Host: Names {
 
     /// Called for each scan of one of the pool's tables, when it is planned.
     fn note_read(&self, read: TableRead);
+}
+
+/// The rows of a query, for a table or for a mapReduce.
+pub enum RowSource {
+    /// The rows are the outputs of the last stage's subtasks, and need never reach the coordinator. The job's memory
+    /// covers the stages' broadcasts until the second field is dropped.
+    Spread(Stages, Box<dyn Send + Sync>),
+    Gathered(SendableRecordBatchStream),
+}
+
+impl RowSource {
+    pub fn schema(&self) -> SchemaRef {
+        match self {
+            Self::Spread(stages, _) => stages.last().output().clone(),
+            Self::Gathered(rows) => rows.schema(),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -142,6 +163,8 @@ pub struct Capacity {
     pub subtask_bytes: usize,
     /// The memory that one operator can have, if no other job needs any.
     pub operator_bytes: usize,
+    /// The fewest rows that are worth an exchange.
+    pub exchange_rows: usize,
 }
 
 /// The pseudo-column position that makes a scan return row numbers. A row's number is its segment's index among all

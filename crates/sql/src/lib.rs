@@ -15,6 +15,7 @@
 //! - `rules` rewrites the plan wherever DataFusion alone would answer wrongly.
 //! - `query` drives optimisation and physical planning, and `planning` keeps that work within the job's share.
 //! - `prune` and `preimage` prune partitions and segments.
+//! - `estimate` judges each operator's size from the segments that are left, and `joins` orders the joins by that.
 //! - `cut` divides the plan into [`Stage`]s of subtasks, and `handover` connects them to DataFusion's plan.
 //! - `host` defines [`Host`], the trait through which this crate reads tables, runs stages and writes rows.
 //!
@@ -29,11 +30,13 @@ mod definitions;
 mod description;
 mod digits;
 mod engine;
+mod estimate;
 mod explain;
 #[cfg(test)]
 mod function_list;
 mod handover;
 mod host;
+mod joins;
 mod literal_rows;
 mod map_source;
 mod markers;
@@ -60,20 +63,21 @@ mod syntax;
 mod system;
 mod tables;
 mod temporary;
+mod walk;
 
 pub use definitions::{MANIFEST_COLUMN, STATEMENT_COLUMN};
 pub use description::Description;
 pub use engine::Engine;
 pub use host::{
-    Action, Capacity, Holder, Host, MayMatch, Names, NewTable, PastTable, ROW_ID, ROW_NUMBER, TableRead,
+    Action, Capacity, Holder, Host, MayMatch, Names, NewTable, PastTable, ROW_ID, ROW_NUMBER, RowSource,
+    TableRead,
 };
-pub use map_source::MapSource;
 pub use parameters::Parameters;
 pub use predicate::Predicate;
 pub use prepared::Prepared;
 pub use schemas::{CATALOG, Listed, PUBLIC, SCHEMAS};
 pub use script::{Script, only_reads};
-pub use stage::{Piece, Stage, Subtask, TableView, Work};
+pub use stage::{Piece, Stage, Stages, Subtask, TableView, Work};
 pub use stream::{Region, StreamInput, StreamView};
 pub use syntax::MAX_SCRIPT_BYTES;
 pub use system::SystemTable;

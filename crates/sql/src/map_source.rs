@@ -1,33 +1,13 @@
-//! Plans the source query of a mapReduce, so that its rows stay on the workers that produce them.
+//! Applies a mapReduce's `keepTogether` to its source query.
 
 use std::collections::BTreeSet;
 
-use arrow::datatypes::SchemaRef;
 use datafusion::common::{Column, TableReference, plan_datafusion_err};
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
-use datafusion::execution::SendableRecordBatchStream;
-use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 
-use crate::Stage;
 use crate::tables::PoolTable;
-
-pub enum MapSource {
-    /// Each subtask's output is the input of one map call. The reservation accounts for the stage's broadcasts.
-    Spread(Stage, MemoryReservation),
-    /// The query cannot run entirely in subtasks, so all rows go to one map call on the coordinator.
-    Gathered(SendableRecordBatchStream),
-}
-
-impl MapSource {
-    pub fn schema(&self) -> SchemaRef {
-        match self {
-            Self::Spread(stage, _) => stage.output.clone(),
-            Self::Gathered(rows) => rows.schema(),
-        }
-    }
-}
 
 pub(crate) fn positions(source: &LogicalPlan, names: &[String]) -> Result<BTreeSet<usize>> {
     let known: Vec<_> = source.schema().fields().iter().map(|field| field.name().as_str()).collect();

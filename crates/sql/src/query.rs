@@ -3,24 +3,21 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{ScalarValue, exec_err};
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, Subquery};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use dorsal_exec::functions::single::TOO_MANY_ROWS;
-use dorsal_vector::Chunk;
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 
 use crate::cut::Cut;
-use crate::handover::HandoverPlanner;
+use crate::handover::{Broadcasts, HandoverPlanner};
 use crate::planning::planning;
 use crate::rules::check_none_left;
-use crate::{Host, MapSource, materialised, paced};
+use crate::{Host, RowSource, Stages, joins, materialised, paced};
 
 pub(crate) struct Query {
     /// The optimised plan, before the cut.
@@ -42,27 +39,46 @@ impl Planner<'_> {
     }
 
     /// Rows that are equal in the columns `together` must reach the same map call.
-    pub async fn plan_map_source(&self, plan: &LogicalPlan, together: &BTreeSet<usize>) -> Result<MapSource> {
-        let (logical, _) = self.run_subqueries(planning(|| self.state.optimize(plan))?).await?;
+    pub async fn plan_map_source(&self, plan: &LogicalPlan, together: &BTreeSet<usize>) -> Result<RowSource> {
+        self.plan_rows(plan, |cut, plan| cut.for_map(plan, together)).await
+    }
+
+    pub async fn plan_new_rows(&self, plan: &LogicalPlan) -> Result<RowSource> {
+        self.plan_rows(plan, Cut::for_table).await
+    }
+
+    /// Leaves the rows in the subtasks that `spread` finds for them, if it finds any.
+    async fn plan_rows(
+        &self,
+        plan: &LogicalPlan,
+        spread: impl FnOnce(&Cut, &LogicalPlan) -> Result<Option<(Stages, Vec<LogicalPlan>)>>,
+    ) -> Result<RowSource> {
+        let (logical, _) = self.finish(planning(|| self.state.optimize(plan))?).await?;
         let cut = Cut::new(self.host.clone())?;
-        let Some((mut stage, broadcasts)) = cut.whole_stage(&logical, together)? else {
-            return self.start(&cut.apply(&logical)?).await.map(MapSource::Gathered);
-        };
-        let held = MemoryConsumer::new("the small side of a join").register(self.task.memory_pool());
-        for broadcast in broadcasts {
-            let count =
-                |batch: RecordBatch| held.try_grow(Chunk::from(batch.clone()).bytes()).map(|()| batch);
-            stage
-                .broadcasts
-                .push(self.start(&broadcast).await?.map(|batch| count(batch?)).try_collect().await?);
+        if let Some((mut stages, plans)) = planning(|| spread(&cut, &logical))? {
+            stages.name_output(logical.schema().inner());
+            let mut inputs = Vec::new();
+            for plan in plans {
+                inputs.push(self.start(&plan).await?);
+            }
+            let broadcasts = Broadcasts::read(inputs, self.host.resources()).await?;
+            if let Some(stages) = broadcasts.given_to(&stages, &**self.host)? {
+                return Ok(RowSource::Spread(stages, Box::new(broadcasts)));
+            }
         }
-        Ok(MapSource::Spread(stage, held))
+        self.start(&planning(|| cut.apply(&logical))?).await.map(RowSource::Gathered)
     }
 
     async fn plan_optimised(&self, logical: LogicalPlan) -> Result<Query> {
-        let (logical, subqueries) = self.run_subqueries(logical).await?;
+        let (logical, subqueries) = self.finish(logical).await?;
         let physical = self.physical(&planning(|| Cut::new(self.host.clone())?.apply(&logical))?).await?;
         Ok(Query { logical, physical, subqueries })
+    }
+
+    /// Joins are arranged last, when the values of subqueries are there to estimate with.
+    async fn finish(&self, optimised: LogicalPlan) -> Result<(LogicalPlan, Vec<(Query, String)>)> {
+        let (logical, subqueries) = self.run_subqueries(optimised).await?;
+        Ok((planning(|| joins::arrange(logical))?, subqueries))
     }
 
     /// Runs uncorrelated scalar subqueries first and substitutes their values. As constants, the values can be sent to

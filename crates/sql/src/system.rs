@@ -103,6 +103,7 @@ impl SystemTable {
                 ("memory_bytes", Int64),
                 ("peak_memory_bytes", Int64),
                 ("spilled_bytes", Int64),
+                ("subtasks_taken_over", Int64),
             ],
             Self::Replicas => vec![
                 ("table_name", Utf8),

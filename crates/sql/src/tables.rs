@@ -11,9 +11,7 @@ use datafusion::datasource::{MemTable, TableType};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::ExecutionPlan;
-use dorsal_model::Scalar;
 use dorsal_storage::{Layout, ROW_ID_COLUMN, StoredTable};
-use itertools::Itertools;
 
 use crate::prune::Condition;
 use crate::schemas::with_row_numbers;
@@ -95,16 +93,6 @@ impl PoolTable {
 
     pub fn sort_by(&self) -> &[String] {
         &self.layout.definition().sort_by
-    }
-
-    /// How many values lie from the column's least to its greatest, if they are stored as integers.
-    pub fn range_width(&self, column: &str) -> Option<f64> {
-        let (at, stored) = (self.layout.definition().column_index(column)?, self.stored()?);
-        let ranges = stored.segments().filter_map(|segment| segment.columns.get(at)?.range.as_ref());
-        match ranges.flat_map(|(least, greatest)| [least, greatest]).minmax().into_option()? {
-            (Scalar::Int(least), Scalar::Int(greatest)) => Some(greatest.abs_diff(*least) as f64 + 1.0),
-            _ => None,
-        }
     }
 
     /// Prunes the table for one scan. Partitions are looked up only now, so a SQL view also sees the rows that the

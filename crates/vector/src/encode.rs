@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, make_comparator};
-use arrow::buffer::BooleanBuffer;
+use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Decimal128Type};
@@ -13,6 +13,8 @@ use crate::{Index, Result, Vector, ordinals};
 
 /// A column is kept encoded only if it averages at least this many rows for each stored value.
 const LEAST_REPEATS: usize = 16;
+/// Ascending stretches are noted only if they average at least this many rows.
+const LEAST_STRETCH: usize = 64;
 
 /// For each value but the first, whether it differs from the one before. Floats compare by their bits.
 pub fn changes(values: &dyn Array) -> Result<BooleanBuffer> {
@@ -45,7 +47,7 @@ impl Vector {
                 Index::Codes(codes.into()),
             ));
         }
-        vector.ascending = values.null_count() == 0 && ordinals(values).is_some_and(|keys| keys.is_sorted());
+        vector.stretches = stretches(values);
         Ok(vector)
     }
 
@@ -77,6 +79,15 @@ impl Vector {
         let ends = lasts.iter().map(|&last| ends[last as usize]).collect();
         Ok(Self::new(take(&self.values, &UInt32Array::from(lasts), None)?, Index::Runs(ends)))
     }
+}
+
+/// See [`Vector::stretches`].
+fn stretches(values: &dyn Array) -> Option<ScalarBuffer<u32>> {
+    let keys = ordinals(values).filter(|keys| values.null_count() == 0 && !keys.is_empty())?;
+    let descents = keys.windows(2).zip(1..).filter(|(pair, _)| pair[0] > pair[1]).map(|(_, row)| row);
+    let most = keys.len() / LEAST_STRETCH + 1;
+    let ends: Vec<_> = descents.take(most).chain([keys.len() as u32]).collect();
+    (ends.len() <= most).then(|| ends.into())
 }
 
 /// The first row of each distinct value, and each row's code. `None` if there are over `most`.

@@ -15,24 +15,46 @@ pub struct Joint {
     pub combinations: usize,
 }
 
-impl Joint {
-    /// Combines the vectors. The result is flat unless there are far fewer combinations than rows.
-    pub fn of(vectors: &[Vector], rows: usize) -> Result<Self> {
+/// How vectors are combined.
+enum Way<'a> {
+    Flat,
+    Constant,
+    /// All that vary have the index of this one.
+    Alike(&'a Vector),
+    Runs,
+    Product(usize),
+}
+
+impl<'a> Way<'a> {
+    fn of(vectors: &'a [Vector], rows: usize) -> Self {
         let varying: Vec<_> = vectors.iter().filter(|vector| !vector.is_constant()).collect();
         let product = varying.iter().try_fold(1_usize, |all, vector| all.checked_mul(vector.values.len()));
         let has = |kind: fn(&Index) -> bool| varying.iter().any(|vector| kind(&vector.index));
         match varying[..] {
-            _ if rows == 0 || has(|index| *index == Index::Flat) => Self::flat(vectors, rows),
-            [] => Self::shared(vectors, Index::Runs(vec![rows as u32].into()), 1),
-            [first, ..] if varying.iter().all(|other| are_alike(first, other)) => {
-                Self::shared(vectors, first.index.clone(), first.values.len())
-            }
-            _ if !has(|index| matches!(index, Index::Codes(_))) => Self::common_runs(vectors),
-            _ => match product.filter(|&product| product <= rows / 4) {
-                Some(combinations) => Self::product(vectors, rows, combinations),
-                None => Self::flat(vectors, rows),
-            },
+            _ if rows == 0 || has(|index| *index == Index::Flat) => Self::Flat,
+            [] => Self::Constant,
+            [first, ..] if varying.iter().all(|other| are_alike(first, other)) => Self::Alike(first),
+            _ if !has(|index| matches!(index, Index::Codes(_))) => Self::Runs,
+            _ => product.filter(|&product| product <= rows / 4).map_or(Self::Flat, Self::Product),
         }
+    }
+}
+
+impl Joint {
+    /// Combines the vectors. The result is flat unless there are far fewer combinations than rows.
+    pub fn of(vectors: &[Vector], rows: usize) -> Result<Self> {
+        match Way::of(vectors, rows) {
+            Way::Flat => Self::flat(vectors, rows),
+            Way::Constant => Self::shared(vectors, Index::Runs(vec![rows as u32].into()), 1),
+            Way::Alike(first) => Self::shared(vectors, first.index.clone(), first.values.len()),
+            Way::Runs => Self::common_runs(vectors),
+            Way::Product(combinations) => Self::product(vectors, rows, combinations),
+        }
+    }
+
+    /// Whether [`Self::of`] would keep an encoding.
+    pub fn is_short(vectors: &[Vector], rows: usize) -> bool {
+        !matches!(Way::of(vectors, rows), Way::Flat)
     }
 
     pub fn flat(vectors: &[Vector], rows: usize) -> Result<Self> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::iter::repeat_n;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Float64Array, StringArray};
+use arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array, StringArray};
 use fastrand::Rng;
 
 use super::*;
@@ -61,6 +61,26 @@ fn slices_filters_takes_and_concatenations_keep_the_rows() {
         assert_eq!(rows(&both), [list, &more].concat(), "{seed}");
     }
     assert_eq!(encodings.len(), 3);
+}
+
+#[test]
+fn stretches_ascend_and_cover_the_rows_after_a_slice_and_a_filter() {
+    for seed in 0..100 {
+        let random = &mut Rng::with_seed(seed);
+        let period = random.i64(100..400);
+        let times = Int64Array::from_iter_values((0..1000).map(|row| row % period));
+        let start = random.usize(..900);
+        let chunk = Chunk { columns: vec![Vector::encode(Arc::new(times)).unwrap()], rows: 1000 };
+        let sliced = chunk.slice(start..random.usize(start + 1..=1000));
+        let mask: Vec<_> = (0..sliced.rows).map(|_| random.u8(..9) == 0).collect();
+        for Chunk { columns, rows } in [sliced.filter(&mask.into()).unwrap(), sliced, chunk] {
+            let (ends, times) = (columns[0].stretches().unwrap(), ordinals(columns[0].values()).unwrap());
+            assert_eq!(ends.last().map_or(0, |&end| end as usize), rows, "{seed}");
+            assert!(run_ranges(ends).all(|rows| !rows.is_empty() && times[rows].is_sorted()), "{seed}");
+        }
+    }
+    let noise = Int64Array::from_iter_values((0..1000).map(|row| row * 37 % 101));
+    assert_eq!(Vector::encode(Arc::new(noise)).unwrap().stretches(), None);
 }
 
 #[test]

@@ -33,12 +33,32 @@ pub enum Index {
 pub struct Vector {
     pub(crate) values: ArrayRef,
     pub(crate) index: Index,
-    pub(crate) ascending: bool,
+    /// See [`Self::stretches`].
+    pub(crate) stretches: Option<ScalarBuffer<u32>>,
 }
 
 /// The rows of each run.
 pub fn run_ranges(ends: &[u32]) -> impl Iterator<Item = Range<usize>> + Clone {
     ends.iter().scan(0, |start, &end| Some(std::mem::replace(start, end as usize)..end as usize))
+}
+
+/// The first run that has some of `rows`, and the ends of the runs within those rows.
+fn sliced(ends: &[u32], rows: &Range<usize>) -> (usize, ScalarBuffer<u32>) {
+    let first = ends.partition_point(|&end| end as usize <= rows.start);
+    let last = ends.partition_point(|&end| (end as usize) < rows.end);
+    (first, ends[first..=last].iter().map(|&end| end.min(rows.end as u32) - rows.start as u32).collect())
+}
+
+/// Whether each run has a row in `mask`, and the ends of those runs once the other rows are gone.
+fn filtered(ends: &[u32], mask: &BooleanBuffer) -> (BooleanBuffer, ScalarBuffer<u32>) {
+    let kept = |run: Range<usize>| mask.slice(run.start, run.len()).count_set_bits() as u32;
+    let lengths: Vec<_> = run_ranges(ends).map(kept).collect();
+    let is_left = BooleanBuffer::collect_bool(lengths.len(), |run| lengths[run] > 0);
+    let ends = lengths.into_iter().filter(|&length| length > 0).scan(0, |end, length| {
+        *end += length;
+        Some(*end)
+    });
+    (is_left, ends.collect())
 }
 
 impl Index {
@@ -82,7 +102,7 @@ impl From<ArrayRef> for Vector {
 
 impl Vector {
     pub fn new(values: ArrayRef, index: Index) -> Self {
-        Self { values, index, ascending: false }
+        Self { values, index, stretches: None }
     }
 
     /// `value` has one element.
@@ -118,9 +138,10 @@ impl Vector {
         self.values.len() == 1
     }
 
-    /// Whether it is known to be flat, free of NULL and in order.
-    pub fn is_ascending(&self) -> bool {
-        self.ascending
+    /// Where each stretch of ascending rows ends, if the vector is known to be flat, free of NULL, and made of a few such
+    /// stretches. In a segment that is sorted by symbol and time, the times have one stretch for each symbol.
+    pub fn stretches(&self) -> Option<&[u32]> {
+        self.stretches.as_deref()
     }
 
     /// The bytes of its own rows, not of the larger buffers that it may be a slice of.
@@ -191,15 +212,16 @@ impl Vector {
     pub fn slice(&self, rows: Range<usize>) -> Self {
         match &self.index {
             _ if rows.is_empty() => self.values.slice(0, 0).into(),
-            Index::Flat => Self { values: self.values.slice(rows.start, rows.len()), ..self.clone() },
+            Index::Flat => Self {
+                stretches: self.stretches().map(|ends| sliced(ends, &rows).1),
+                ..self.values.slice(rows.start, rows.len()).into()
+            },
             Index::Codes(codes) => {
                 Self::new(self.values.clone(), Index::Codes(codes.slice(rows.start, rows.len())))
             }
             Index::Runs(ends) => {
-                let first = ends.partition_point(|&end| end as usize <= rows.start);
-                let last = ends.partition_point(|&end| (end as usize) < rows.end);
-                let ends = ends[first..=last].iter().map(|&end| end.min(rows.end as u32) - rows.start as u32);
-                Self::new(self.values.slice(first, last + 1 - first), Index::Runs(ends.collect()))
+                let (first, ends) = sliced(ends, &rows);
+                Self::new(self.values.slice(first, ends.len()), Index::Runs(ends))
             }
         }
     }
@@ -207,21 +229,18 @@ impl Vector {
     /// `predicate` is made from `mask`.
     pub(crate) fn filter(&self, mask: &BooleanBuffer, predicate: &FilterPredicate) -> Result<Self> {
         Ok(match &self.index {
-            Index::Flat => Self { values: predicate.filter(&self.values)?, ..self.clone() },
+            Index::Flat => Self {
+                stretches: self.stretches().map(|ends| filtered(ends, mask).1),
+                ..predicate.filter(&self.values)?.into()
+            },
             Index::Codes(codes) => {
                 let kept = predicate.filter(&UInt32Array::new(codes.clone(), None))?;
                 Self::coded(self.values.clone(), kept.as_primitive::<UInt32Type>().values().clone())?
             }
             Index::Runs(ends) => {
-                let kept = |run: Range<usize>| mask.slice(run.start, run.len()).count_set_bits() as u32;
-                let lengths: Vec<_> = run_ranges(ends).map(kept).collect();
-                let is_left = BooleanBuffer::collect_bool(lengths.len(), |run| lengths[run] > 0);
-                let ends = lengths.into_iter().filter(|&length| length > 0).scan(0, |end, length| {
-                    *end += length;
-                    Some(*end)
-                });
+                let (is_left, ends) = filtered(ends, mask);
                 let values = arrow::compute::filter(&self.values, &BooleanArray::new(is_left, None))?;
-                Self::new(values, Index::Runs(ends.collect()))
+                Self::new(values, Index::Runs(ends))
             }
         })
     }

@@ -963,7 +963,12 @@ spec:
                     minimum: 0
                     type: integer
                   retried:
-                    description: How often a subtask was sent to another replica.
+                    description: How often a subtask was sent to another replica, or ran again because its output was lost.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  takenOver:
+                    description: Completed subtasks that did not have to run, since an earlier attempt had left their output.
                     format: int64
                     minimum: 0
                     type: integer

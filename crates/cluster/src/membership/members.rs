@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use dorsal_error::{Failure, FailureKind, Result};
-use dorsal_model::{Duty, Placement};
+use dorsal_model::{Duty, Placement, WorkerId};
 use dorsal_storage::Volume;
 use dorsal_telemetry::{Scrape, zeroed};
 use dorsal_tls::Certificates;
@@ -47,6 +47,10 @@ impl Membership {
             pool: watch::Sender::new(None),
             traffic_bytes,
         }))
+    }
+
+    pub fn own_id(&self) -> WorkerId {
+        self.volume.id.clone()
     }
 
     pub fn pool(&self) -> Result<Arc<Pool>> {

@@ -1,9 +1,11 @@
 //! Hash aggregation. It looks up the group once per run or dictionary code, instead of once per row.
 //!
-//! When the table is full, a partial aggregate outputs its states and starts again. Any other aggregate deals its states
-//! into partitions by their keys, and then merges one partition at a time.
+//! When the table is full, a partial aggregate outputs its states and starts again. If it finds that keys hardly repeat,
+//! it stops grouping, and outputs a state for each row. Any other aggregate deals its states into partitions by their
+//! keys, and then merges one partition at a time.
 
 mod call;
+mod dense;
 mod grouping;
 mod table;
 
@@ -17,6 +19,7 @@ use dorsal_vector::Chunk;
 use futures::TryStreamExt;
 
 pub(crate) use self::call::{Call, Filtered};
+pub(crate) use self::grouping::Grouping;
 use self::table::Table;
 use crate::chunks::{Output, generate};
 use crate::formula::Formulas;
@@ -26,6 +29,8 @@ use crate::{Chunks, Pipeline, Term};
 
 /// A larger table is slow even if it fits in memory: it misses the processor's cache, and takes long to rehash.
 const MOST_GROUPS: usize = 440_000;
+/// A partial aggregate stops grouping if this many rows, or more, have made nine groups for every ten rows.
+const TRIAL_ROWS: usize = 64_000;
 const PURPOSE: &str = "the groups of an aggregate";
 
 pub(crate) struct Aggregate {
@@ -89,11 +94,18 @@ impl Aggregate {
     ) -> Result<Vec<Spooled>> {
         let (memory, last_resort) = (resources.reserve_spillable(PURPOSE), resources.reserve(PURPOSE));
         let (mut table, mut overflow) = (Table::new(&self.keys, &self.calls)?, None);
+        let mut rows = 0;
         while let Some(chunk) = chunks.try_next().await? {
+            rows += chunk.rows;
             match (phase, &mut overflow) {
                 (Phase::Merge, Some(partitioner)) => self.deal(chunk, partitioner)?,
                 (Phase::Merge, None) => table.add_states(&chunk, self.keys.len())?,
                 _ => table.add_rows(&chunk, self.keys.evaluate(&chunk)?)?,
+            }
+            if phase == Phase::Partial && rows >= TRIAL_ROWS && table.groups() * 10 > rows * 9 {
+                output.emit(table.into_states()?).await;
+                memory.free();
+                return self.pass_by_row(chunks, output).await.map(|()| Vec::new());
             }
             // A table needs as much again to grow, or to be turned into columns.
             let bytes = table.bytes() * 2;
@@ -123,6 +135,13 @@ impl Aggregate {
         };
         self.deal(table.into_states()?, &mut partitioner)?;
         partitioner.finish()
+    }
+
+    async fn pass_by_row(&self, mut chunks: Chunks, output: &mut Output) -> Result<()> {
+        while let Some(chunk) = chunks.try_next().await? {
+            output.emit(Table::states_by_row(&self.calls, &chunk, self.keys.evaluate(&chunk)?)?).await;
+        }
+        Ok(())
     }
 
     fn deal(&self, states: Chunk, partitioner: &mut Partitioner) -> Result<()> {

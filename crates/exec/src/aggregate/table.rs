@@ -3,12 +3,13 @@
 use arrow::array::ArrayRef;
 use datafusion::error::Result;
 use datafusion::logical_expr::EmitTo;
-use dorsal_vector::{Chunk, Vector};
+use dorsal_vector::{Chunk, Index, Vector};
 
 use super::call::Call;
 use super::grouping::Grouping;
 use crate::formula::Formulas;
 use crate::functions::Tally;
+use crate::groups::Groups;
 use crate::pace;
 
 pub(super) struct Table<'a> {
@@ -33,12 +34,21 @@ impl<'a> Table<'a> {
 
     pub fn add_rows(&mut self, chunk: &Chunk, keys: Vec<Vector>) -> Result<()> {
         let groups = self.grouping.assign(keys, chunk.rows)?;
-        for (call, tally) in self.calls.iter().zip(&mut self.tallies) {
-            let (arguments, counted) = call.inputs.evaluate(chunk)?;
-            call.function.update(tally, &arguments, &groups, counted)?;
-            pace::pause()?;
+        self.calls
+            .iter()
+            .zip(&mut self.tallies)
+            .try_for_each(|(call, tally)| add(call, tally, chunk, &groups))
+    }
+
+    /// What [`Self::into_states`] would give if each row were a group of its own.
+    pub fn states_by_row(calls: &[Call], chunk: &Chunk, mut columns: Vec<Vector>) -> Result<Chunk> {
+        let groups = Groups::new(Index::Flat, (0..chunk.rows).collect(), chunk.rows);
+        for call in calls {
+            let mut tally = call.function.start()?;
+            add(call, &mut tally, chunk, &groups)?;
+            columns.extend(tally.state(EmitTo::All)?.into_iter().map(Vector::from));
         }
-        Ok(())
+        Ok(Chunk { columns, rows: chunk.rows })
     }
 
     /// Adds a chunk with the columns that [`Self::into_states`] gives.
@@ -75,4 +85,10 @@ impl<'a> Table<'a> {
         }
         Ok(Chunk { columns: columns.into_iter().map(Vector::from).collect(), rows })
     }
+}
+
+fn add(call: &Call, tally: &mut Tally, chunk: &Chunk, groups: &Groups) -> Result<()> {
+    let (arguments, counted) = call.inputs.evaluate(chunk)?;
+    call.function.update(tally, &arguments, groups, counted)?;
+    pace::pause()
 }

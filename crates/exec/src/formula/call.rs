@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
@@ -11,7 +11,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use dorsal_vector::{Chunk, Joint, Vector, fixed_size};
 
-use super::{Node, guards};
+use super::{Node, buckets, guards};
 use crate::Term;
 use crate::functions::{PROPERTIES, growth};
 use crate::term::scope;
@@ -24,6 +24,8 @@ pub(super) struct Call {
     schema: SchemaRef,
     arguments: Vec<Node>,
     is_volatile: bool,
+    /// Whether it puts its one argument into [time buckets](buckets).
+    is_bucket: bool,
     /// For each argument, how many copies of it the expression may build.
     copies: Vec<usize>,
     /// Whether the result's values differ in size, as texts and lists do.
@@ -82,6 +84,7 @@ impl Call {
             schema: schema.inner().clone(),
             arguments,
             is_volatile: expr.is_volatile(),
+            is_bucket: matches!(buckets::time_of(expr, schema), Some(Expr::Column(_))),
         })
     }
 
@@ -94,10 +97,23 @@ impl Call {
     }
 
     pub fn evaluate(&self, chunk: &Chunk) -> Result<Vector> {
-        match self.is_volatile {
-            true => self.evaluate_by_row(chunk),
-            false => self.apply(Joint::of(&self.arguments(chunk)?, chunk.rows)?),
+        if self.is_volatile {
+            return self.evaluate_by_row(chunk);
         }
+        let arguments = self.arguments(chunk)?;
+        let bucket =
+            |times: ArrayRef| Ok(self.apply(Joint::flat(&[times.clone().into()], times.len())?)?.flat()?);
+        if self.is_bucket
+            && let Some(runs) = buckets::as_runs(&arguments[0], bucket)?
+        {
+            return Ok(runs);
+        }
+        self.apply(Joint::of(&arguments, chunk.rows)?)
+    }
+
+    /// See [`Formula::rises_with`](super::Formula::rises_with).
+    pub fn rises_with(&self) -> Option<usize> {
+        self.arguments.first().filter(|_| self.is_bucket)?.rises_with()
     }
 
     pub fn evaluate_by_row(&self, chunk: &Chunk) -> Result<Vector> {

@@ -9,7 +9,7 @@ use datafusion::common::{ScalarValue, internal_datafusion_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{self, ColumnarValue, Expr, Operator};
 use datafusion::physical_expr_common::datum::apply_cmp;
-use dorsal_vector::{Chunk, Index, Joint, Vector, ordinals};
+use dorsal_vector::{Chunk, Index, Joint, Vector, ordinals, run_ranges};
 
 use super::{Call, Node};
 
@@ -31,14 +31,13 @@ pub(crate) fn compare(left: Vector, operator: Operator, right: Vector) -> Result
     Ok(Vector::new(result.into_array(left.values().len())?, left.index().clone()))
 }
 
-/// Compares ascending values with a constant by two binary searches.
+/// Compares ascending values with a constant by two binary searches in each stretch.
 fn seek(sorted: &Vector, operator: Operator, constant: &Vector) -> Option<Vector> {
-    if !sorted.is_ascending() || constant.values().is_null(0) || sorted.data_type() != constant.data_type() {
+    let stretches = sorted.stretches()?;
+    if constant.values().is_null(0) || sorted.data_type() != constant.data_type() {
         return None;
     }
     let (values, sought) = (ordinals(sorted.values())?, ordinals(constant.values())?[0]);
-    let ends =
-        [values.partition_point(|&at| at < sought), values.partition_point(|&at| at <= sought), values.len()];
     let [below, equal, above] = match operator {
         Operator::Eq => [false, true, false],
         Operator::NotEq => [true, false, true],
@@ -48,8 +47,12 @@ fn seek(sorted: &Vector, operator: Operator, constant: &Vector) -> Option<Vector
         Operator::GtEq => [false, true, true],
         _ => return None,
     };
-    let mut runs =
-        vec![(0, false), (ends[0] as u32, below), (ends[1] as u32, equal), (ends[2] as u32, above)];
+    let mut runs = vec![(0, false)];
+    for rows in run_ranges(stretches) {
+        let ends = [|at, sought| at < sought, |at, sought| at <= sought]
+            .map(|is_before| rows.start + values[rows.clone()].partition_point(|&at| is_before(at, sought)));
+        runs.extend([(ends[0] as u32, below), (ends[1] as u32, equal), (rows.end as u32, above)]);
+    }
     runs.dedup_by_key(|(end, _)| *end);
     let (ends, values): (Vec<_>, Vec<_>) = runs.into_iter().skip(1).unzip();
     Some(Vector::new(Arc::new(BooleanArray::from(values)), Index::Runs(ends.into())))

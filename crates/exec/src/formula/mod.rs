@@ -1,5 +1,6 @@
 //! Evaluates an expression once per run or dictionary code of its input, where the encoding allows.
 
+mod buckets;
 mod call;
 mod first_known;
 mod guards;
@@ -61,6 +62,11 @@ impl Formula {
             columns: columns.into_iter().collect(),
             data_type: expr.get_type(&schema)?,
         })
+    }
+
+    /// A column such that the expression never descends while the column ascends.
+    pub fn rises_with(&self) -> Option<usize> {
+        self.root.rises_with()
     }
 
     /// If the expression builds large values on the way to its result, it is evaluated on a few rows at a time.
@@ -193,6 +199,14 @@ impl Node {
             | Expr::InList(_) => Self::Call(Call::outermost(expr, input, node)?),
             _ => Self::Call(Call::whole(expr, input)?),
         })
+    }
+
+    fn rises_with(&self) -> Option<usize> {
+        match self {
+            Self::Column(at) => Some(*at),
+            Self::Call(call) => call.rises_with(),
+            _ => None,
+        }
     }
 
     fn evaluate(&self, chunk: &Chunk) -> Result<Vector> {

@@ -11,52 +11,70 @@ use super::summary::{Native, Number, Summary};
 /// Prices and sizes repeat, so a count per value takes far less memory than a list. Past this many distinct values the
 /// hash table would outgrow the CPU cache, so further values go into a list.
 const MOST_COUNTED: usize = 1 << 16;
-/// If fewer than one in eight of this many first values are repeats, counting would not pay, and the rest go into the list.
+/// A list of this length becomes counts, if at least one in eight of its values is a repeat. A shorter list is cheaper
+/// than any hash table.
 const TRIAL: usize = 2048;
 
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
 pub(super) struct Bag<T: Number> {
-    counted: HashMap<T::Key, u64>,
+    counted: Option<Box<HashMap<T::Key, u64>>>,
     listed: Vec<T::Key>,
-    #[serde(skip)]
-    repeats: usize,
 }
 
 impl<T: Number> Default for Bag<T> {
     fn default() -> Self {
-        Self { counted: HashMap::default(), listed: Vec::new(), repeats: 0 }
+        Self { counted: None, listed: Vec::new() }
     }
 }
 
 impl<T: Number> Bag<T> {
+    /// Only a bag that counts may be given several copies.
+    #[inline]
     fn put(&mut self, key: T::Key, copies: u64) {
-        if copies == 1 && self.counted.len() >= TRIAL && self.repeats < TRIAL / 8 {
+        let Some(counted) = &mut self.counted else {
             self.listed.push(key);
-        } else if let Some(count) = self.counted.get_mut(&key) {
+            if self.listed.len() == TRIAL {
+                self.try_counting();
+            }
+            return;
+        };
+        if let Some(count) = counted.get_mut(&key) {
             *count += copies;
-            self.repeats += 1;
-        } else if self.counted.len() < MOST_COUNTED || copies > 1 {
-            self.counted.insert(key, copies);
+        } else if counted.len() < MOST_COUNTED || copies > 1 {
+            counted.insert(key, copies);
         } else {
             self.listed.push(key);
         }
     }
 
+    #[cold]
+    fn try_counting(&mut self) {
+        let mut counted = HashMap::default();
+        self.listed.iter().for_each(|&key| *counted.entry(key).or_default() += 1);
+        if counted.len() <= TRIAL - TRIAL / 8 {
+            (self.counted, self.listed) = (Some(Box::new(counted)), Vec::new());
+        }
+    }
+
+    fn counts(&self) -> impl Iterator<Item = (T::Key, u64)> {
+        self.counted.iter().flat_map(|counted| counted.iter()).map(|(&key, &count)| (key, count))
+    }
+
     /// Returns the two values on either side of the percentile `fraction`, and the interpolation weight of the higher
     /// value.
     pub fn around(&self, fraction: f64) -> Option<(T::Native, T::Native, f64)> {
-        let rows = self.counted.values().sum::<u64>() + self.listed.len() as u64;
+        let rows = self.counts().map(|(_, count)| count).sum::<u64>() + self.listed.len() as u64;
         let place = fraction * rows.checked_sub(1)? as f64;
         // If most values are in the list, selecting two of them is faster than sorting.
         if rows <= 2 * self.listed.len() as u64 {
-            let counted = self.counted.iter().flat_map(|(&key, &count)| repeat_n(key, count as usize));
+            let counted = self.counts().flat_map(|(key, count)| repeat_n(key, count as usize));
             let mut all: Vec<_> = self.listed.iter().copied().chain(counted).collect();
             let (_, &mut low, higher) = all.select_nth_unstable(place as usize);
             let high = higher.iter().copied().min().filter(|_| place.fract() > 0.0).unwrap_or(low);
             return Some((T::value(low), T::value(high), place.fract()));
         }
-        let counted = self.counted.iter().map(|(&key, &count)| (key, count)).sorted_unstable();
+        let counted = self.counts().sorted_unstable();
         let listed = self.listed.iter().copied().sorted_unstable().map(|key| (key, 1));
         let mut ranked = counted.merge(listed).scan(0, |end, (key, count)| {
             *end += count;
@@ -77,12 +95,15 @@ impl<T: Number> Summary<1> for Bag<T> {
     }
 
     fn merge(&mut self, other: &Self) {
-        other.counted.iter().for_each(|(&key, &count)| self.put(key, count));
+        if other.counted.is_some() {
+            self.counted.get_or_insert_default();
+        }
+        other.counts().for_each(|(key, count)| self.put(key, count));
         self.listed.extend(&other.listed);
     }
 
     fn heap_bytes(&self) -> usize {
-        self.counted.capacity() * (size_of::<(T::Key, u64)>() + 1)
+        self.counted.as_ref().map_or(0, |counted| counted.capacity()) * (size_of::<(T::Key, u64)>() + 1)
             + self.listed.capacity() * size_of::<T::Key>()
     }
 }

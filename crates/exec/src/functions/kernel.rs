@@ -81,7 +81,7 @@ impl<const N: usize, S: Summary<N>, F, O> Summaries<N, S, F, O> {
         let before = summary.heap_bytes();
         change(summary);
         if S::GROWS && summary.heap_bytes() != before {
-            self.heap_bytes += summary.heap_bytes() - before;
+            self.heap_bytes = self.heap_bytes + summary.heap_bytes() - before;
         }
     }
 

@@ -28,7 +28,7 @@ pub(crate) struct Keyed {
 
 impl SortKeys {
     pub fn of_terms(orders: &[Order], fields: &[FieldRef]) -> Result<Self> {
-        let options = orders.iter().map(|order| SortOptions::new(order.descending, order.nulls_first));
+        let options = orders.iter().map(Order::options);
         Ok(Self::of_formulas(
             Formulas::new(orders.iter().map(|order| &order.term), fields)?,
             options.collect(),

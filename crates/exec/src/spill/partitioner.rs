@@ -5,7 +5,7 @@ use datafusion::common::float_semantics::normalize_floats;
 use datafusion::common::hash_utils::{QualityRandomState, create_hashes};
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
-use dorsal_vector::{CHUNK_ROWS, Chunk, Joint, Vector};
+use dorsal_vector::{CHUNK_ROWS, Chunk, Vector};
 
 use super::Resources;
 use super::spool::{Spool, Spooled};
@@ -17,10 +17,24 @@ pub(crate) const MOST_DEPTH: u32 = 4;
 /// A partition's rows are gathered to about this size before they are written.
 const BLOCK_BYTES: usize = 64 << 10;
 
+/// Each row's partition, out of `count`. It depends only on the row's keys, and not on their encoding or on the worker.
+pub(crate) fn partitions_by_hash(keys: &[Vector], rows: usize, seed: u64, count: u32) -> Result<Vec<u32>> {
+    let (hasher, mut hashes) = (QualityRandomState::with_seed(seed), vec![0_u64; rows]);
+    for key in keys {
+        let mut own = vec![0; key.values().len()];
+        create_hashes([normalize_floats(key.values())], &hasher, &mut own)?;
+        let mix = |(hash, own): (&mut u64, u64)| {
+            *hash = (hash.rotate_left(29) ^ own).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        };
+        hashes.iter_mut().zip(key.index().spread(own)).for_each(mix);
+    }
+    Ok(hashes.into_iter().map(|hash| (((hash >> 32) * u64::from(count)) >> 32) as u32).collect())
+}
+
 /// Rows with equal keys go to the same partition, and keep their order.
 pub(crate) struct Partitioner {
     /// Each depth has its own hash function.
-    hasher: QualityRandomState,
+    seed: u64,
     /// For each partition, the rows that are not yet in the spool, and their bytes.
     pending: Vec<(Vec<Chunk>, usize)>,
     pending_memory: MemoryReservation,
@@ -41,7 +55,7 @@ impl Partitioner {
 
     fn with_spool(spool: Spool, pending_memory: MemoryReservation, depth: u32) -> Self {
         Self {
-            hasher: QualityRandomState::with_seed(0x5eed + u64::from(depth)),
+            seed: 0x5eed + u64::from(depth),
             pending: vec![Default::default(); PARTITIONS],
             pending_memory,
             spool,
@@ -50,12 +64,11 @@ impl Partitioner {
     }
 
     pub fn push(&mut self, chunk: &Chunk, keys: &[Vector]) -> Result<()> {
-        let Joint { index, values, combinations } = Joint::of(keys, chunk.rows)?;
-        let mut hashes = vec![0; combinations];
-        create_hashes(values.iter().map(normalize_floats), &self.hasher, &mut hashes)?;
         let mut rows = vec![Vec::new(); PARTITIONS];
-        for (hash, row) in index.spread(hashes).into_iter().zip(0..) {
-            rows[(hash >> 32) as usize % PARTITIONS].push(row);
+        for (partition, row) in
+            partitions_by_hash(keys, chunk.rows, self.seed, PARTITIONS as u32)?.into_iter().zip(0..)
+        {
+            rows[partition as usize].push(row);
         }
         for (partition, rows) in rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
             let part = if rows.len() == chunk.rows {

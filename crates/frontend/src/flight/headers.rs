@@ -1,4 +1,4 @@
-//! Reads a call's priority, parallelism and moment from its headers.
+//! Reads a call's priority, parallelism, moment and query id from its headers.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -7,7 +7,7 @@ use std::str::FromStr;
 use dorsal_error::{FailureKind, Result};
 use dorsal_model::{Moment, Share};
 use dorsal_protocol::Caller;
-use dorsal_protocol::flight::{AS_OF_HEADER, PARALLELISM_HEADER, PRIORITY_HEADER};
+use dorsal_protocol::flight::{AS_OF_HEADER, PARALLELISM_HEADER, PRIORITY_HEADER, QUERY_ID_HEADER};
 use tonic::metadata::{AsciiMetadataValue, MetadataMap};
 
 /// A missing header gives the default, or the caller's cap if that is lower.
@@ -29,6 +29,10 @@ pub(super) fn requested_moment(headers: &MetadataMap) -> Result<Option<Moment>> 
         .map(|value| String::from_utf8_lossy(value.as_bytes()));
     let moment = text.map(|text| text.parse()).transpose();
     moment.map_err(|cause| FailureKind::Invalid.because(format!("{AS_OF_HEADER}: {cause}")))
+}
+
+pub(super) fn query_id(headers: &MetadataMap) -> Option<Vec<u8>> {
+    last(headers, QUERY_ID_HEADER).filter(|value| !value.is_empty()).map(|value| value.as_bytes().into())
 }
 
 /// ADBC appends to a header that is set again, so the last is the one that is meant.

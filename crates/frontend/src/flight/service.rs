@@ -22,7 +22,7 @@ use uuid::Uuid;
 
 use super::codec::{command, decode, encode_schema, text, transaction, unsupported};
 use super::handle::Handle;
-use super::headers::{requested_moment, requested_share};
+use super::headers::{query_id, requested_moment, requested_share};
 use super::{actions, feed, metadata, result, upload};
 use crate::auth::{Directory, find_job, token};
 use crate::connection::ConnectionId;
@@ -50,6 +50,7 @@ fn client<T>(request: &Request<T>) -> Result<Client, Status> {
     Ok(Client {
         share: requested_share(caller, request.metadata())?,
         as_of: requested_moment(request.metadata())?,
+        query_id: query_id(request.metadata()),
         connection,
         ..Client::local(caller.clone())
     })

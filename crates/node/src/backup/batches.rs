@@ -128,7 +128,7 @@ impl SubtaskSet for Batches {
         0
     }
 
-    fn completed(&self, _: usize, _: &Peer, copied: &Copied) {
+    fn completed(&self, _: usize, _: &Arc<Peer>, copied: &Copied) {
         self.transaction.writer.staged.adopt(copied.fetched.iter().map(|(_, file)| file.id));
         self.transaction.job.threads.meter.add(copied.usage);
     }

@@ -22,6 +22,7 @@ use crate::registry::RunningJob;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 const WORKER_LOST: &str = "WorkerLost";
+const OUTPUT_LOST: &str = "OutputLost";
 const REPLICA_MISSING: &str = "ReplicaMissing";
 const REPLICA_DAMAGED: &str = "ReplicaDamaged";
 
@@ -37,7 +38,7 @@ impl Dispatcher {
         let options = Opts::new("dorsal_subtask_retries_total", "Subtasks that this coordinator sent again.");
         let retries = zeroed(
             IntCounterVec::new(options, &["cause"])?,
-            &[&[WORKER_LOST, REPLICA_MISSING, REPLICA_DAMAGED]],
+            &[&[WORKER_LOST, OUTPUT_LOST, REPLICA_MISSING, REPLICA_DAMAGED]],
         )?;
         Ok(Self { membership, read_ahead_bytes: limits.read_ahead_bytes(), retries })
     }
@@ -64,6 +65,11 @@ impl Dispatcher {
         };
         let outputs = relay(|reader| dispatch.run(reader).instrument(span));
         outputs.map_ok(|due| stream::iter(due).map(Ok)).try_flatten().boxed()
+    }
+
+    /// Counts subtasks that had completed, and must run again.
+    pub fn count_lost(&self, subtasks: u64) {
+        self.retries.with_label_values(&[OUTPUT_LOST]).inc_by(subtasks);
     }
 
     pub fn add_metrics(&self, scrape: &Scrape) -> prometheus::Result<()> {
@@ -114,7 +120,7 @@ impl<S: SubtaskSet> Dispatch<S> {
             let has_room = self.done_bytes < self.dispatcher.read_ahead_bytes;
             tokio::select! {
                 biased;
-                (call, arrival) = Self::next_arrival(&mut self.calls, self.next, has_room) => self.take(call, arrival)?,
+                (call, arrival) = Self::next_arrival(&mut self.calls, self.next, has_room) => self.take(call, arrival).inspect_err(|failure| self.withdraw_after(failure))?,
                 room = reader.reserve(), if self.done.contains_key(&self.next) => {
                     let Ok(room) = room else { break };
                     room.send(self.take_due());
@@ -126,6 +132,13 @@ impl<S: SubtaskSet> Dispatch<S> {
             }
         }
         Ok(())
+    }
+
+    /// After a lost output, the subtasks that have not ended are dispatched anew, and are counted then.
+    fn withdraw_after(&self, failure: &Failure) {
+        if failure.kind == FailureKind::OutputLost {
+            self.job.progress().subtasks.total -= (self.set.count() - self.next - self.done.len()) as u64;
+        }
     }
 
     /// The outputs that the reader can have now.
@@ -197,7 +210,7 @@ impl<S: SubtaskSet> Dispatch<S> {
         Ok(())
     }
 
-    fn complete(&mut self, number: usize, peer: &Peer, output: S::Output) {
+    fn complete(&mut self, number: usize, peer: &Arc<Peer>, output: S::Output) {
         self.set.completed(number, peer, &output);
         self.done_bytes += S::output_bytes(&output);
         self.done.insert(number, output);

@@ -1,5 +1,6 @@
 //! What the dispatcher needs to know of one kind of subtask.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use dorsal_cluster::{Peer, Pool};
@@ -62,7 +63,7 @@ pub(crate) trait SubtaskSet: Send + Sync + 'static {
     fn output_bytes(output: &Self::Output) -> usize;
 
     /// Called once for each subtask, with the output that counts.
-    fn completed(&self, number: usize, worker: &Peer, output: &Self::Output);
+    fn completed(&self, number: usize, worker: &Arc<Peer>, output: &Self::Output);
 
     /// The job's error, when no worker is left to try.
     fn unrunnable(&self, subtask: &Subtask, pool: &Pool) -> Failure;

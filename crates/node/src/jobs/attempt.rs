@@ -178,7 +178,14 @@ impl JobAttempt {
         let transaction = self.runner.transactions.begin(self.job.clone(), snapshot);
         let work =
             self.runner.work.clone().run(transaction.clone(), self.order.clone(), self.writes.clone(), since);
-        match self.job.run(Box::pin(work)).await? {
+        // If this attempt is dropped or handed back, the next one can take over what its subtasks have made.
+        transaction.ledger.identify(&self.order.id);
+        transaction.ledger.set_outlives(true);
+        let ended = self.job.run(Box::pin(work)).await;
+        transaction
+            .ledger
+            .set_outlives(ended.as_ref().is_err_and(|failure| failure.kind == FailureKind::Unavailable));
+        match ended? {
             Attempted::Done(outcome) => {
                 expect_outcome(transaction.commit(Some(self.signed(outcome))).await?).map(Attempted::Done)
             }

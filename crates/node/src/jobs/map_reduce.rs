@@ -8,11 +8,12 @@ use datafusion::physical_plan::memory::MemoryStream;
 use dorsal_error::Result;
 use dorsal_model::{Attempted, MapReduce, Moment, Wait, table_name};
 use dorsal_protocol::LoadOptions;
-use dorsal_sql::{MapSource, Parameters, Script};
+use dorsal_sql::{Parameters, RowSource, Script};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::load::Loading;
 use crate::python::{Process, Program, PythonRunner, keep_printed};
+use crate::stage::Sink;
 use crate::transaction::Transaction;
 
 /// Gives the Job's result.
@@ -82,16 +83,16 @@ pub(super) async fn map_reduce(
 /// Leaves all the values in `process`. If the source has no rows, map is called once with none.
 async fn gather(
     transaction: &Transaction,
-    source: MapSource,
+    source: RowSource,
     program: Arc<Program>,
     process: &mut Process,
 ) -> Result<()> {
     let no_rows = stream::iter([Ok(RecordBatch::new_empty(source.schema()))]);
-    let (stage, _broadcasts) = match source {
-        MapSource::Gathered(rows) => return process.map(0, no_rows.chain(rows.err_into())).await,
-        MapSource::Spread(stage, broadcasts) => (stage, broadcasts),
+    let (stages, _broadcasts) = match source {
+        RowSource::Gathered(rows) => return process.map(0, no_rows.chain(rows.err_into())).await,
+        RowSource::Spread(stages, broadcasts) => (stages, broadcasts),
     };
-    let (mut values, mut has_values) = (transaction.run_map(stage, program), false);
+    let (mut values, mut has_values) = (transaction.rows_of(stages, Sink::Map(program)), false);
     while let Some(batch) = values.try_next().await? {
         process.add(batch.column(0).as_binary::<i64>().value(0)).await?;
         has_values = true;

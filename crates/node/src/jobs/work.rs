@@ -48,7 +48,7 @@ impl WorkRunner {
                 writes.get_or_init(|| script.writes());
                 match transaction.missing_for(&script)? {
                     Some(wait) => return Ok(Attempted::MustWait(wait)),
-                    None => (transaction.execute(script).await?, None),
+                    None => (transaction.resume(script).await?, None),
                 }
             }
             Work::Load(load) => {
@@ -113,7 +113,7 @@ impl WorkRunner {
             Ending::Succeeded { result, subtasks: transaction.job.progress().subtasks.clone(), load, files };
         let snapshot = Some(match moment {
             Some(moment) => transaction.sequence_at(&moment).await?,
-            None => transaction.snapshot().head().sequence,
+            None => transaction.ledger.start().sequence,
         });
         Ok(Attempted::Done(Outcome { snapshot, backup, ..Outcome::new(order.name, ending) }))
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dorsal_cluster::{Call, Message, Replies, Router, Traffic};
 use dorsal_error::{FailureKind, Result};
 use dorsal_loader::{Found, OpenStore, Reader, StoreError, Stores, without_folder_values};
-use dorsal_model::{JobId, Key, ReadOptions, Share, Table, TableDefinition};
+use dorsal_model::{JobId, ReadOptions, Share};
 use dorsal_protocol::Caller;
 use dorsal_runtime::{Disk, Executor, JobThreads, Usage, relay};
 use dorsal_scheduler::Kind;
@@ -14,23 +14,16 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use crate::tables::KnownTable;
-use crate::write::{SegmentWriters, TableWriter};
+use crate::write::{SegmentWriters, WriteTarget};
 
 /// Reads one file of a source, and uploads its rows as segments.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct LoadFile {
     pub job: JobId,
     pub share: Share,
-    /// The sequence number of the job's snapshot.
-    pub base: u64,
-    pub table: String,
-    /// As the coordinator knows it.
-    pub definition: TableDefinition,
-    pub key: Option<Key>,
-    pub replication_factor: usize,
-    /// See [`KnownTable::next_row`].
-    pub next_row: u64,
+    pub target: WriteTarget,
+    /// A guess at the rows of the load's earlier files.
+    pub rows_before: u64,
     pub source: String,
     pub file: Found,
     pub options: ReadOptions,
@@ -114,10 +107,7 @@ impl FileLoader {
         file: std::fs::File,
         replies: mpsc::Sender<LoadReply>,
     ) -> Result<Written> {
-        let table = KnownTable::new(Table::new(task.table, task.definition, task.replication_factor));
-        let table =
-            table.map_err(|cause| FailureKind::Unavailable.because(cause))?.with_key(task.key.as_ref())?;
-        let table = KnownTable { next_row: task.next_row, ..table };
+        let table = task.target.table(task.rows_before)?;
         let mut rows = self.reader(&task.options)?.replacing(task.is_replacing).rows(
             &task.file.name,
             file,
@@ -130,10 +120,7 @@ impl FileLoader {
                 untold = 0;
             }
         });
-        let writer = self.writers.open(threads, task.base);
-        let segments = TableWriter::new(&writer, &table).push_all(batches.boxed()).await?.finish().await?;
-        // If the coordinator never hears of the files, they are collected once its snapshot is let go.
-        writer.staged.keep();
+        let segments = task.target.write(&table, batches.boxed(), &self.writers, threads).await?;
         // A Job's status shows the notes, so they must quote no value.
         let notes = rows.notes().iter().map(|note| without_folder_values(note)).collect();
         Ok(Written { segments, notes, usage: Usage::default() })

@@ -14,7 +14,7 @@ use super::file::{LoadFile, LoadReply, Written};
 use crate::dispatch::{Answer, Answers, Subtask, SubtaskSet};
 use crate::registry::RunningJob;
 use crate::transaction::Transaction;
-use crate::write::count_rows;
+use crate::write::{WriteTarget, count_rows};
 
 /// A Job's status is small.
 const MOST_NOTES: usize = 10;
@@ -64,12 +64,8 @@ impl SubtaskSet for FileSubtasks {
             let call = LoadFile {
                 job: job.id().clone(),
                 share: job.progress().share,
-                base: self.transaction.writer.base,
-                table: table.name.clone(),
-                definition: table.layout.definition().clone(),
-                key: table.layout.key().cloned(),
-                replication_factor: table.replication_factor,
-                next_row: table.next_row + self.offsets[subtask.number] / GUESSED_ROW_BYTES,
+                target: WriteTarget::of(&table, self.transaction.writer.base),
+                rows_before: self.offsets[subtask.number] / GUESSED_ROW_BYTES,
                 source: self.load.source.clone(),
                 file: self.files[subtask.number].clone(),
                 options: self.load.options.clone(),
@@ -86,7 +82,7 @@ impl SubtaskSet for FileSubtasks {
         0
     }
 
-    fn completed(&self, number: usize, _: &Peer, written: &Written) {
+    fn completed(&self, number: usize, _: &Arc<Peer>, written: &Written) {
         self.transaction.writer.staged.adopt(written.segments.iter().map(|segment| segment.file.id));
         let job = &self.transaction.job;
         job.threads.meter.add(written.usage);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use dorsal_cluster::{Call, Message, Replies, Router, Traffic};
-use dorsal_error::{Failure, Result};
+use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_runtime::{Usage, relay};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -130,7 +130,9 @@ impl Mapper {
                 }
                 None
             }
-            Err(failure) if failure.is_local_to_replica() => Some(failure),
+            Err(failure) if failure.is_local_to_replica() || failure.kind == FailureKind::OutputLost => {
+                Some(failure)
+            }
             Err(failure) => return Err(failure),
         };
         self.tell(MapReply::Mapped(at, failure), Bytes::new()).await;

@@ -18,8 +18,8 @@ use tracing::Instrument;
 
 use super::queues::{QueryQueues, Queue};
 use super::within::{ClientTransactions, Step};
+use crate::outputs::OutputWriter;
 use crate::registry::{JobRegistry, Origin, RunningJob};
-use crate::subtask::OutputWriter;
 use crate::tables::{TableRegistry, TablesAt};
 use crate::transaction::{Transaction, Transactions};
 
@@ -179,8 +179,15 @@ impl QueryRunner {
             }
             None => self.transactions.begin(job.clone(), self.log.fresh_snapshot().await?),
         };
+        if step.is_none() {
+            transaction.ledger.identify(&(&client.caller.name, &statement.sql, &client.query_id));
+        }
         if !writes {
-            let rows = transaction.execute(first).await?;
+            // Without an id this may be a new query, which must see all that has been committed since the last.
+            let rows = match client.query_id {
+                Some(_) => transaction.resume(first).await?,
+                None => transaction.execute(first).await?,
+            };
             return Ok((Started::Reading(step.map_or(transaction, Step::finish), rows), gives_rows));
         }
         // The last statement may fail and undo the writes, and an answer must mean that they happened.
@@ -201,7 +208,7 @@ impl QueryRunner {
 
 /// Reads a result to its end and keeps it.
 async fn hold(mut rows: SendableRecordBatchStream, job: &JobThreads) -> Result<Rows> {
-    let mut held = OutputWriter::new(job);
+    let mut held = OutputWriter::new(&job.resources);
     while let Some(batch) = rows.try_next().await? {
         held = held.with(batch).await?;
     }

@@ -8,9 +8,9 @@ use dorsal_error::{FailureKind, Result};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use crate::dispatch::{Answer, Answers};
+use crate::outputs::{Output, OutputWriter};
 use crate::python::{MapReply, RunMap, keep_printed};
 use crate::registry::RunningJob;
-use crate::subtask::{Output, OutputWriter};
 
 /// A worker's values stand for all its subtasks that succeeded, so no subtask has an answer until the values are here.
 /// Then the first that succeeded has them, as one row.
@@ -59,7 +59,7 @@ impl Receiver {
                 "values",
                 Arc::new(LargeBinaryArray::from_vec(vec![&values])) as _,
             )])?;
-            *first = OutputWriter::new(&self.job.threads).with(row).await?.finish();
+            *first = OutputWriter::new(&self.job.threads.resources).with(row).await?.finish();
         }
         Ok(outputs)
     }

@@ -10,8 +10,9 @@ use dorsal_vector::ipc;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::dispatch::{Answer, Answers};
+use crate::outputs::{Output, OutputWriter};
 use crate::registry::RunningJob;
-use crate::subtask::{Output, OutputWriter, RunSubtasks, SubtaskReply};
+use crate::subtask::{RunSubtasks, SubtaskReply};
 
 pub(super) fn receive_rows(
     job: Arc<RunningJob>,
@@ -32,11 +33,11 @@ struct Receiver {
 
 impl Receiver {
     async fn next_answer(&mut self) -> Result<Option<Answer<Output>>> {
-        let mut output = OutputWriter::new(&self.job.threads);
+        let mut output = OutputWriter::new(&self.job.threads.resources);
         while let Some(reply) = self.replies.try_next().await? {
-            if let SubtaskReply::End { failure, usage, work } = reply.body {
+            if let SubtaskReply::End { failure, usage, work, product } = reply.body {
                 let mut output = output.finish();
-                output.work = work;
+                (output.work, output.product) = (work, product);
                 self.job.threads.meter.add(usage);
                 return Ok(Some(failure.map_or(Answer::Done(output), Answer::Failed)));
             }

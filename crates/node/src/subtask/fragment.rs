@@ -4,15 +4,18 @@ use arrow::array::RecordBatch;
 use bytes::Bytes;
 use dorsal_cluster::MAX_FRAME_BYTES;
 use dorsal_error::{FailureKind, Result};
-use dorsal_exec::{Pipeline, Step};
+use dorsal_exec::exchange::Router;
+use dorsal_exec::{Pipeline, Plan};
 use dorsal_vector::{Chunk, ipc};
 use prost::Message;
 
 /// This leaves room in a message for the names of the segments.
 const MAX_BYTES: usize = MAX_FRAME_BYTES / 4 * 3;
 
+#[derive(Clone)]
 pub(crate) struct Fragment {
-    pub step: Bytes,
+    /// An encoded [`Plan`].
+    pub plan: Bytes,
     pub broadcasts: Vec<Vec<RecordBatch>>,
     /// The size of the message that it came in, or 0 if it shares the coordinator's memory.
     pub received_bytes: usize,
@@ -21,7 +24,7 @@ pub(crate) struct Fragment {
 #[derive(Message)]
 struct Encoded {
     #[prost(bytes = "bytes", tag = "1")]
-    step: Bytes,
+    plan: Bytes,
     /// A broadcast that has no rows is empty.
     #[prost(bytes = "bytes", repeated, tag = "2")]
     broadcasts: Vec<Bytes>,
@@ -33,7 +36,7 @@ impl Fragment {
             rows.first().map_or(Ok(Bytes::new()), |first| ipc::encode(&first.schema(), rows))
         };
         let broadcasts = self.broadcasts.iter().map(encode).collect::<Result<_, _>>()?;
-        let encoded = Encoded { step: self.step.clone(), broadcasts };
+        let encoded = Encoded { plan: self.plan.clone(), broadcasts };
         if encoded.encoded_len() > MAX_BYTES {
             return Err(FailureKind::Invalid.because(format!(
                 "the smaller side of a join has over {} MiB, which is too much to send to each worker; \
@@ -48,19 +51,24 @@ impl Fragment {
         let unreadable =
             |cause| FailureKind::Unavailable.because(format!("cannot read a peer's plan: {cause}"));
         let received_bytes = bytes.len();
-        let Encoded { step, broadcasts } = Encoded::decode(bytes).map_err(unreadable)?;
+        let Encoded { plan, broadcasts } = Encoded::decode(bytes).map_err(unreadable)?;
         let decode = |rows: Bytes| {
             if rows.is_empty() { Ok(Vec::new()) } else { ipc::decode(rows).map(|(_, rows)| rows) }
         };
         Ok(Self {
-            step,
+            plan,
             broadcasts: broadcasts.into_iter().map(decode).collect::<Result<_, _>>()?,
             received_bytes,
         })
     }
 
-    pub fn compile(&self) -> Result<Pipeline> {
+    /// There is a router if the rows are for another stage.
+    pub fn compile(&self) -> Result<(Pipeline, Option<Router>)> {
         let shared = self.broadcasts.iter().map(|rows| rows.iter().cloned().map(Chunk::from).collect());
-        Ok(Pipeline::new(&Step::decode(&self.step)?, &shared.collect::<Vec<_>>())?)
+        let (shared, Plan { step, routing }) = (shared.collect::<Vec<Vec<_>>>(), Plan::decode(&self.plan)?);
+        let router = routing.map(|routing| {
+            Router::new(&routing, step.schema.fields(), shared.last().map_or(&[], |rows| rows))
+        });
+        Ok((Pipeline::new(&step, &shared)?, router.transpose()?))
     }
 }

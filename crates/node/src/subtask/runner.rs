@@ -21,11 +21,10 @@ use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use super::fragment::Fragment;
-use super::group::{QueuedSubtask, SHARE_RECHECK, SubtaskGroup, Subtasks};
-use super::output::Output;
-use super::scan::SegmentReader;
+use super::group::{QueuedSubtask, SHARE_RECHECK, SubtaskGroup, Subtasks, Tools};
+use crate::outputs::{Output, Product};
 
-/// Runs the [`Fragment`] in the payload on each subtask's segments.
+/// Runs the [`Fragment`] in the payload on each subtask's input.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RunSubtasks(pub Subtasks);
 
@@ -39,12 +38,12 @@ impl Call for RunSubtasks {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum SubtaskReply {
     Batch,
-    End { failure: Option<Failure>, usage: Usage, work: Work },
+    End { failure: Option<Failure>, usage: Usage, work: Work, product: Product },
 }
 
 pub(crate) struct SubtaskRunner {
     executor: Arc<Executor>,
-    segments: SegmentReader,
+    tools: Tools,
     limits: MemoryLimits,
     load: Arc<AtomicUsize>,
     completed: IntCounter,
@@ -53,13 +52,13 @@ pub(crate) struct SubtaskRunner {
 impl SubtaskRunner {
     pub fn new(
         executor: Arc<Executor>,
-        segments: SegmentReader,
+        tools: Tools,
         limits: MemoryLimits,
         router: &Router,
     ) -> prometheus::Result<Arc<Self>> {
         let completed =
             IntCounter::new("dorsal_subtasks_total", "Subtasks that this worker ran to their end.")?;
-        let runner = Arc::new(Self { executor, segments, limits, load: Arc::default(), completed });
+        let runner = Arc::new(Self { executor, tools, limits, load: Arc::default(), completed });
         router.streaming(&runner, |runner, Message { body: RunSubtasks(subtasks), payload }| async move {
             Ok(runner.run_for_peer(subtasks, Fragment::decode(payload)?))
         });
@@ -81,7 +80,7 @@ impl SubtaskRunner {
         subtasks: Subtasks,
         fragment: Fragment,
     ) -> (Arc<SubtaskGroup>, VecDeque<QueuedSubtask>) {
-        let Subtasks { job, share, owner, interactive, is_notable, columns, inputs } = subtasks;
+        let Subtasks { job, share, owner, interactive, is_notable, stage, inputs } = subtasks;
         info_or_debug!(is_notable, %job, count = inputs.len(), "running subtasks");
         let threads = self.executor.join(
             &job,
@@ -95,16 +94,16 @@ impl SubtaskRunner {
             span: tracing::info_span!(parent: None, "job", id = %job),
             job: threads,
             _received,
-            segments: self.segments.clone(),
-            columns: columns.into(),
+            tools: self.tools.clone(),
+            stage,
             fragment,
-            pipeline: OnceCell::new(),
+            compiled: OnceCell::new(),
             completed: self.completed.clone(),
         };
         let queued = inputs
             .into_iter()
             .enumerate()
-            .map(|(at, inputs)| QueuedSubtask::new(at, inputs, self.load.clone()));
+            .map(|(at, input)| QueuedSubtask::new(at, input, self.load.clone()));
         (Arc::new(group), queued.collect())
     }
 
@@ -119,7 +118,12 @@ impl SubtaskRunner {
         let replies = run.outputs().flat_map(move |output| {
             let (output, failure) =
                 output.map_or_else(|failure| (Output::default(), Some(failure)), |rows| (rows, None));
-            let end = SubtaskReply::End { failure, usage: job.take_usage(), work: output.work };
+            let end = SubtaskReply::End {
+                failure,
+                usage: job.take_usage(),
+                work: output.work,
+                product: output.product.clone(),
+            };
             let reply = |batch: Result<RecordBatch>| {
                 let batch = batch?;
                 Ok(Message::new(SubtaskReply::Batch, ipc::encode(&batch.schema(), &[batch])?))

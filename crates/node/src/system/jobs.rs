@@ -57,5 +57,6 @@ fn row(coordinator: &str, job: &JobSummary, levels: &[(&String, &JobLevel)], ask
         "memory_bytes": levels.iter().map(|(_, level)| level.memory_bytes).sum::<u64>(),
         "peak_memory_bytes": usage.peak_memory_bytes,
         "spilled_bytes": usage.spilled_bytes,
+        "subtasks_taken_over": progress.subtasks.taken_over,
     })
 }

@@ -1,15 +1,18 @@
 //! Appends rows to a table.
 
+use std::sync::Arc;
+
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::compute::can_cast_types;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::execution::SendableRecordBatchStream;
 use dorsal_error::{FailureKind, Result};
+use dorsal_storage::Segment;
 use dorsal_vector::type_name;
 use futures::{Stream, StreamExt};
 
 use super::state::Transaction;
-use crate::commit::Arrival;
+use crate::commit::{Arrival, TableWrite};
 use crate::write::{TableWriter, count_rows};
 
 impl Transaction {
@@ -19,14 +22,19 @@ impl Transaction {
         table: &str,
         rows: impl Stream<Item = Result<RecordBatch>> + Unpin,
     ) -> Result<u64> {
-        let mut write = self.write_to(table)?;
+        let write = self.write_to(table)?;
         let mut writer = TableWriter::new(&self.writer, &write.table).push_all(rows).await?;
         if let Some(count) = self.hold_if_few(&mut writer) {
             return Ok(count);
         }
         let added = writer.finish().await?;
-        let count = count_rows(&added);
         // Only now, so that a statement never reads its own output.
+        self.add_segments(write, added).await
+    }
+
+    /// Gives the number of their rows.
+    pub(super) async fn add_segments(&self, mut write: TableWrite, added: Vec<Arc<Segment>>) -> Result<u64> {
+        let count = count_rows(&added);
         write.add(added, Arrival::Insert, &self.finder).await?;
         self.keep(write);
         Ok(count)

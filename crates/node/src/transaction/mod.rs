@@ -13,6 +13,7 @@ mod history;
 mod rewrite;
 mod rights;
 mod scripts;
+mod stages;
 mod state;
 
 pub(crate) use state::{Suspended, Transaction, Transactions};

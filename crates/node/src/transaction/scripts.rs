@@ -10,20 +10,17 @@ use datafusion::execution::SendableRecordBatchStream;
 use dorsal_error::{FailureKind, Result};
 use dorsal_exec::spill::Resources;
 use dorsal_model::{Moment, TableSpec, ViewDefinition};
-use dorsal_protocol::Batches;
 use dorsal_sql::{
-    Action, Capacity, Holder, Host, MapSource, Names, NewTable, PastTable, ROW_NUMBER, Script, Stage,
-    StreamInput, SystemTable, TableRead,
+    Action, Capacity, Holder, Host, Names, NewTable, PastTable, RowSource, Script, Stages, StreamInput,
+    SystemTable, TableRead,
 };
 use dorsal_storage::{Layout, RowSet, StoredTable};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use jiff::Timestamp;
 
 use super::state::Transaction;
-use crate::commit::Arrival;
-use crate::python::Program;
-use crate::stage::StageOptions;
-use crate::write::{TableWriter, count_rows};
+use crate::stage::Sink;
 
 impl Transaction {
     /// Runs the script, and gives the rows of its last statement. This call and those rows must be polled on the
@@ -33,8 +30,30 @@ impl Transaction {
         Ok(self.shared.engine.run_script(script, self.clone()).await?)
     }
 
+    /// Like [`Self::execute`], for a script that a coordinator may have begun before it was lost. The script then reads
+    /// the same snapshot at the same `now()` if it can, so that the finished subtasks fit it.
+    pub async fn resume(self: &Arc<Self>, script: Script) -> Result<SendableRecordBatchStream> {
+        let own = self.ledger.start();
+        match self.ledger.take_over().await? {
+            Some(earlier) if earlier.sequence == own.sequence => self.ledger.set_start(earlier),
+            // A write must fit the present, and a script with a moment of its own reads the same rows anyway.
+            Some(earlier)
+                if earlier.sequence < own.sequence && !script.writes() && script.moment().is_none() =>
+            {
+                self.ledger.set_start(earlier);
+                match self.execute(script.clone().as_of(Some(Moment::Commit(earlier.sequence)))).await {
+                    // A table's history may not reach back so far.
+                    Err(failure) if failure.kind == FailureKind::Invalid => self.ledger.set_start(own),
+                    rows => return rows,
+                }
+            }
+            _ => {}
+        }
+        self.execute(script).await
+    }
+
     /// Plans a mapReduce's source. It must be polled on the job's threads.
-    pub async fn map_source(self: &Arc<Self>, script: Script, keep_together: &[String]) -> Result<MapSource> {
+    pub async fn map_source(self: &Arc<Self>, script: Script, keep_together: &[String]) -> Result<RowSource> {
         Ok(self.shared.engine.run_map_source(script, keep_together, self.clone()).await?)
     }
 
@@ -60,23 +79,6 @@ impl Transaction {
             .await?
             .ok_or_else(|| FailureKind::Internal.because("a count has no row"))?;
         Ok(row.column(0).as_primitive::<Int64Type>().value(0).cast_unsigned())
-    }
-
-    /// Gives the values that workers made of the stage's rows with the program's `map`.
-    pub fn run_map(&self, stage: Stage, program: Arc<Program>) -> Batches {
-        let options = StageOptions { program: Some(program), ..self.stage_options(&stage) };
-        self.shared.stages.run(self.job.clone(), stage, options)
-    }
-
-    fn stage_options(&self, stage: &Stage) -> StageOptions {
-        // A table that has been dropped most likely had the usual number.
-        let copies =
-            |name| self.table(name).map_or(self.tables.replicas(None), |table| table.replication_factor);
-        let replication_factor = stage.scans.iter().map(|scan| copies(&scan.name)).min().unwrap_or(1);
-        let numbered = stage.scans.iter().filter(|scan| scan.columns.contains(&ROW_NUMBER));
-        let numbers = numbered
-            .flat_map(|scan| self.segments(&scan.name).into_iter().map(|segment| segment.file.id).zip(0..));
-        StageOptions { replication_factor, segment_numbers: numbers.collect(), program: None }
     }
 }
 
@@ -108,24 +110,15 @@ impl Host for Transaction {
         Ok(self.tables.spec(table, &self.catalog())?)
     }
 
-    async fn create_table(&self, table: NewTable, rows: Option<SendableRecordBatchStream>) -> SqlResult<u64> {
+    async fn create_table(&self, table: NewTable, rows: Option<RowSource>) -> SqlResult<u64> {
         let (creation, name) = (self.plan_creation(&table)?, &table.name);
         // The rows may come from the table that is being replaced, so that must stay until they are all written.
         let added = match rows {
-            Some(rows) => {
-                TableWriter::new(&self.writer, &creation.table)
-                    .push_all(rows.err_into())
-                    .await?
-                    .finish()
-                    .await?
-            }
+            Some(rows) => self.write_segments(&creation.table, rows).await?,
             None => Vec::new(),
         };
         self.create(&creation)?;
-        let (mut write, count) = (self.write_to(name)?, count_rows(&added));
-        write.add(added, Arrival::Insert, &self.finder).await?;
-        self.keep(write);
-        Ok(count)
+        Ok(self.add_segments(self.write_to(name)?, added).await?)
     }
 
     fn define(&self, name: &str, action: Action) -> SqlResult<()> {
@@ -160,6 +153,10 @@ impl Host for Transaction {
         Ok(self.unname_snapshot(name, if_exists)?)
     }
 
+    fn now(&self) -> Timestamp {
+        self.ledger.start().now
+    }
+
     fn capacity(&self) -> SqlResult<Capacity> {
         let (pool, width) = (self.shared.membership.pool()?, self.job.threads.width());
         // A user's own limit scales both sizes down.
@@ -172,6 +169,7 @@ impl Host for Transaction {
             threads: width * pool.members.len().max(1),
             subtask_bytes: scaled(self.shared.limits.subtask_bytes(width)),
             operator_bytes: scaled(self.shared.limits.operator_bytes()),
+            exchange_rows: self.shared.stages.exchange_rows,
         })
     }
 
@@ -184,25 +182,25 @@ impl Host for Transaction {
         Ok(self.shared.system.rows(table, &self.catalog(), self.job.id(), &self.job.caller()).await?)
     }
 
-    fn run(self: Arc<Self>, stage: Stage) -> BoxStream<'static, SqlResult<RecordBatch>> {
-        let options = self.stage_options(&stage);
-        self.shared.stages.run(self.job.clone(), stage, options).err_into().boxed()
+    fn run(self: Arc<Self>, stages: Stages) -> BoxStream<'static, SqlResult<RecordBatch>> {
+        self.rows_of(stages, Sink::Coordinator).err_into().boxed()
     }
 
-    async fn insert(&self, table: &str, rows: SendableRecordBatchStream) -> SqlResult<u64> {
-        Ok(self.add_rows(table, rows.err_into()).await?)
+    async fn insert(&self, table: &str, rows: RowSource) -> SqlResult<u64> {
+        if let RowSource::Gathered(rows) = rows {
+            return Ok(self.add_rows(table, rows.err_into()).await?);
+        }
+        let write = self.write_to(table)?;
+        let added = self.write_segments(&write.table, rows).await?;
+        Ok(self.add_segments(write, added).await?)
     }
 
-    async fn overwrite(&self, table: &str, rows: SendableRecordBatchStream) -> SqlResult<u64> {
+    async fn overwrite(&self, table: &str, rows: RowSource) -> SqlResult<u64> {
         let mut write = self.write_to(table)?;
-        let added =
-            TableWriter::new(&self.writer, &write.table).push_all(rows.err_into()).await?.finish().await?;
-        let count = count_rows(&added);
+        let added = self.write_segments(&write.table, rows).await?;
         self.note_read(TableRead { table: table.into(), may_match: Arc::new(|_| true), is_target: true });
         write.delete(RowSet::of_all(&self.segments(table)));
-        write.add(added, Arrival::Insert, &self.finder).await?;
-        self.keep(write);
-        Ok(count)
+        Ok(self.add_segments(write, added).await?)
     }
 
     async fn correct(&self, table: &str, changes: SendableRecordBatchStream) -> SqlResult<u64> {

@@ -15,6 +15,7 @@ use dorsal_storage::{
 use parking_lot::Mutex;
 
 use crate::commit::{Changes, GroupQueue, ReadLog, TableWrite, Throttle};
+use crate::outputs::{Ledger, OutputService, Start};
 use crate::past::PastReader;
 use crate::registry::RunningJob;
 use crate::rows::RowFinder;
@@ -34,6 +35,7 @@ pub(crate) struct Transactions {
     pub groups: GroupQueue,
     pub throttle: Throttle,
     pub stages: StageRunner,
+    pub outputs: Arc<OutputService>,
     pub segments: SegmentReader,
     pub writers: SegmentWriters,
     pub system: SystemTables,
@@ -63,9 +65,10 @@ impl Transactions {
 
     /// Lets another job go on with a transaction. `suspended` stays as it is, in case that job fails.
     pub fn resume(self: &Arc<Self>, job: Arc<RunningJob>, suspended: &Suspended) -> Arc<Transaction> {
-        let Suspended { tables, snapshot, staged, base, view, changes } = suspended.clone();
+        let Suspended { tables, snapshot, start, staged, base, view, changes } = suspended.clone();
         let mut transaction = Transaction::new(self.clone(), tables, job, snapshot);
         transaction.writer.staged = staged;
+        transaction.ledger.set_start(start);
         *transaction.state.get_mut() = State { base, view, changes, stream: None, small: None };
         Arc::new(transaction)
     }
@@ -75,6 +78,7 @@ pub(crate) struct Transaction {
     pub job: Arc<RunningJob>,
     pub writer: SegmentWriter,
     pub finder: RowFinder,
+    pub ledger: Arc<Ledger>,
     pub(super) shared: Arc<Transactions>,
     pub(super) tables: Tables,
     pub(super) snapshot: Arc<Snapshot>,
@@ -98,6 +102,7 @@ pub(super) struct State {
 pub(crate) struct Suspended {
     tables: Tables,
     snapshot: Arc<Snapshot>,
+    start: Start,
     staged: Arc<StagedFiles>,
     base: Catalog,
     view: Catalog,
@@ -116,13 +121,29 @@ impl Transaction {
         let state = State { base, view, changes: Changes::default(), stream: None, small: None };
         let writer = shared.writers.open(job.threads.clone(), snapshot.catalog.head().sequence);
         let finder = RowFinder { segments: shared.segments.clone(), threads: job.threads.clone() };
-        Self { job, writer, finder, shared, snapshot, tables, only_appends: false, state: Mutex::new(state) }
+        let start = Start { sequence: snapshot.catalog.head().sequence, now: shared.writers.platform.now() };
+        let ledger = Ledger::new(shared.outputs.clone(), start);
+        Self {
+            job,
+            writer,
+            finder,
+            ledger,
+            shared,
+            snapshot,
+            tables,
+            only_appends: false,
+            state: Mutex::new(state),
+        }
     }
 
     /// A new transaction of the same job, with no changes. It has the `newer` snapshot, or else the same one.
     pub fn again(&self, newer: Option<Snapshot>) -> Arc<Self> {
-        let snapshot = newer.map_or_else(|| self.snapshot.clone(), Arc::new);
-        Arc::new(Self::new(self.shared.clone(), self.tables.clone(), self.job.clone(), snapshot))
+        let (is_same, snapshot) = (newer.is_none(), newer.map_or_else(|| self.snapshot.clone(), Arc::new));
+        let again = Self::new(self.shared.clone(), self.tables.clone(), self.job.clone(), snapshot);
+        if is_same {
+            again.ledger.set_start(self.ledger.start());
+        }
+        Arc::new(again)
     }
 
     /// A transaction for queries only, which has this one's definitions but none of its writes.
@@ -139,6 +160,7 @@ impl Transaction {
         Suspended {
             tables: self.tables.clone(),
             snapshot: self.snapshot.clone(),
+            start: self.ledger.start(),
             staged,
             base,
             view,

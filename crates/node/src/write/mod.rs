@@ -2,8 +2,10 @@
 
 mod buffer;
 mod table_writer;
+mod target;
 mod writer;
 
 pub(crate) use buffer::{WriteBuffer, row_text};
 pub(crate) use table_writer::{SmallWrite, TableWriter};
+pub(crate) use target::WriteTarget;
 pub(crate) use writer::{SegmentWriter, SegmentWriters, count_rows};

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Client, Pool, insert_trades, table, trades};
+use crate::support::{Client, Pool, insert_trades, outline, table, trades};
 
 async fn pool() -> (Pool, Client) {
     let names = table("names", "symbol VARCHAR, name VARCHAR", json!([]), &[]);
@@ -11,20 +11,6 @@ async fn pool() -> (Pool, Client) {
     client.rows(&insert_trades(0, 3000)).await;
     client.rows("INSERT INTO names VALUES ('S1', 'one'), ('S2', 'two')").await;
     (pool, client)
-}
-
-/// The first word or words of each line, less projections.
-async fn outline(client: &mut Client, sql: &str) -> String {
-    let plan = client.rows(&format!("EXPLAIN {sql}")).await.remove(1);
-    let lines = plan
-        .trim_start_matches("physical_plan|")
-        .lines()
-        .map(str::trim)
-        .filter(|line| !line.starts_with("Project"));
-    let name = |line: &str| {
-        if line.starts_with("Subtasks") { line.into() } else { line.split(':').next().unwrap().to_owned() }
-    };
-    lines.map(name).collect::<Vec<_>>().join(" < ")
 }
 
 #[tokio::test]
@@ -76,7 +62,7 @@ async fn the_largest_correct_fragment_runs_beside_the_data() {
         ),
         (
             "SELECT id FROM trades WHERE day = (SELECT max(day) FROM trades)",
-            "Subtasks: 6 < Filter < Scan < Subquery < AggregateExec < Subtasks: 18 < Partial aggregate < Scan",
+            "Subtasks: 6 < Filter < Scan < Subquery < AggregateExec < Subtasks: 18 < Partial aggregate < Leading 1 < Scan",
         ),
     ] {
         assert_eq!(outline(&mut client, sql).await, expected, "{sql}");

@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use dorsal_model::Table;
+use dorsal_node::Config;
 use serde_json::json;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 use tonic::Status;
@@ -43,14 +44,16 @@ impl AsyncDB for Client {
     async fn shutdown(&mut self) {}
 }
 
-async fn run_all(workers: usize) {
+async fn run_all(workers: usize, exchange_rows: usize) {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sql");
     let files: Vec<_> = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(!files.is_empty());
     let mut failures = Vec::new();
     for file in files {
         let tables = tables().into_iter().map(|table| Table { replication_factor: workers.min(2), ..table });
-        let pool = Pool::start(workers, tables.collect()).await;
+        let pool =
+            Pool::configured(workers, tables.collect(), move |config| config.exchange_rows = exchange_rows)
+                .await;
         let mut runner = Runner::new(|| async { Ok(pool.client(0).await) });
         for record in sqllogictest::parse_file(file).unwrap() {
             failures
@@ -62,10 +65,15 @@ async fn run_all(workers: usize) {
 
 #[tokio::test]
 async fn on_one_worker() {
-    run_all(1).await;
+    run_all(1, Config::EXCHANGE_ROWS).await;
 }
 
 #[tokio::test]
 async fn on_three_workers() {
-    run_all(3).await;
+    run_all(3, Config::EXCHANGE_ROWS).await;
+}
+
+#[tokio::test]
+async fn with_an_exchange_wherever_one_is_possible() {
+    run_all(3, 1).await;
 }

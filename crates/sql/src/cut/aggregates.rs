@@ -1,5 +1,5 @@
 //! Places an aggregate. It runs entirely in subtasks if no group spans subtasks. Otherwise subtasks compute partial
-//! states, which the coordinator merges.
+//! states, which other subtasks merge after an exchange, or the coordinator if the states are few.
 
 use std::sync::Arc;
 
@@ -9,27 +9,30 @@ use datafusion::common::{Column, DFSchema, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
-use datafusion::logical_expr::{Aggregate, Expr, FetchType, LogicalPlan};
+use datafusion::logical_expr::{Aggregate, Expr, FetchType, LogicalPlan, SortExpr};
 use dorsal_exec::functions::Function;
-use dorsal_exec::{Operation, Step, Term};
+use dorsal_exec::{Operation, Order, Step, Term};
 use itertools::Itertools;
 
 use super::fragment::Fragment;
 use super::local::has_subquery;
-use super::{Cut, Placed, Rows, bind, holistic, keys};
+use super::subtasks::MOST_ROWS;
+use super::{Cut, Place, Placed, bind, holistic, together};
+use crate::estimate::Rows;
 
 impl Cut {
     pub(super) fn aggregate(
         &self,
         plan: &LogicalPlan,
         aggregate: &Aggregate,
-        parent: Option<&LogicalPlan>,
+        ancestors: &[&LogicalPlan],
         input: &Placed,
-    ) -> Result<Placed> {
+        groups: Rows,
+    ) -> Result<Place> {
         let is_grouped = !aggregate.group_expr.is_empty();
-        let rows = if is_grouped { input.rows.thinned() } else { Rows::exactly(1) };
         // For a DISTINCT with a small LIMIT, DataFusion's operator stops as soon as it has enough groups.
-        let stops_early = aggregate.aggr_expr.is_empty() && parent.is_some_and(is_small_limit);
+        let stops_early =
+            aggregate.aggr_expr.is_empty() && ancestors.last().is_some_and(|parent| is_small_limit(parent));
         let is_own = is_grouped && !has_sets(aggregate) && !stops_early && !has_subquery(plan)?;
         let calls = aggregate.aggr_expr.iter().map(|expr| match expr.clone().unalias_nested().data {
             Expr::AggregateFunction(call) => {
@@ -39,18 +42,24 @@ impl Cut {
         });
         let (functions, calls): (Vec<_>, Vec<_>) = calls.try_collect::<_, Vec<_>, _>()?.into_iter().unzip();
         let takes_any_order = !functions.iter().any(Function::needs_order);
+        if is_own
+            && !takes_any_order
+            && let Some(place) = self.in_order(aggregate, input, &functions, &calls)?
+        {
+            return Ok(place);
+        }
         let fragment = input.fragment().filter(|_| takes_any_order);
-        let grouped = fragment.and_then(|fragment| self.grouped(aggregate, fragment));
+        let grouped = fragment.and_then(|fragment| self.grouped(aggregate, fragment, input.estimate.rows));
         // The most rows that one group can have, and the memory for that group's values.
         let (group_rows, bytes) = match &grouped {
-            Some((_, rows)) => (*rows as f64, self.capacity.subtask_bytes),
-            None => (input.rows.most, self.capacity.operator_bytes / 2),
+            Some((_, rows)) => (*rows, self.capacity.subtask_bytes),
+            None => (input.estimate.rows.most, self.capacity.operator_bytes / 2),
         };
         if !has_sets(aggregate)
             && !has_subquery(plan)?
-            && let Some(rewritten) = holistic::rewrite(aggregate, &calls, group_rows, bytes)?
+            && let Some(rewritten) = holistic::rewrite(aggregate, &calls, &input.estimate, group_rows, bytes)?
         {
-            return Ok(Placed { rows, ..self.place_above(&rewritten, &aggregate.input, input)? });
+            return Ok(self.place_above(&rewritten, &aggregate.input, input)?.place);
         }
         let whole = || -> Result<_> {
             let (keys, calls) = (
@@ -62,19 +71,24 @@ impl Cut {
         if let Some((grouped, _)) = grouped
             && let Some(whole) = grouped.then(whole()?, &aggregate.schema)
         {
-            return Ok(Placed::spread(whole, rows));
+            return Ok(whole.into());
         }
         if let Some(fragment) = fragment
-            && let Some(merge) = self.in_two_stages(aggregate, fragment, &functions, is_own)?
+            && let Some(merge) = self.in_two_stages(
+                aggregate,
+                fragment,
+                &functions,
+                is_own,
+                self.states(fragment, input, groups),
+            )?
         {
-            return Ok(Placed::gathered(merge, rows));
+            return Ok(merge);
         }
         if is_own && takes_any_order {
             return self.locally(
                 whole()?,
                 [(input.clone(), aggregate.input.schema().clone())],
                 &aggregate.schema,
-                rows,
             );
         }
         let calls =
@@ -93,7 +107,7 @@ impl Cut {
                 false => call,
             });
         let local = LogicalPlan::Aggregate(with_calls(aggregate, calls));
-        self.keep(&local, vec![input.clone()], rows)
+        self.keep(&local, vec![input.clone()])
     }
 
     /// Places a plan that has been built on top of `base`, which has been placed already.
@@ -102,31 +116,84 @@ impl Cut {
             return Ok(placed.clone());
         }
         let inputs = plan.inputs().into_iter().map(|input| self.place_above(input, base, placed));
-        self.place_node(plan, None, inputs.try_collect()?)
+        self.place_node(plan, &[], inputs.try_collect()?)
     }
 
     /// The fragment with each group within one subtask, and the rows of its largest subtask. `None` if that is not
     /// possible, or would leave most of the work to one subtask.
-    fn grouped(&self, aggregate: &Aggregate, fragment: &Fragment) -> Option<(Fragment, usize)> {
+    fn grouped(&self, aggregate: &Aggregate, fragment: &Fragment, rows: Rows) -> Option<(Fragment, f64)> {
         let Aggregate { group_expr, input, .. } = aggregate;
         if group_expr.is_empty() || has_sets(aggregate) {
             return None;
         }
-        let grouped = fragment
-            .grouped_by(&group_expr.iter().filter_map(|key| keys::column(key, input.schema())).collect());
+        let columns = together::columns(group_expr, input.schema());
+        // After a join, partial states are better: they leave a frequent key free to be split among subtasks.
+        if fragment.is_hashed_by(&columns)
+            && !(0..fragment.exchanges.len()).any(|at| fragment.step.may_split(at))
+        {
+            return Some((fragment.clone(), rows.most));
+        }
+        let grouped = fragment.grouped_by(&columns)?;
         let load = grouped.load(&self.capacity).filter(|load| load.is_balanced)?;
-        Some((grouped, load.rows))
+        Some((grouped, load.rows as f64))
+    }
+
+    /// The most partial states that the subtasks may give together.
+    fn states(&self, fragment: &Fragment, input: &Placed, groups: Rows) -> f64 {
+        let rows = input.estimate.rows;
+        let subtasks = match fragment.reads_tables() {
+            true => fragment.scans.iter().map(|scan| scan.partitions.len()).sum::<usize>() as f64,
+            false => self.capacity.threads as f64 * 4.0,
+        };
+        // A filter is trusted, since an exchange of few states is not free.
+        rows.likely.min(groups.most * subtasks.max(rows.most / MOST_ROWS as f64))
+    }
+
+    /// For calls such as `array_agg(x ORDER BY ts)` that all have one order: sorts the rows, and then takes them as they come.
+    fn in_order(
+        &self,
+        aggregate: &Aggregate,
+        input: &Placed,
+        functions: &[Function],
+        calls: &[AggregateFunction],
+    ) -> Result<Option<Place>> {
+        let (mut calls, mut orders, schema) = (calls.to_vec(), Vec::new(), aggregate.input.schema());
+        for (call, _) in calls.iter_mut().zip(functions).filter(|(_, function)| function.needs_order()) {
+            // The sort would evaluate its terms in rows that a `FILTER` excludes.
+            let is_safe =
+                |order: &SortExpr| order.expr.try_as_col().is_some() || call.params.filter.is_none();
+            if call.params.distinct
+                || !["array_agg", "string_agg"].contains(&call.func.name())
+                || !call.params.order_by.iter().all(is_safe)
+            {
+                return Ok(None);
+            }
+            orders.push(std::mem::take(&mut call.params.order_by));
+        }
+        let Ok(order) = orders.into_iter().all_equal_value() else { return Ok(None) };
+        let order = aggregate.group_expr.iter().map(|key| key.clone().sort(true, false)).chain(order);
+        let sort = Operation::Sort(order.map(|order| Order::bind(&order, schema)).try_collect()?);
+        let calls = calls.into_iter().map(Expr::AggregateFunction).collect_vec();
+        let (keys, calls) = (bind(&aggregate.group_expr, &aggregate.input)?, bind(&calls, &aggregate.input)?);
+        let together =
+            self.together(input, &aggregate.group_expr, schema, |load| load.fits || load.is_balanced)?;
+        let whole = Operation::Aggregate { keys, calls, partial: false };
+        Ok(together
+            .and_then(|fragment| fragment.then(sort, schema)?.then(whole, &aggregate.schema))
+            .map(Place::from))
     }
 
     /// Plans partial and final aggregation. Subtasks group by the keys of all grouping sets together, and the
-    /// coordinator builds each set from their states. With `is_own`, Dorsal's operator merges, and not DataFusion's.
+    /// coordinator builds each set from their states. With `is_own`, Dorsal's operator merges, and not DataFusion's,
+    /// and it does so in subtasks if the states may be many.
     fn in_two_stages(
         &self,
         aggregate: &Aggregate,
         fragment: &Fragment,
         functions: &[Function],
         is_own: bool,
-    ) -> Result<Option<LogicalPlan>> {
+        most_states: f64,
+    ) -> Result<Option<Place>> {
         let keys = match has_sets(aggregate) {
             true => grouping_set_to_exprlist(&aggregate.group_expr)?,
             false => aggregate.group_expr.iter().collect(),
@@ -159,13 +226,17 @@ impl Cut {
         let operation = Operation::Aggregate { keys: terms, calls: partials.clone(), partial: true };
         let Some(partial) = fragment.then(operation, &states) else { return Ok(None) };
         if is_own {
-            let keys = (0..keys.len()).map(|at| Term::column(states.field(at).name(), at)).collect();
-            let merge =
-                Operation::Merge { keys, calls: partials, rows: aggregate.input.schema().inner().clone() };
-            let read = Step::new(Operation::Read(0), [], states.inner());
-            return partial
-                .close(self, Some((Step::new(merge, [read], aggregate.schema.inner()), &aggregate.schema)))
-                .map(Some);
+            let keys = (0..keys.len()).map(|at| Term::column(states.field(at).name(), at)).collect_vec();
+            let rows = aggregate.input.schema().inner().clone();
+            let merge = Operation::Merge { keys: keys.clone(), calls: partials, rows };
+            if self.is_large(most_states)
+                && let Some(hashed) = partial.hashed(keys, most_states)
+                && let Some(merged) = hashed.then(merge.clone(), &aggregate.schema)
+            {
+                return Ok(Some(merged.into()));
+            }
+            let merge = Step::new(merge, [Step::read(0, states.inner())], aggregate.schema.inner());
+            return Ok(Some(partial.close(self, Some((merge, &aggregate.schema)))?.into()));
         }
 
         let column = |key: Expr| {
@@ -180,7 +251,7 @@ impl Cut {
             (group_expr.map_ok(|key| key.data).try_collect()?, partial.close(self, None)?);
         let mut merge = with_calls(aggregate, calls);
         (merge.group_expr, merge.input) = (group_expr, Arc::new(input));
-        Ok(Some(LogicalPlan::Aggregate(merge)))
+        Ok(Some(LogicalPlan::Aggregate(merge).into()))
     }
 }
 

@@ -24,7 +24,7 @@ use dorsal_exec::functions::comparing::{CANONICAL_NAN, has_interval};
 use dorsal_exec::functions::percentile_of_floats;
 use itertools::Itertools;
 
-use super::size::most_values;
+use crate::estimate::Estimate;
 
 /// About what a call's state takes for each value.
 const DISTINCT_BYTES: f64 = 24.0;
@@ -57,12 +57,11 @@ impl Pass {
     }
 
     /// The most that one call's state can take for a group of `rows`.
-    fn most_bytes(&self, rows: f64, input: &LogicalPlan) -> f64 {
+    fn most_bytes(&self, rows: f64, input: &LogicalPlan, estimate: &Estimate) -> f64 {
         match self {
             Self::Plain => 0.0,
             Self::Distinct { values, .. } => {
-                let combinations = values.iter().map(|value| most_values(value, input).unwrap_or(rows));
-                DISTINCT_BYTES * rows.min(combinations.product())
+                DISTINCT_BYTES * rows.min(estimate.distinct(values, input.schema()).most)
             }
             Self::Percentile { .. } => PERCENTILE_BYTES * rows,
         }
@@ -74,13 +73,14 @@ impl Pass {
 pub(super) fn rewrite(
     aggregate: &Aggregate,
     calls: &[AggregateFunction],
+    input: &Estimate,
     group_rows: f64,
     bytes: usize,
 ) -> Result<Option<LogicalPlan>> {
     let (mut passes, mut group_bytes) = (Vec::<(Pass, Vec<usize>)>::new(), 0.0);
     for (at, call) in calls.iter().enumerate() {
         let pass = Pass::of(call, &aggregate.input)?;
-        group_bytes += pass.most_bytes(group_rows, &aggregate.input);
+        group_bytes += pass.most_bytes(group_rows, &aggregate.input, input);
         match passes.iter_mut().find(|(known, _)| *known == pass) {
             Some((_, members)) => members.push(at),
             None => passes.push((pass, vec![at])),

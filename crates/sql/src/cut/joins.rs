@@ -1,20 +1,22 @@
-//! Places joins. A join runs in subtasks if both sides are partitioned alike (a co-located join), or if one side is
-//! small (a broadcast join).
+//! Places joins. A join runs in subtasks if both sides are partitioned alike (a co-located join), if one side is small (a
+//! broadcast join), or if both sides go through an exchange.
 
 use datafusion::common::{DFSchemaRef, JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::logical_expr::{self, AsOfJoin, Expr, ExprSchemable, LogicalPlan, Operator};
-use dorsal_exec::{AsOf, Join, Operation, Step, Term};
+use dorsal_exec::{AsOf, Join, Operation, Step, Term, is_preserved, shown};
 use dorsal_vector::has_ordinals;
 
 use super::fragment::Fragment;
 use super::local::has_subquery;
-use super::pairing::{Pairing, is_preserved, shown};
-use super::size::{Rows, row_bytes};
+use super::pairing::Pairing;
 use super::time_groups::TimeGroups;
-use super::{Cut, Placed};
+use super::{Cut, Place, Placed};
+use crate::estimate::{Rows, row_bytes};
 use crate::handover::can_broadcast;
 
+/// A broadcast must fit even if it has this many times the rows that are likely.
+const MARGIN: f64 = 4.0;
 /// The largest side that may be broadcast to every worker, with its size estimated from its column types.
 const MOST_BROADCAST_BYTES: f64 = (192 << 20) as f64;
 
@@ -24,21 +26,16 @@ impl Cut {
         plan: &LogicalPlan,
         join: &logical_expr::Join,
         mut sides: Vec<Placed>,
-    ) -> Result<Placed> {
+        rows: Rows,
+    ) -> Result<Place> {
         let (inputs, kind) = ([join.left.schema(), join.right.schema()], join.join_type);
-        let rows = match (shown(kind), join.on.is_empty()) {
-            ([true, false], _) => sides[0].rows,
-            ([false, true], _) => sides[1].rows,
-            (_, true) => sides[0].rows.with(sides[1].rows, |a, b| a.max(1.0) * b.max(1.0)),
-            _ => sides[0].rows.with(sides[1].rows, f64::max),
-        };
         let on = bind_pairs(plan, &join.on, inputs)?;
         let is_plain = matches!(kind, JoinType::LeftAnti | JoinType::LeftMark)
             && join.on.len() == 1
             && join.filter.is_none();
         let Some(on) = on.filter(|_| !join.null_aware || is_plain) else {
             drop_repeats(&mut sides, kind, join.filter.is_some());
-            return self.keep(&with_named_keys(join.clone()), sides, rows);
+            return self.keep(&with_named_keys(join.clone()), sides);
         };
         let filter =
             join.filter.as_ref().map(|filter| Term::bind(filter, &inputs[0].join(inputs[1])?)).transpose()?;
@@ -46,29 +43,36 @@ impl Cut {
         let operator = Join { kind, on, filter, nulls_equal, null_aware: join.null_aware };
         let operation = Operation::Join(operator.clone());
         let mut pairing = Pairing { operation, kind, on: &join.on, inputs, output: &join.schema, sides };
-        if !join.null_aware
-            && let Some(fragment) = self.in_subtasks(&pairing, None)?
-        {
-            return Ok(Placed::spread(fragment, rows));
-        }
-        if !join.null_aware
-            && !plan.expressions().iter().any(Expr::is_volatile)
-            && let Some(plan) = self.reduced(&pairing, operator)?
-        {
-            return Ok(Placed::gathered(plan, rows));
+        if !join.null_aware {
+            if let Some(fragment) = self.in_subtasks(&pairing, None)? {
+                return Ok(fragment.into());
+            }
+            // The coordinator would get all the matching rows, unless only their keys matter.
+            let is_reduced =
+                !self.is_large(rows.likely) && (shown(kind) == [true; 2] || join.filter.is_none());
+            if !is_reduced && let Some(fragment) = self.exchanged(&pairing) {
+                return Ok(fragment.into());
+            }
+            if !plan.expressions().iter().any(Expr::is_volatile)
+                && let Some(plan) = self.reduced(&pairing, operator)?
+            {
+                return Ok(plan.into());
+            }
+            if let Some(fragment) = self.exchanged(&pairing) {
+                return Ok(fragment.into());
+            }
         }
         drop_repeats(&mut pairing.sides, kind, join.filter.is_some());
-        self.on_coordinator(pairing, rows)
+        self.on_coordinator(pairing)
     }
 
-    pub(super) fn as_of(&self, plan: &LogicalPlan, join: &AsOfJoin, sides: Vec<Placed>) -> Result<Placed> {
-        let (inputs, rows, condition) =
-            ([join.left.schema(), join.right.schema()], sides[0].rows, &join.match_condition);
+    pub(super) fn as_of(&self, plan: &LogicalPlan, join: &AsOfJoin, sides: Vec<Placed>) -> Result<Place> {
+        let (inputs, condition) = ([join.left.schema(), join.right.schema()], &join.match_condition);
         let pairs: Vec<_> =
             join.on.iter().cloned().chain([(condition.left.clone(), condition.right.clone())]).collect();
         let time_type = condition.left.get_type(inputs[0])?;
         let Some(mut on) = bind_pairs(plan, &pairs, inputs)?.filter(|_| has_ordinals(&time_type)) else {
-            return self.keep(plan, sides, rows);
+            return self.keep(plan, sides);
         };
         let times = on.pop().expect("the times come last");
         let forward = matches!(condition.op, Operator::Lt | Operator::LtEq);
@@ -83,12 +87,13 @@ impl Cut {
         let operation = Operation::AsOf(AsOf { on, times, forward, strict, by_time_group: false });
         let pairing =
             Pairing { operation, kind: JoinType::Left, on: &join.on, inputs, output: &join.schema, sides };
-        match self.in_subtasks(&pairing, time_groups)? {
-            Some(fragment) => Ok(Placed::spread(fragment, rows)),
-            None => self.on_coordinator(pairing, rows),
+        match self.in_subtasks(&pairing, time_groups)?.or_else(|| self.exchanged(&pairing)) {
+            Some(fragment) => Ok(fragment.into()),
+            None => self.on_coordinator(pairing),
         }
     }
 
+    /// A co-located join or a broadcast join, unless an exchange would be quicker.
     fn in_subtasks(
         &self,
         pairing: &Pairing<'_>,
@@ -97,8 +102,10 @@ impl Cut {
         let co_located = pairing
             .co_located(time_groups)
             .and_then(|fragment| Some((fragment.load(&self.capacity)?, fragment)));
-        if co_located.as_ref().is_none_or(|(load, _)| !load.fits || !load.is_balanced)
+        let is_hash = matches!(pairing.operation, Operation::Join(_));
+        if co_located.as_ref().is_none_or(|(load, _)| !load.fits || !load.is_balanced || load.is_skewed)
             && let Some(small) = self.small_side(pairing).filter(|&side| !is_preserved(pairing.kind)[side])
+            && (!self.is_slow_to_broadcast(pairing, small) || pairing.exchanged().is_none())
             && let Some(fragment) =
                 self.broadcast(pairing, small, pairing.operation.clone(), pairing.output)?
         {
@@ -106,15 +113,32 @@ impl Cut {
                 |source: Option<(usize, usize)>| source.filter(|&(side, _)| side != small).map(|(_, at)| at);
             return Ok(Some(fragment.moved(pairing.sources().into_iter().map(own).collect())));
         }
-        Ok(co_located.map(|(_, fragment)| fragment))
+        Ok(co_located.map(|(load, fragment)| match load.is_skewed && is_hash {
+            true => self.exchanged(pairing).unwrap_or(fragment),
+            false => fragment,
+        }))
+    }
+
+    fn exchanged(&self, pairing: &Pairing<'_>) -> Option<Fragment> {
+        let rows = pairing.sides.iter().map(|side| side.estimate.rows.likely).sum();
+        pairing.exchanged().filter(|_| self.is_large(rows))
+    }
+
+    /// One thread gathers a broadcast, and one on each worker builds its hash table, while the others wait. An exchange
+    /// copies both sides, but on all threads.
+    fn is_slow_to_broadcast(&self, pairing: &Pairing<'_>, small: usize) -> bool {
+        let [small, large] = [small, 1 - small].map(|side| pairing.sides[side].estimate.rows.likely);
+        self.is_large(small) && small * 2.0 * self.capacity.threads as f64 > small + large
     }
 
     /// The side that is small enough to broadcast to the subtasks of the opposite side, if any.
     fn small_side(&self, Pairing { sides, inputs, .. }: &Pairing<'_>) -> Option<usize> {
-        let small = usize::from(sides[1].rows.likely <= sides[0].rows.likely);
-        let (Rows { likely, most }, width) = (sides[small].rows, row_bytes(inputs[small].fields()) as f64);
+        let small = usize::from(sides[1].estimate.rows.likely <= sides[0].estimate.rows.likely);
+        let (Rows { likely, most }, width) =
+            (sides[small].estimate.rows, row_bytes(inputs[small].fields()) as f64);
+        let rows = most.min(likely * MARGIN);
         let is_small =
-            can_broadcast(likely, likely * width, &self.capacity) && most * width <= MOST_BROADCAST_BYTES;
+            can_broadcast(rows, rows * width, &self.capacity) && rows * width <= MOST_BROADCAST_BYTES;
         (is_small && sides[1 - small].fragment().is_some()).then_some(small)
     }
 
@@ -147,7 +171,7 @@ impl Cut {
         if !shown(pairing.kind)[1 - small] && !has_filter {
             matching = matching.then(distinct(large), large).unwrap_or(matching);
         }
-        let mut steps = vec![Step::new(Operation::Read(0), [], large.inner())];
+        let mut steps = vec![Step::read(0, large.inner())];
         steps.insert(
             small,
             Step::new(Operation::Shared(matching.broadcasts.len() - 1), [], pairing.inputs[small].inner()),
@@ -156,12 +180,11 @@ impl Cut {
         matching.close(self, Some((finish, pairing.output))).map(Some)
     }
 
-    fn on_coordinator(&self, pairing: Pairing<'_>, rows: Rows) -> Result<Placed> {
+    fn on_coordinator(&self, pairing: Pairing<'_>) -> Result<Place> {
         self.locally(
             pairing.operation,
             pairing.sides.into_iter().zip(pairing.inputs.map(Clone::clone)),
             pairing.output,
-            rows,
         )
     }
 }

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Cast, Expr};
 
+use dorsal_exec::Term;
+
 use crate::TableView;
 
-/// A partitioning level that all of a fragment's scans share.
+/// A partitioning level that all of a fragment's scans share, or one of the keys that its exchanges are hashed by.
 #[derive(Clone)]
 pub(super) struct Key {
     /// The level's position in each scan's table.
@@ -28,6 +30,10 @@ impl Key {
         levels.map(key).collect()
     }
 
+    pub fn hashed(term: &Term) -> Self {
+        Self { levels: Vec::new(), columns: term.as_column().into_iter().collect() }
+    }
+
     /// Remaps the key's columns. `sources[i]` is the old column that new column `i` copies.
     pub fn moved(&self, sources: &[Option<usize>]) -> Self {
         let is_copy = |&at: &usize| sources[at].is_some_and(|source| self.columns.contains(&source));
@@ -36,11 +42,15 @@ impl Key {
 }
 
 /// The keys that two fragments share. For two keys that partition alike, `link` returns the combined key's columns, or
-/// `None` if the keys are unrelated.
+/// `None` if the keys are unrelated. Two fragments that read exchanges must be hashed by corresponding keys.
 pub(super) fn common(
     [(left, left_scans), (right, right_scans)]: [(&[Key], &[Arc<TableView>]); 2],
     link: impl Fn(&Key, &Key) -> Option<BTreeSet<usize>>,
 ) -> Vec<Key> {
+    if left_scans.is_empty() {
+        let both = |(a, b)| Key { levels: Vec::new(), columns: link(a, b).unwrap_or_default() };
+        return left.iter().zip(right).map(both).collect();
+    }
     let [left_rules, right_rules] = [left_scans, right_scans].map(|scans| scans[0].layout.partitioner());
     let alike = itertools::iproduct!(left, right)
         .filter(|(a, b)| left_rules.divides_like(a.levels[0], right_rules, b.levels[0]));

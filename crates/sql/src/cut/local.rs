@@ -10,7 +10,7 @@ use datafusion::logical_expr::{self, Expr, LogicalPlan};
 use dorsal_exec::{Operation, Step, Unnest};
 use dorsal_vector::fixed_size;
 
-use super::{Cut, Placed, Rows, guards};
+use super::{Cut, Place, Placed, guards};
 use crate::handover::Handover;
 
 impl Cut {
@@ -20,24 +20,23 @@ impl Cut {
         operation: Operation,
         inputs: impl IntoIterator<Item = (Placed, DFSchemaRef)>,
         output: &DFSchemaRef,
-        rows: Rows,
-    ) -> Result<Placed> {
+    ) -> Result<Place> {
         let (mut reads, mut plans) = (Vec::new(), Vec::new());
         for (placed, schema) in inputs {
-            reads.push(Step::new(Operation::Read(reads.len()), [], schema.inner()));
+            reads.push(Step::read(reads.len(), schema.inner()));
             plans.push(self.gather(placed)?);
         }
         let (step, resources) = (Step::new(operation, reads, output.inner()), self.host.resources().clone());
-        Ok(Placed::gathered(Handover { remote: None, step, resources }.into_plan(plans, output), rows))
+        Ok(Handover { remote: None, step, resources }.into_plan(plans, output).into())
     }
 
     /// Leaves the operator to DataFusion.
-    pub(super) fn keep(&self, plan: &LogicalPlan, inputs: Vec<Placed>, rows: Rows) -> Result<Placed> {
+    pub(super) fn keep(&self, plan: &LogicalPlan, inputs: Vec<Placed>) -> Result<Place> {
         let mut inputs = inputs.into_iter();
         let mut next = || self.gather(inputs.next().expect("each input has been placed"));
         let plan = guards::honour(plan.clone())?.map_children(|_| next().map(Transformed::yes))?.data;
         let plan = plan.map_subqueries(|subquery| self.apply(&subquery).map(Transformed::yes))?.data;
-        Ok(Placed::gathered(plan, rows))
+        Ok(plan.into())
     }
 }
 

@@ -10,7 +10,7 @@ use dorsal_storage::Segment;
 use dorsal_vector::CHUNK_ROWS;
 
 use super::fragment::Fragment;
-use super::size::row_bytes;
+use crate::estimate::row_bytes;
 use crate::{Capacity, Piece, Subtask, TableView};
 
 /// The limits on a subtask of a fragment that may be split anywhere. [`Measure`] defines how bytes are counted.
@@ -61,7 +61,7 @@ impl Measure {
     }
 }
 
-fn is_plain_scan(step: &Step) -> bool {
+pub(super) fn is_plain_scan(step: &Step) -> bool {
     use Operation::{Filter, Project, Read, Union};
     matches!(step.operation, Read(_) | Filter(_) | Project(_) | Union)
         && step.inputs.iter().all(is_plain_scan)

@@ -1,5 +1,7 @@
 //! The places in a plan where Dorsal's operators take over from DataFusion's.
 
+mod broadcasts;
+mod keys;
 mod logical;
 mod physical;
 mod remote;
@@ -18,9 +20,10 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
+pub(crate) use self::broadcasts::{Broadcasts, can_broadcast};
 pub(crate) use self::logical::HandoverPlanner;
 pub(crate) use self::physical::HandoverExec;
-pub(crate) use self::remote::{Remote, can_broadcast};
+pub(crate) use self::remote::Remote;
 
 pub(crate) struct Handover {
     /// If set, the node's inputs are broadcast to the subtasks, and `step` reads the subtasks' rows. Otherwise `step`

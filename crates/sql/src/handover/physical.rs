@@ -18,7 +18,7 @@ use datafusion::physical_plan::{
 };
 
 use super::Handover;
-use crate::Subtask;
+use crate::Stage;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -76,7 +76,7 @@ impl ExecutionPlan for HandoverExec {
     /// Reports the rows scanned, which DataFusion uses to pick the build side of the joins that it runs itself.
     fn statistics_from_inputs(&self, _: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
         let rows =
-            self.handover.remote.as_ref().map(|remote| remote.stage.subtasks.iter().map(Subtask::rows).sum());
+            self.handover.remote.as_ref().map(|remote| remote.stages.0.iter().map(Stage::scanned_rows).sum());
         Ok(Arc::new(
             Statistics::new_unknown(&self.schema())
                 .with_num_rows(rows.map_or(Precision::Absent, Precision::Inexact)),

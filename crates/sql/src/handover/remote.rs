@@ -1,7 +1,7 @@
-//! Starts a stage's subtasks, once the rows that are broadcast to them are known.
+//! Starts the stages of a plan, once the rows that are broadcast to them are known.
 //!
 //! The planner chooses a broadcast from an estimate. If the rows turn out to be too many, the subtasks only scan, and the
-//! coordinator runs the whole fragment, with joins that can spill. A fragment is correct for any grouping of its
+//! coordinator runs all the stages' operators, with joins that can spill. A fragment is correct for any grouping of its
 //! subtasks' inputs, so it is also correct for one group of all.
 
 use std::sync::Arc;
@@ -9,108 +9,94 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
-use dorsal_exec::spill::{Block, Resources, Spool, Spooled};
-use dorsal_exec::{Chunks, Operation, Pipeline, Source, Step, build_bytes};
+use dorsal_exec::spill::{Resources, Spooled};
+use dorsal_exec::{Chunks, Operation, Pipeline, Plan, Source, Step};
 use dorsal_vector::Chunk;
-use futures::future::try_join_all;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt};
 
 use super::Inputs;
-use crate::{Capacity, Host, Stage, Subtask};
-
-/// A broadcast travels in one message.
-const MOST_BROADCAST_BYTES: f64 = (320 << 20) as f64;
-
-/// Whether each worker can be sent these rows, and can hold them in a hash table.
-pub(crate) fn can_broadcast(rows: f64, bytes: f64, capacity: &Capacity) -> bool {
-    bytes <= MOST_BROADCAST_BYTES
-        && rows <= f64::from(u32::MAX)
-        && bytes as usize + build_bytes(bytes as usize, rows as usize) <= capacity.operator_bytes
-}
+use super::broadcasts::Broadcasts;
+use crate::{Host, Stage, Stages, Subtask};
 
 pub(crate) struct Remote {
     pub host: Arc<dyn Host>,
-    pub stage: Stage,
-    pub fragment: Step,
+    pub stages: Stages,
 }
 
 impl Remote {
-    /// Returns `finish`, which reads the fragment's rows, compiled together with the source to run it on.
+    /// Returns `finish`, which reads the last stage's rows, compiled together with the source to run it on. `inputs` are
+    /// the broadcasts of all stages, in order.
     pub(super) async fn start(
         &self,
         finish: &Step,
         inputs: Vec<SendableRecordBatchStream>,
         resources: &Resources,
     ) -> Result<(Pipeline, Arc<dyn Source>)> {
-        let schemas: Vec<_> = inputs.iter().map(|input| input.schema()).collect();
-        let stored = try_join_all(inputs.into_iter().map(|input| store(input, resources))).await?;
-        let [rows, bytes] =
-            [Spooled::rows, Spooled::bytes].map(|size| stored.iter().map(size).sum::<usize>() as f64);
-        if !stored.iter().flat_map(|rows| &rows.0).all(Block::is_in_memory)
-            || !(stored.is_empty() || can_broadcast(rows, bytes, &self.host.capacity()?))
-        {
-            let source = Gathered { host: self.host.clone(), stage: self.stage.clone(), stored };
-            return Ok((Pipeline::new(&self.on_coordinator(finish, true), &[])?, Arc::new(source)));
-        }
-        let shared = stored.iter().map(|rows| rows.0.iter().map(Block::read).collect::<Result<Vec<_>>>());
-        let shared = shared.collect::<Result<Vec<_>>>()?;
-        let broadcasts = shared.iter().zip(&schemas);
-        let broadcasts =
-            broadcasts.map(|(chunks, schema)| chunks.iter().map(|chunk| chunk.to_batch(schema)).collect());
-        let stage = Stage { broadcasts: broadcasts.collect::<Result<_, _>>()?, ..self.stage.clone() };
-        let rows = self.host.clone().run(stage).inspect(move |_| {
-            let _reserved = &stored;
-        });
-        Ok((Pipeline::new(finish, &shared)?, Inputs::of([rows.boxed()])))
-    }
-
-    /// `step` with each broadcast as an input after the scans. In the finishing step, the fragment replaces its rows.
-    fn on_coordinator(&self, step: &Step, is_finish: bool) -> Step {
-        let operation = match step.operation {
-            Operation::Read(_) if is_finish => return self.on_coordinator(&self.fragment, false),
-            Operation::Shared(at) => Operation::Read(self.stage.scans.len() + at),
-            _ => step.operation.clone(),
+        let broadcasts = Broadcasts::read(inputs, resources).await?;
+        let Some(stages) = broadcasts.given_to(&self.stages, &*self.host)? else {
+            let mut gathered = Gathered { host: self.host.clone(), inputs: Vec::new() };
+            let step = gathered.inline(finish, None, &self.stages, &broadcasts);
+            return Ok((Pipeline::new(&step, &[])?, Arc::new(gathered)));
         };
-        let inputs: Vec<_> = step.inputs.iter().map(|input| self.on_coordinator(input, is_finish)).collect();
-        Step::new(operation, inputs, &step.schema)
+        let shared =
+            stages.last().broadcasts.iter().map(|rows| rows.iter().cloned().map(Chunk::from).collect());
+        let finish = Pipeline::new(finish, &shared.collect::<Vec<_>>())?;
+        let rows = self.host.clone().run(stages).inspect(move |_| {
+            let _reserved = &broadcasts;
+        });
+        Ok((finish, Inputs::of([rows.boxed()])))
     }
 }
 
-async fn store(mut rows: SendableRecordBatchStream, resources: &Resources) -> Result<Spooled> {
-    let mut spool = Spool::new(resources, "the small side of a join");
-    while let Some(batch) = rows.try_next().await? {
-        spool.push(batch.into())?;
-    }
-    Ok(spool.take())
-}
-
-/// Each of the stage's scans, as a stage of its own, followed by the rows that were not broadcast.
+/// The inputs of a plan that runs wholly on the coordinator.
 struct Gathered {
     host: Arc<dyn Host>,
-    stage: Stage,
-    stored: Vec<Spooled>,
+    inputs: Vec<Input>,
+}
+
+enum Input {
+    /// A stage, and the position of one of its scans.
+    Scan(Stage, usize),
+    Stored(Spooled),
+}
+
+impl Gathered {
+    /// `step` with the stages that it reads written out. It is a step of the stage at `at`, or else the finishing step.
+    fn inline(&mut self, step: &Step, at: Option<usize>, stages: &Stages, broadcasts: &Broadcasts) -> Step {
+        let own = at.unwrap_or(stages.0.len() - 1);
+        let stage = &stages.0[own];
+        let input = match step.operation {
+            Operation::Read(input) if at.is_some() && stage.exchanges.is_empty() => {
+                Input::Scan(stage.clone(), input)
+            }
+            Operation::Read(input) => {
+                let read = if at.is_some() { stage.exchanges[input] } else { own };
+                return self.inline(&stages.0[read].plan.step, Some(read), stages, broadcasts);
+            }
+            Operation::Shared(input) => Input::Stored(broadcasts.of(stages, own)[input].0.clone()),
+            _ => {
+                let inputs: Vec<_> =
+                    step.inputs.iter().map(|input| self.inline(input, at, stages, broadcasts)).collect();
+                return Step::new(step.operation.clone(), inputs, &step.schema);
+            }
+        };
+        self.inputs.push(input);
+        Step::read(self.inputs.len() - 1, &step.schema)
+    }
 }
 
 impl Source for Gathered {
     fn read(&self, input: usize, schema: &SchemaRef, _: Option<u32>) -> Chunks {
-        if let Some(at) = input.checked_sub(self.stage.scans.len()) {
-            return self.stored[at].clone().read();
-        }
-        let subtasks = self.stage.subtasks.iter().flat_map(|Subtask { slot, pieces }| {
-            let pieces = pieces.iter().filter(|piece| piece.scan == input);
+        let (stage, scan) = match &self.inputs[input] {
+            Input::Stored(rows) => return rows.clone().read(),
+            Input::Scan(stage, scan) => (stage, *scan),
+        };
+        let subtasks = stage.subtasks.iter().flat_map(|Subtask { slot, pieces }| {
+            let pieces = pieces.iter().filter(|piece| piece.scan == scan);
             pieces.map(|piece| Subtask { slot: *slot, pieces: vec![piece.clone()] })
         });
-        match Step::new(Operation::Read(input), [], schema).encode() {
-            Ok(fragment) => {
-                let stage = Stage {
-                    subtasks: subtasks.collect(),
-                    fragment,
-                    output: schema.clone(),
-                    ..self.stage.clone()
-                };
-                self.host.clone().run(stage).map_ok(Chunk::from).boxed()
-            }
-            Err(error) => stream::iter([Err(error)]).boxed(),
-        }
+        let plan = Arc::new(Plan { step: Step::read(scan, schema), routing: None });
+        let stage = Stage { plan, subtasks: subtasks.collect(), broadcasts: Vec::new(), ..stage.clone() };
+        self.host.clone().run(Stages(vec![stage])).map_ok(Chunk::from).boxed()
     }
 }

@@ -20,7 +20,7 @@ use super::wrapped::Stock;
 
 /// Whether ordinary values, such as a zero or non-numeric text, can make `expr` fail. Overflow does not count, or no
 /// condition with arithmetic could be pushed below a join.
-pub(super) fn may_fail(expr: &Expr, input: &DFSchema) -> bool {
+pub(crate) fn may_fail(expr: &Expr, input: &DFSchema) -> bool {
     let fails = |part: &Expr| match part {
         Expr::BinaryExpr(BinaryExpr { op: Operator::Divide | Operator::Modulo, right, .. }) => {
             right.as_literal().is_none() && !right.get_type(input).is_ok_and(|of| of.is_floating())

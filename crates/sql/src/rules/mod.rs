@@ -50,11 +50,13 @@ use dorsal_exec::pace;
 
 pub(crate) use self::coercion::coerce;
 pub(crate) use self::dates::DatePlusTime;
+pub(crate) use self::guards::may_fail;
 pub(crate) use self::intervals::IntervalOperators;
 pub(crate) use self::known_types::note_types;
 pub(crate) use self::size::check_size;
 pub(crate) use self::sorts::KeepSorts;
 pub(crate) use self::subqueries::check_none_left;
+pub(crate) use self::volatile::is_volatile;
 use self::wrapped::{Stock, wrap};
 use crate::markers::unmarked;
 

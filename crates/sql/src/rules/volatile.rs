@@ -13,7 +13,7 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use super::hoist::{hoist, lift_conditions};
 
 /// Whether the plan or any of its subqueries calls a volatile function.
-pub(super) fn is_volatile(plan: &LogicalPlan) -> bool {
+pub(crate) fn is_volatile(plan: &LogicalPlan) -> bool {
     let search = plan.apply_with_subqueries(|node| match node.expressions().iter().any(Expr::is_volatile) {
         true => Ok(TreeNodeRecursion::Stop),
         false => Ok(TreeNodeRecursion::Continue),

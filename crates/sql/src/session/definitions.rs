@@ -70,7 +70,7 @@ impl Session {
         let has_query = matches!(&plain, Sql::CreateTable(table) if table.query.is_some());
         let source = self.source(plain).await?;
         let (is_copy, mut columns) = (scans(&source, &name)?, self.declared(&listed).await?);
-        let rows = if has_query { Some(self.query(source).await?) } else { None };
+        let rows = if has_query { Some(self.new_rows(&source).await?) } else { None };
         if let Some(rows) = rows.as_ref().filter(|_| columns.is_empty()) {
             columns = rows.schema().fields().iter().map(|field| inferred(field)).try_collect()?;
         }
@@ -81,7 +81,7 @@ impl Session {
 
     /// The plan of the rows of a `CREATE TABLE`.
     async fn source(&self, create: Sql) -> Result<LogicalPlan> {
-        match bind(&self.context.state(), Statement::Statement(create.into())).await? {
+        match bind(&self.state(), Statement::Statement(create.into())).await? {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => Ok(Arc::unwrap_or_clone(table.input)),
             _ => internal_err!("CREATE TABLE has made no table"),
         }

@@ -18,7 +18,7 @@ impl Session {
         moment: Option<Box<Sql>>,
     ) -> Result<SendableRecordBatchStream> {
         let moment = match moment {
-            Some(query) => Some(evaluate(&self.context.state(), *query).await?),
+            Some(query) => Some(evaluate(&self.state(), *query).await?),
             None => None,
         };
         match (verb, moment) {

@@ -4,7 +4,7 @@ mod definitions;
 mod history;
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::datatypes::{Field, Schema};
@@ -12,7 +12,7 @@ use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider};
 use datafusion::common::{TableReference, internal_datafusion_err, internal_err, plan_err};
 use datafusion::datasource::{ViewTable, source_as_provider};
 use datafusion::error::Result;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{
     CreateMemoryTable, CreateView, DdlStatement, DmlStatement, LogicalPlan, LogicalPlanBuilder, WriteOp,
@@ -40,7 +40,7 @@ use crate::script::Step;
 use crate::stream::{TracedQuery, reads_source, traced};
 use crate::tables::{NumberedSchema, table_of};
 use crate::temporary::{TemporaryTable, check_column_names, dropped};
-use crate::{Host, MapSource, Script, StreamInput, map_source};
+use crate::{Host, RowSource, Script, StreamInput, map_source};
 
 pub(crate) struct Session {
     context: SessionContext,
@@ -73,10 +73,8 @@ impl Session {
                 let keys: Vec<_> =
                     script.sorted_by.iter().map(|name| ident(name).sort(true, false)).collect();
                 let last = plain(self.run_all_but_last(script).await?)?;
-                self.query(
-                    LogicalPlanBuilder::from(bind(&self.context.state(), last).await?).sort(keys)?.build()?,
-                )
-                .await
+                self.query(LogicalPlanBuilder::from(bind(&self.state(), last).await?).sort(keys)?.build()?)
+                    .await
             }
         }
     }
@@ -86,7 +84,7 @@ impl Session {
         let mut statements: Vec<_> = script.steps.into_iter().map(plain).try_collect()?;
         let last = statements.pop().ok_or_else(|| internal_datafusion_err!("a script has a statement"))?;
         for statement in statements {
-            let plan = bind(&self.context.state(), statement.clone()).await?;
+            let plan = bind(&self.state(), statement.clone()).await?;
             if !matches!(plan, LogicalPlan::Ddl(DdlStatement::CreateView(_))) && reads_source(&plan)? {
                 return plan_err!(
                     "in stream.sql, only temporary views and the last query may read the followed table; use a view \
@@ -95,13 +93,13 @@ impl Session {
             }
             self.finish(Step::Sql(statement)).await?;
         }
-        let query = bind(&self.context.state(), last).await?;
+        let query = bind(&self.state(), last).await?;
         planning(|| traced(&query, input))
     }
 
-    pub async fn run_map_source(self, script: Script, keep_together: &[String]) -> Result<MapSource> {
+    pub async fn run_map_source(self, script: Script, keep_together: &[String]) -> Result<RowSource> {
         let last = plain(self.run_all_but_last(script).await?)?;
-        let state = self.context.state();
+        let state = self.state();
         let mut plan = bind(&state, last).await?;
         let together = map_source::positions(&plan, keep_together)?;
         if !together.is_empty() {
@@ -157,19 +155,19 @@ impl Session {
     }
 
     async fn read(&self, query: Statement) -> Result<Query> {
-        let state = self.context.state();
+        let state = self.state();
         let plan = bind(&state, query).await?;
         Planner { state: &state, host: &self.host, task: &self.task }.plan(&plan).await
     }
 
     /// An `INSERT`, or a statement that makes or drops something temporary.
     async fn change(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
-        let plan = bind(&self.context.state(), statement).await?;
+        let plan = bind(&self.state(), statement).await?;
         match &plan {
             LogicalPlan::Dml(DmlStatement { table_name, op: WriteOp::Insert(how), input, .. })
                 if self.is_stored(table_name)? =>
             {
-                let (table, rows) = (table_name.table(), self.query(LogicalPlan::clone(input)).await?);
+                let (table, rows) = (table_name.table(), self.new_rows(input).await?);
                 count(match how {
                     InsertOp::Overwrite => self.host.overwrite(table, rows).await?,
                     _ => self.host.insert(table, rows).await?,
@@ -198,7 +196,7 @@ impl Session {
     /// Stores the view's plan as it was bound. DataFusion's own `CREATE VIEW` would coerce types before Dorsal's rules
     /// had seen them.
     fn create_temporary_view(&self, view: &CreateView) -> Result<SendableRecordBatchStream> {
-        let (name, state) = (&view.name, self.context.state());
+        let (name, state) = (&view.name, self.state());
         planning(|| {
             state.analyzer().execute_and_check(
                 LogicalPlan::clone(&view.input),
@@ -225,15 +223,27 @@ impl Session {
         // What a `MERGE` does depends on the rows that it does not find, too.
         let numbered = NumberedSchema { host: self.host.clone(), is_target: !matches!(sql, Sql::Merge(_)) };
         self.catalog.register_schema(NUMBERED, Arc::new(numbered))?;
-        let (correction, state) = (Correction::new(sql, layout.schema())?, self.context.state());
+        let (correction, state) = (Correction::new(sql, layout.schema())?, self.state());
         let plan = correction.changes(bind(&state, correction.query.clone()).await?, layout.schema())?;
         Planner { state: &state, host: &self.host, task: &self.task }.plan(&plan).await
     }
 
     async fn query(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
-        let state = self.context.state();
+        let state = self.state();
         let query = Planner { state: &state, host: &self.host, task: &self.task }.plan(&plan).await?;
         execute_stream(query.physical, self.task.clone())
+    }
+
+    async fn new_rows(&self, plan: &LogicalPlan) -> Result<RowSource> {
+        Planner { state: &self.state(), host: &self.host, task: &self.task }.plan_new_rows(plan).await
+    }
+
+    /// The state for one statement.
+    fn state(&self) -> SessionState {
+        let mut state = self.context.state();
+        let now = SystemTime::from(self.host.now());
+        state.execution_props_mut().query_execution_start_time = Some(now.into());
+        state
     }
 
     async fn create_temporary_table(&self, table: &CreateMemoryTable) -> Result<SendableRecordBatchStream> {

@@ -115,3 +115,17 @@ pub fn lines(batches: &[RecordBatch]) -> Vec<String> {
     }
     lines
 }
+
+/// The first word or words of each line of the physical plan, less projections.
+pub async fn outline(client: &mut Client, sql: &str) -> String {
+    let plan = client.rows(&format!("EXPLAIN {sql}")).await.remove(1);
+    let lines = plan
+        .trim_start_matches("physical_plan|")
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.starts_with("Project"));
+    let name = |line: &str| {
+        if line.starts_with("Subtasks") { line.into() } else { line.split(':').next().unwrap().to_owned() }
+    };
+    lines.map(name).collect::<Vec<_>>().join(" < ")
+}

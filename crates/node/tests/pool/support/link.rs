@@ -18,7 +18,7 @@ pub struct Link {
 #[derive(Default)]
 struct State {
     target: Option<SocketAddr>,
-    silent: bool,
+    bytes_until_silent: Option<usize>,
     bytes_until_cut: Option<usize>,
 }
 
@@ -42,7 +42,12 @@ impl Link {
 
     /// From now on the worker's answers vanish, and no connection is closed.
     pub fn silence(&self) {
-        self.state.lock().silent = true;
+        self.silence_after(0);
+    }
+
+    /// Goes silent once the worker has answered with this many more bytes.
+    pub fn silence_after(&self, bytes: usize) {
+        self.state.lock().bytes_until_silent = Some(bytes);
     }
 
     /// Breaks for good once the worker has answered with this many more bytes.
@@ -66,7 +71,8 @@ async fn carry(mut caller: TcpStream, state: Arc<Mutex<State>>) -> io::Result<()
                 if state.bytes_until_cut == Some(0) || state.target.is_none() {
                     break;
                 }
-                state.silent
+                state.bytes_until_silent = state.bytes_until_silent.map(|left| left.saturating_sub(read));
+                state.bytes_until_silent == Some(0)
             };
             if !silent {
                 to_caller.write_all(&buffer[..read]).await?;

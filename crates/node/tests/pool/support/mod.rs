@@ -23,7 +23,7 @@ use tempfile::TempDir;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
-pub use self::client::{Client, lines};
+pub use self::client::{Client, lines, outline};
 pub use self::head::{SharedHead, SwapFault};
 pub use self::link::Link;
 

@@ -1,21 +1,39 @@
 //! A finished subtask's rows. They count in the job's memory until they are read, or in its spill space if they do not fit.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::error::Result as SqlResult;
 use dorsal_error::{FailureKind, Result};
+use dorsal_exec::exchange::Sizes;
 use dorsal_exec::pace;
-use dorsal_exec::spill::{Spool, Spooled};
+use dorsal_exec::spill::{Block, Resources, Spool, Spooled};
 use dorsal_protocol::Batches;
-use dorsal_runtime::JobThreads;
 use dorsal_sql::Work;
-use futures::{StreamExt, stream};
+use dorsal_storage::Segment;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
 
-#[derive(Default)]
+/// What a subtask has made, other than rows for its coordinator.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) enum Product {
+    #[default]
+    Nothing,
+    /// Rows that stay on the worker. If another run of the subtask could give other rows, each has its own `version`.
+    Partitions {
+        sizes: Arc<Sizes>,
+        version: u64,
+    },
+    Segments(Vec<Arc<Segment>>),
+}
+
+#[derive(Clone, Default)]
 pub(crate) struct Output {
     /// `None` if there are no batches.
     schema: Option<SchemaRef>,
     rows: Spooled,
+    pub product: Product,
     pub work: Work,
 }
 
@@ -35,8 +53,8 @@ async fn with_disk<T: Send + 'static>(io: impl FnOnce() -> SqlResult<T> + Send +
 }
 
 impl OutputWriter {
-    pub fn new(job: &JobThreads) -> Self {
-        Self { schema: None, spool: Spool::new(&job.resources, "subtasks' output") }
+    pub fn new(resources: &Resources) -> Self {
+        Self { schema: None, spool: Spool::new(resources, "subtasks' output") }
     }
 
     /// All batches must have the same schema.
@@ -49,11 +67,26 @@ impl OutputWriter {
     }
 
     pub fn finish(mut self) -> Output {
-        Output { schema: self.schema, rows: self.spool.take(), work: Work::default() }
+        Output { schema: self.schema, rows: self.spool.take(), ..Output::default() }
     }
 }
 
 impl Output {
+    pub fn of(product: Product) -> Self {
+        Self { product, ..Self::default() }
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        self.rows.0.iter().all(Block::is_in_memory)
+    }
+
+    /// The same output, within other resources.
+    pub async fn moved_to(self, resources: &Resources) -> Result<Self> {
+        let (product, work) = (self.product.clone(), self.work);
+        let writer = self.into_batches().try_fold(OutputWriter::new(resources), OutputWriter::with).await?;
+        Ok(Self { product, work, ..writer.finish() })
+    }
+
     pub fn rows(&self) -> u64 {
         self.rows.rows() as u64
     }

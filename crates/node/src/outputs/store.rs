@@ -1,0 +1,148 @@
+//! The outputs that this worker keeps, for each run of a job.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::datatypes::SchemaRef;
+use dorsal_exec::exchange::Partitioned;
+use dorsal_exec::spill::Resources;
+use dorsal_runtime::{JobThreads, MemoryLimits};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::names::{Claim, OutputKey, RunId, RunState, Start};
+use super::output::Output;
+
+/// How long the outputs of an abandoned run wait for the next attempt.
+pub(super) const GRACE: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub(crate) struct Kept {
+    pub output: Output,
+    /// The rows for another stage, with their columns.
+    pub partitions: Option<(Arc<Partitioned>, SchemaRef)>,
+}
+
+struct Holding {
+    claim: Claim,
+    /// Holding it keeps the job's memory and spill space in one account between its stages.
+    threads: Arc<JobThreads>,
+    /// For the rows of all its exchanges together.
+    resources: Resources,
+    outputs: BTreeMap<OutputKey, Kept>,
+    /// The size of the rows that the coordinator has been sent too.
+    sent_bytes: usize,
+    abandoned_since: Option<Instant>,
+}
+
+pub(crate) struct OutputStore {
+    limits: MemoryLimits,
+    holdings: Mutex<BTreeMap<RunId, Holding>>,
+}
+
+impl OutputStore {
+    pub fn new(limits: MemoryLimits) -> Arc<Self> {
+        Arc::new(Self { limits, holdings: Mutex::default() })
+    }
+
+    /// The job's resources, with no more of its memory than leaves its operators room to work.
+    pub fn resources_for(&self, threads: &JobThreads) -> Resources {
+        threads.resources.capped(self.limits.kept_bytes(threads.owner.max_memory_bytes))
+    }
+
+    fn with_holding<T>(
+        &self,
+        claim: &Claim,
+        threads: &Arc<JobThreads>,
+        act: impl FnOnce(&mut Holding) -> T,
+    ) -> T {
+        let mut holdings = self.holdings.lock();
+        let holding = holdings.entry(claim.run).or_insert_with(|| Holding {
+            claim: claim.clone(),
+            threads: threads.clone(),
+            resources: self.resources_for(threads),
+            outputs: BTreeMap::new(),
+            sent_bytes: 0,
+            abandoned_since: None,
+        });
+        holding.claim.start = claim.start;
+        act(holding)
+    }
+
+    /// Where the run's subtasks put the rows for other stages.
+    pub fn open(&self, claim: &Claim, threads: &Arc<JobThreads>) -> Resources {
+        self.with_holding(claim, threads, |holding| holding.resources.clone())
+    }
+
+    /// Returns the output that counts. If the same subtask has run here meanwhile, that is the other one.
+    pub fn keep(&self, claim: &Claim, threads: &Arc<JobThreads>, key: OutputKey, kept: Kept) -> Output {
+        let room =
+            self.limits.read_ahead_bytes().min(self.limits.kept_bytes(threads.owner.max_memory_bytes) / 2);
+        self.with_holding(claim, threads, |holding| {
+            if holding.sent_bytes + kept.output.bytes() > room || !kept.output.is_in_memory() {
+                return kept.output;
+            }
+            holding.sent_bytes += kept.output.bytes();
+            holding.outputs.entry(key).or_insert(kept).output.clone()
+        })
+    }
+
+    pub fn find(&self, run: RunId, key: OutputKey) -> Option<Kept> {
+        self.holdings.lock().get(&run)?.outputs.get(&key).cloned()
+    }
+
+    pub(super) fn threads(&self, run: RunId) -> Option<Arc<JobThreads>> {
+        self.holdings.lock().get(&run).map(|holding| holding.threads.clone())
+    }
+
+    pub(super) fn keys(&self, run: RunId) -> Vec<OutputKey> {
+        self.holdings.lock().get(&run).map_or(Vec::new(), |holding| holding.outputs.keys().copied().collect())
+    }
+
+    pub(super) fn claims(&self) -> Vec<Claim> {
+        self.holdings.lock().values().map(|holding| holding.claim.clone()).collect()
+    }
+
+    /// Gives the outputs of the run `from` to the run of `claim`. Returns what the former read.
+    pub(super) fn hand_over(&self, from: RunId, claim: &Claim) -> Option<Start> {
+        let mut earlier = self.holdings.lock().remove(&from)?;
+        self.with_holding(claim, &earlier.threads, |holding| {
+            holding.sent_bytes += earlier.sent_bytes;
+            earlier.outputs.append(&mut holding.outputs);
+            (holding.outputs, holding.resources) = (earlier.outputs, earlier.resources);
+        });
+        Some(earlier.claim.start)
+    }
+
+    /// Drops the outputs of some of the run's stages, or of all.
+    pub(super) fn release(&self, run: RunId, stages: Option<&[u128]>) {
+        let mut holdings = self.holdings.lock();
+        let (_outputs, _holding);
+        match (holdings.get_mut(&run), stages) {
+            (Some(holding), Some(stages)) => {
+                _outputs =
+                    holding.outputs.extract_if(.., |key, _| stages.contains(&key.stage)).collect::<Vec<_>>();
+            }
+            _ => _holding = holdings.remove(&run),
+        }
+        // Freeing the rows takes a while.
+        drop(holdings);
+    }
+
+    pub(super) fn note(&self, run: RunId, state: RunState) {
+        let is_over = self.holdings.lock().get_mut(&run).is_some_and(|holding| match state {
+            RunState::Running => {
+                holding.abandoned_since = None;
+                false
+            }
+            RunState::Abandoned => {
+                holding.abandoned_since.get_or_insert_with(Instant::now).elapsed() >= GRACE
+            }
+            RunState::Ended => true,
+        });
+        if is_over {
+            self.release(run, None);
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Visits a plan from its leaves up.
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion, TreeNodeVisitor};
+use datafusion::error::Result;
+use datafusion::logical_expr::LogicalPlan;
+use dorsal_exec::pace;
+
+/// Makes a value for each node, from the node, its ancestors (the parent last) and the values of its inputs.
+///
+/// DataFusion's visitor grows the stack as needed, which plain recursion would not.
+pub(crate) fn bottom_up<T>(
+    plan: &LogicalPlan,
+    mut make: impl FnMut(&LogicalPlan, &[&LogicalPlan], Vec<T>) -> Result<T>,
+) -> Result<T> {
+    let mut done = Vec::new();
+    plan.visit(&mut Upwards(Vec::new(), |node: &LogicalPlan, ancestors: &[&LogicalPlan]| {
+        pace::pause()?;
+        let inputs = done.split_off(done.len() - node.inputs().len());
+        done.push(make(node, ancestors, inputs)?);
+        Ok(())
+    }))?;
+    Ok(done.remove(0))
+}
+
+struct Upwards<'a, F>(Vec<&'a LogicalPlan>, F);
+
+impl<'a, F: FnMut(&LogicalPlan, &[&LogicalPlan]) -> Result<()>> TreeNodeVisitor<'a> for Upwards<'a, F> {
+    type Node = LogicalPlan;
+
+    fn f_down(&mut self, node: &'a LogicalPlan) -> Result<TreeNodeRecursion> {
+        self.0.push(node);
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn f_up(&mut self, node: &LogicalPlan) -> Result<TreeNodeRecursion> {
+        self.0.pop();
+        self.1(node, &self.0).map(|()| TreeNodeRecursion::Continue)
+    }
+}
