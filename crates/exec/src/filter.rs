@@ -52,7 +52,7 @@ impl Filter {
             match holds.count_set_bits() {
                 0 => return Ok(Vec::new()),
                 all if all == holds.len() => continue,
-                _ => passing &= &condition.index().spread_bits(holds),
+                _ => passing = condition.index().narrow(holds, &passing),
             }
             match passing.count_set_bits() {
                 0 => return Ok(Vec::new()),

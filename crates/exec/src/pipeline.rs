@@ -15,8 +15,8 @@ use crate::spill::Resources;
 use crate::{Chunks, Source, paced};
 
 /// A batch is emitted once it reaches this many rows or `LEAST_BATCH_BYTES`.
-const LEAST_BATCH_ROWS: usize = 1024;
-const LEAST_BATCH_BYTES: usize = 64 << 10;
+const LEAST_BATCH_ROWS: usize = 8192;
+const LEAST_BATCH_BYTES: usize = 512 << 10;
 
 #[derive(Clone)]
 pub struct Pipeline(Arc<dyn Operator>, SchemaRef);

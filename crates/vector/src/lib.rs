@@ -6,11 +6,13 @@
 //! - `vector` is one column, and `chunk` is several columns of the same rows.
 //! - `encode` chooses a column's encoding, and `joint` finds the combinations of values in several columns.
 //! - `sizes` measures values, so that a chunk can be bounded in bytes as well as in rows.
-//! - `floats` makes NaNs canonical, `ordinals` maps values to sortable integers, and `texts` expands short strings.
+//! - `floats` makes NaNs canonical, `ordinals` maps values to sortable integers, and `texts` does the like for short strings.
+//! - `bits` builds bitmaps.
 //!
 //! Invariant: whatever its encoding, a vector behaves as the list of its rows. The encoding is not part of a column's
 //! type, and can differ from one [`Chunk`] to the next.
 
+mod bits;
 mod chunk;
 mod encode;
 mod floats;
@@ -22,12 +24,14 @@ mod texts;
 mod types;
 mod vector;
 
+pub use bits::bits_where;
 pub use chunk::Chunk;
 pub use encode::changes;
 pub use floats::canonical_nans;
 pub use joint::Joint;
 pub use ordinals::{float_ordinal, has_ordinals, ordinals};
 pub use sizes::{fixed_size, value_sizes};
+pub use texts::{LONG_TEXT, text_numbers};
 pub use types::{arrow_schema, column_type, type_name};
 pub use vector::{Index, Vector, run_ranges};
 

@@ -44,6 +44,15 @@ pub(crate) fn size_of_values(values: &dyn Array) -> usize {
     }
 }
 
+/// The total size of the values at `positions`.
+pub(crate) fn size_at(values: &dyn Array, positions: &[u32]) -> usize {
+    let positions = positions.iter().map(|&at| at as usize);
+    match values.as_string_opt::<i32>().map(|texts| texts.value_offsets()) {
+        Some(offsets) => positions.map(|at| (offsets[at + 1] - offsets[at]) as usize).sum(),
+        None => positions.map(value_sizes(values)).sum(),
+    }
+}
+
 /// A function that gives the size of the value at a position. The size of a text is its length.
 pub fn value_sizes(values: &dyn Array) -> Box<dyn Fn(usize) -> usize + '_> {
     fn spans<O: OffsetSizeTrait>(offsets: &[O], item_bytes: usize) -> Box<dyn Fn(usize) -> usize + '_> {

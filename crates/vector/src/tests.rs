@@ -51,6 +51,11 @@ fn slices_filters_takes_and_concatenations_keep_the_rows() {
         let mask: Vec<_> = list.iter().map(|_| random.u8(..9) == 0).collect();
         let kept: Rows =
             list.iter().zip(&mask).filter(|(_, keeps)| **keeps).map(|(row, _)| row.clone()).collect();
+        let column = &chunk.columns[0];
+        let is_zero = |value: &Option<String>| value.as_deref() == Some("0");
+        let zeros = listed(column.values()).iter().map(is_zero).collect();
+        let expected = list.iter().zip(&mask).map(|(value, &keeps)| keeps && is_zero(value));
+        assert!(column.index().narrow(zeros, &mask.clone().into()).iter().eq(expected), "{seed}");
         assert_eq!(rows(&chunk.filter(&mask.into()).unwrap().columns[0]), kept, "{seed}");
 
         let positions: Vec<_> = (0..99).map(|_| random.u32(..list.len() as u32)).collect();
@@ -92,6 +97,20 @@ fn repeated_texts_of_any_length_come_out_whole() {
         let vector = Vector::encode(Arc::new(StringArray::from(list.clone()))).unwrap();
         assert!(matches!(vector.index(), Index::Codes(_)));
         assert_eq!(rows(&vector), list, "{bytes}");
+    }
+}
+
+#[test]
+fn short_texts_have_the_same_number_only_if_they_are_equal() {
+    let texts: Vec<_> = (0..=17).flat_map(|bytes| ["\0", "a", "a"].map(|one| one.repeat(bytes))).collect();
+    for count in 1..=texts.len() {
+        let numbers: Vec<_> = text_numbers(&StringArray::from(texts.clone()).slice(0, count)).collect();
+        let alone = StringArray::from(vec![texts[count - 1].clone()]);
+        let last = text_numbers(&alone).next().unwrap();
+        assert_eq!(last == LONG_TEXT, alone.value(0).len() >= 16);
+        for (text, number) in texts.iter().zip(numbers).filter(|(text, _)| text.len() < 16) {
+            assert_eq!(number == last, text == alone.value(0), "{text:?}");
+        }
     }
 }
 

@@ -1,6 +1,6 @@
-//! Writes out a few short texts for many rows, as a result's symbols and exchanges need.
+//! Short texts, such as symbols and host names, as values of one fixed size.
 //!
-//! Arrow's `take` calls `memcpy` for each row. A copy of one fixed size is a single instruction.
+//! Copying, comparing or hashing a text takes a call for each row. For a fixed size, it takes a few instructions.
 
 use std::sync::Arc;
 
@@ -11,7 +11,24 @@ use crate::Result;
 
 const SHORT: usize = 16;
 
-/// Each text, padded, with its length.
+/// What [`text_numbers`] gives for every text that is not short.
+pub const LONG_TEXT: u128 = u128::MAX;
+
+/// For each text of under 16 bytes, a number that no other text has. The number of a NULL is meaningless.
+pub fn text_numbers(texts: &StringArray) -> impl Iterator<Item = u128> {
+    let bytes = texts.value_data();
+    texts.value_offsets().windows(2).map(move |ends| {
+        let (rest, length) = (&bytes[ends[0] as usize..], (ends[1] - ends[0]) as usize);
+        let leading = match rest.first_chunk() {
+            _ if length >= SHORT => return LONG_TEXT,
+            Some(&leading) => u128::from_le_bytes(leading),
+            None => rest.iter().rfold(0, |number, &byte| number << 8 | u128::from(byte)),
+        };
+        leading & !(u128::MAX << (8 * length)) | (length as u128) << 120
+    })
+}
+
+/// Writes out a few texts for many rows, as results and exchanges need. It has each text, padded, with its length.
 pub(crate) struct ShortTexts(Vec<([u8; SHORT], usize)>);
 
 impl ShortTexts {

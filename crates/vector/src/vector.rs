@@ -12,9 +12,9 @@ use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::compute::{FilterPredicate, concat, take};
 use arrow::datatypes::{DataType, UInt32Type};
 
-use crate::sizes::{fixed_size, size_of_values, value_sizes};
+use crate::sizes::{fixed_size, size_at, size_of_values, value_sizes};
 use crate::texts::ShortTexts;
-use crate::{CHUNK_BYTES, Result};
+use crate::{CHUNK_BYTES, Result, bits_where};
 
 /// Which value each row has.
 #[derive(Clone, Debug, PartialEq)]
@@ -80,16 +80,28 @@ impl Index {
         match self {
             Self::Flat => bits,
             Self::Codes(codes) => {
-                let bits: Vec<_> = bits.iter().map(u64::from).collect();
-                let word =
-                    |codes: &[u32]| codes.iter().rfold(0, |word, &code| word << 1 | bits[code as usize]);
-                BooleanBuffer::new(codes.chunks(64).map(word).collect::<Vec<_>>().into(), 0, codes.len())
+                let bits: Vec<_> = bits.iter().collect();
+                bits_where(codes, |code| bits[code as usize])
             }
             Self::Runs(ends) => {
                 let mut rows = BooleanBufferBuilder::new(ends.last().map_or(0, |&end| end as usize));
                 run_ranges(ends).zip(&bits).for_each(|(run, bit)| rows.append_n(run.len(), bit));
                 rows.finish()
             }
+        }
+    }
+
+    /// Those of `rows` whose value has its bit set. If `rows` are few, it looks at no others.
+    pub fn narrow(&self, bits: BooleanBuffer, rows: &BooleanBuffer) -> BooleanBuffer {
+        match self {
+            Self::Codes(codes) if rows.count_set_bits() * 6 < rows.len() => {
+                let mut words = vec![0_u64; rows.len().div_ceil(64)];
+                for row in rows.set_indices() {
+                    words[row / 64] |= u64::from(bits.value(codes[row] as usize)) << (row % 64);
+                }
+                BooleanBuffer::new(words.into(), 0, rows.len())
+            }
+            _ => rows & &self.spread_bits(bits),
         }
     }
 }
@@ -159,10 +171,7 @@ impl Vector {
         match &self.index {
             _ if let Some(bytes) = fixed_size(self.data_type()) => bytes * rows,
             Index::Flat => size_of_values(&self.values),
-            Index::Codes(codes) if values * 4 > rows => {
-                codes.iter().map(|&code| code as usize).map(value_sizes(&self.values)).sum::<usize>()
-                    + rows * 4
-            }
+            Index::Codes(codes) if values * 4 > rows => size_at(&self.values, codes) + rows * 4,
             _ => ((0..values).map(value_sizes(&self.values)).max().unwrap_or(0) + 4) * rows,
         }
     }

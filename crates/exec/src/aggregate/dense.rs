@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, UInt32Array};
+use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::error::Result;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
@@ -40,10 +41,9 @@ struct Digit {
 
 impl Digit {
     /// An integer for each of the key's stored values. `None` if that would take hashing every row.
-    fn numbers(&mut self, key: &Vector) -> Result<Option<Vec<i64>>> {
+    fn numbers(&mut self, key: &Vector) -> Result<Option<ScalarBuffer<i64>>> {
         if key.data_type().is_signed_integer() || *key.data_type() == DataType::Date32 {
-            let values = ordinals(key.values()).filter(|_| key.values().null_count() == 0);
-            return Ok(values.map(|values| values.to_vec()));
+            return Ok(ordinals(key.values()).filter(|_| key.values().null_count() == 0));
         } else if *key.index() == Index::Flat {
             return Ok(None);
         }
@@ -109,7 +109,8 @@ impl DenseGroups {
             if unit.saturating_mul(digit.base) > MOST_PLACES {
                 return Ok(None);
             }
-            let steps = numbers.iter().map(|number| number.wrapping_sub(digit.least) as u32 * unit as u32);
+            let (least, step) = (digit.least, unit as u32);
+            let steps = numbers.iter().map(|number| number.wrapping_sub(least) as u32 * step);
             let steps = key.index().spread(steps.collect());
             match places.is_empty() {
                 true => places = steps,

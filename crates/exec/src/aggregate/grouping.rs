@@ -6,6 +6,7 @@ use datafusion::physical_plan::aggregates::group_values::GroupValues;
 use dorsal_vector::{Index, Joint, Vector};
 
 use super::dense::{DenseGroups, numbering};
+use super::texts::TextGroups;
 use crate::formula::Formulas;
 use crate::groups::Groups;
 
@@ -17,15 +18,17 @@ const LEAST_DENSE_ROWS: usize = 2048;
 pub(crate) struct Grouping {
     /// The keys seen so far. `None` if there is no `GROUP BY`.
     known: Option<Box<dyn GroupValues>>,
-    /// `None` once the keys have turned out not to suit it.
+    /// Shortcuts past `known`. Each is `None` once the keys have turned out not to suit it.
     dense: Option<DenseGroups>,
+    texts: Option<TextGroups>,
     pub total: usize,
 }
 
 impl Grouping {
     pub fn new(keys: &Formulas) -> Result<Self> {
         let known = (!keys.is_empty()).then(|| numbering(keys.iter().map(|key| &key.data_type)));
-        Ok(Self { known: known.transpose()?, dense: Some(DenseGroups::default()), total: 0 })
+        let (dense, texts) = (Some(DenseGroups::default()), Some(TextGroups::default()));
+        Ok(Self { known: known.transpose()?, dense, texts, total: 0 })
     }
 
     pub fn assign(&mut self, keys: Vec<Vector>, rows: usize) -> Result<Groups> {
@@ -45,6 +48,13 @@ impl Grouping {
             found = dense.assign(&keys, &mut intern)?;
             self.dense.take_if(|_| found.is_none());
         }
+        if let (None, [key], Some(texts)) = (&found, &keys[..], &mut self.texts)
+            && *key.index() == Index::Flat
+            && rows >= LEAST_DENSE_ROWS
+        {
+            found = texts.assign(key.values(), &mut intern)?;
+            self.texts.take_if(|_| found.is_none());
+        }
         let (index, ids) = match found {
             Some(ids) => (Index::Flat, ids),
             None => by_combination(Joint::of(&keys, rows)?, intern)?,
@@ -56,6 +66,7 @@ impl Grouping {
     pub fn bytes(&self) -> usize {
         self.known.as_ref().map_or(0, |known| known.size())
             + self.dense.as_ref().map_or(0, DenseGroups::bytes)
+            + self.texts.as_ref().map_or(0, TextGroups::bytes)
     }
 
     pub fn into_keys(self) -> Result<Vec<ArrayRef>> {

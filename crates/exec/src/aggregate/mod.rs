@@ -8,6 +8,7 @@ mod call;
 mod dense;
 mod grouping;
 mod table;
+mod texts;
 
 use std::sync::Arc;
 

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, BooleanArray, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{and_kleene, concat, or_kleene};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Date32Type, Float64Type, Int32Type};
 use datafusion::common::{ScalarValue, internal_datafusion_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{self, ColumnarValue, Expr, Operator};
 use datafusion::physical_expr_common::datum::apply_cmp;
-use dorsal_vector::{Chunk, Index, Joint, Vector, ordinals, run_ranges};
+use dorsal_vector::{Chunk, Index, Joint, Vector, bits_where, ordinals, run_ranges};
 
 use super::{Call, Node};
 
@@ -23,7 +24,7 @@ pub(crate) fn compare(left: Vector, operator: Operator, right: Vector) -> Result
         let result = apply_cmp(operator, &values[0].clone().into(), &values[1].clone().into())?;
         return Ok(Vector::new(result.into_array(combinations)?, index));
     }
-    if let Some(found) = seek(&left, operator, &right) {
+    if let Some(found) = seek(&left, operator, &right).or_else(|| scan(&left, operator, &right)) {
         return Ok(found);
     }
     let constant = ColumnarValue::Scalar(ScalarValue::try_from_array(right.values(), 0)?);
@@ -56,6 +57,37 @@ fn seek(sorted: &Vector, operator: Operator, constant: &Vector) -> Option<Vector
     runs.dedup_by_key(|(end, _)| *end);
     let (ends, values): (Vec<_>, Vec<_>) = runs.into_iter().skip(1).unzip();
     Some(Vector::new(Arc::new(BooleanArray::from(values)), Index::Runs(ends.into())))
+}
+
+/// Compares floats, dates or 32-bit integers with a constant, about twice as fast as Arrow does.
+fn scan(column: &Vector, operator: Operator, constant: &Vector) -> Option<Vector> {
+    fn bits<T: ArrowPrimitiveType>(
+        values: &dyn Array,
+        operator: Operator,
+        constant: &dyn Array,
+    ) -> Option<BooleanBuffer> {
+        let (values, constant) = (values.as_primitive::<T>().values(), constant.as_primitive::<T>().value(0));
+        // A NaN is above every number, so the tests for "above" are negations. A NaN constant is left to Arrow.
+        constant.partial_cmp(&constant)?;
+        Some(match operator {
+            Operator::Eq => bits_where(values, |value| value == constant),
+            Operator::NotEq => bits_where(values, |value| value != constant),
+            Operator::Lt => bits_where(values, |value| value < constant),
+            Operator::LtEq => bits_where(values, |value| value <= constant),
+            Operator::Gt => !&bits_where(values, |value| value <= constant),
+            Operator::GtEq => !&bits_where(values, |value| value < constant),
+            _ => return None,
+        })
+    }
+    let (values, constant) = (column.values(), constant.values());
+    let bits = match values.data_type() {
+        other if other != constant.data_type() || constant.is_null(0) => return None,
+        DataType::Float64 => bits::<Float64Type>(values, operator, constant),
+        DataType::Date32 => bits::<Date32Type>(values, operator, constant),
+        DataType::Int32 => bits::<Int32Type>(values, operator, constant),
+        _ => None,
+    }?;
+    Some(Vector::new(Arc::new(BooleanArray::new(bits, values.nulls().cloned())), column.index().clone()))
 }
 
 /// Evaluates `OR` if `settling` is true, and `AND` if it is false.

@@ -19,7 +19,23 @@ const TRIAL: usize = 2048;
 #[serde(bound = "")]
 pub(super) struct Bag<T: Number> {
     counted: Option<Box<HashMap<T::Key, u64>>>,
+    #[serde(with = "as_bytes")]
     listed: Vec<T::Key>,
+}
+
+/// Copies a list whole, which is far quicker than writing each value in as few bytes as it needs.
+mod as_bytes {
+    use arrow::buffer::Buffer;
+    use arrow::datatypes::{ArrowNativeType, ToByteSlice};
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<T: ArrowNativeType, S: Serializer>(list: &[T], to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(list.to_byte_slice())
+    }
+
+    pub fn deserialize<'a, T: ArrowNativeType, D: Deserializer<'a>>(from: D) -> Result<Vec<T>, D::Error> {
+        Ok(Buffer::from(<&[u8]>::deserialize(from)?).typed_data().to_vec())
+    }
 }
 
 impl<T: Number> Default for Bag<T> {

@@ -40,6 +40,7 @@ impl Summary<1> for Spread {
         self.merge(&Self::of(values));
     }
 
+    #[inline]
     fn merge(&mut self, other: &Self) {
         if self.rows == 0.0 {
             *self = *other;
@@ -94,6 +95,7 @@ impl Summary<2> for Covariation {
         self.merge(&Self { y, x, products: total(columns, |[a, b]| (a - y.mean) * (b - x.mean)) });
     }
 
+    #[inline]
     fn merge(&mut self, other: &Self) {
         let pairs = self.x.rows * other.x.rows;
         self.products += other.products;

@@ -7,7 +7,7 @@ use std::fmt::Debug;
 use std::marker::PhantomData;
 
 use arrow::datatypes::{
-    ArrowPrimitiveType, Decimal128Type, Float64Type, Int64Type, IntervalMonthDayNano,
+    ArrowNativeType, ArrowPrimitiveType, Decimal128Type, Float64Type, Int64Type, IntervalMonthDayNano,
     IntervalMonthDayNanoType,
 };
 use dorsal_vector::float_ordinal;
@@ -39,7 +39,7 @@ pub(super) trait Summary<const N: usize>:
 
 /// A numeric type whose values map to keys with SQL's equality and ordering.
 pub(super) trait Number: ArrowPrimitiveType + Debug + Send + Sync {
-    type Key: Copy + Ord + std::hash::Hash + Serialize + DeserializeOwned + Send + Sync;
+    type Key: ArrowNativeType + Ord + std::hash::Hash + Serialize + DeserializeOwned + Send + Sync;
 
     fn key(value: Self::Native) -> Self::Key;
     fn value(key: Self::Key) -> Self::Native;

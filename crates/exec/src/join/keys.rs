@@ -1,17 +1,20 @@
 //! The join's index, which maps a key to the rows that have it.
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray};
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::float_semantics::normalize_floats;
 use datafusion::error::Result;
-use dorsal_vector::{CHUNK_ROWS, ordinals};
+use dorsal_vector::{CHUNK_ROWS, LONG_TEXT, ordinals, text_numbers};
 use foldhash::HashMap;
 
 use crate::pace;
 
 /// The number of a key that no row has.
 pub(super) const ABSENT: u32 = u32::MAX;
+
+/// A list of more numbers would not stay in the processor's cache, as a bitmap does.
+const MOST_LISTED: u64 = 1 << 16;
 
 pub(super) struct KeyIndex {
     numbers: Numbers,
@@ -25,6 +28,11 @@ pub(super) struct KeyIndex {
 enum Numbers {
     /// With no key columns, all rows match.
     Single,
+    /// The number of each integer from `least`, or `ABSENT`.
+    Listed {
+        least: i64,
+        numbers: Vec<u32>,
+    },
     /// A bitmap with a bit for each integer from `least`. Each word is paired with the number of set bits before it.
     Ranked {
         least: i64,
@@ -38,13 +46,23 @@ fn nulls(keys: &[ArrayRef]) -> Option<NullBuffer> {
     keys.iter().fold(None, |all, key| NullBuffer::union(all.as_ref(), key.logical_nulls().as_ref()))
 }
 
-/// Views one or two integer keys as a pair. A single key is used for both halves.
+/// Views one or two integer keys, or one text, as a pair. A single integer is used for both halves.
 fn pairs(keys: &[ArrayRef]) -> Option<[ScalarBuffer<i64>; 2]> {
     match keys {
+        [only] if let Some(texts) = only.as_string_opt() => {
+            let (low, high): (Vec<_>, Vec<_>) =
+                text_numbers(texts).map(|number| (number as i64, (number >> 64) as i64)).unzip();
+            Some([low.into(), high.into()])
+        }
         [only] => ordinals(only).map(|only| [only.clone(), only]),
         [first, second] => Some([ordinals(first)?, ordinals(second)?]),
         _ => None,
     }
+}
+
+/// All long texts have the same pair, so they can be looked up but cannot be in the index.
+fn has_long_text(key: &ArrayRef) -> bool {
+    key.as_string_opt().is_some_and(|texts| text_numbers(texts).any(|number| number == LONG_TEXT))
 }
 
 /// The keys in slices of [`CHUNK_ROWS`]. There are no slices if there are no key columns.
@@ -60,7 +78,8 @@ impl Numbers {
         if keys.is_empty() {
             return Ok((Self::Single, 1));
         }
-        let Some([first, second]) = pairs(keys).filter(|_| !nulls_equal) else {
+        let Some([first, second]) = (!nulls_equal && !has_long_text(&keys[0])).then(|| pairs(keys)).flatten()
+        else {
             let fields = keys.iter().map(|key| SortField::new(key.data_type().clone()));
             let (converter, mut known) = (RowConverter::new(fields.collect())?, HashMap::default());
             for some in slices(keys) {
@@ -79,7 +98,19 @@ impl Numbers {
         let (least, greatest) =
             first.iter().fold((i64::MAX, i64::MIN), |(a, b), &key| (a.min(key), b.max(key)));
         let length = greatest.abs_diff(least) / 64 + 1;
-        if keys.len() == 1 && length <= first.len() as u64 * 16 + 4096 {
+        let is_one_integer = keys.len() == 1 && keys[0].data_type().is_primitive();
+        if is_one_integer && greatest.abs_diff(least) < MOST_LISTED {
+            let (mut numbers, mut count) = (vec![ABSENT; greatest.abs_diff(least) as usize + 1], 0);
+            pace::in_steps(first.len(), |rows| {
+                for key in &first[rows] {
+                    let number = &mut numbers[key.abs_diff(least) as usize];
+                    if *number == ABSENT {
+                        (*number, count) = (count, count + 1);
+                    }
+                }
+            })?;
+            return Ok((Self::Listed { least, numbers }, count as usize));
+        } else if is_one_integer && length <= first.len() as u64 * 16 + 4096 {
             let (mut words, mut count) = (vec![(0_u64, 0); length as usize], 0);
             pace::in_steps(first.len(), |rows| {
                 for at in first[rows].iter().map(|key| key.abs_diff(least)) {
@@ -106,6 +137,12 @@ impl Numbers {
         let pairs = || pairs(keys).expect("both sides' keys have the same types");
         Ok(match self {
             Self::Single => vec![0; rows],
+            Self::Listed { least, numbers } => {
+                let number = |key: &i64| {
+                    numbers.get(key.wrapping_sub(*least) as usize).map_or(ABSENT, |&number| number)
+                };
+                pairs()[0].iter().map(number).collect()
+            }
             Self::Ranked { least, words } => {
                 let rank = |key: &i64| {
                     let at = key.wrapping_sub(*least).cast_unsigned();
@@ -177,6 +214,16 @@ impl KeyIndex {
         self.starts.is_empty()
     }
 
+    /// Replaces each number with its key's one row. Requires that the keys are unique, and that no number is `ABSENT`.
+    pub fn only_rows(&self, mut numbers: Vec<u32>) -> Vec<u32> {
+        // The other kinds number the keys in the order of their rows.
+        if matches!(self.numbers, Numbers::Ranked { .. }) {
+            numbers.iter_mut().for_each(|number| *number = self.rows[*number as usize]);
+        }
+        numbers
+    }
+
+    #[inline]
     pub fn rows_of(&self, number: u32) -> &[u32] {
         let at = number as usize;
         match number {

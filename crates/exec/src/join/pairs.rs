@@ -5,7 +5,7 @@ use std::ops::Range;
 use arrow::array::UInt32Array;
 use arrow::buffer::BooleanBuffer;
 use datafusion::error::Result;
-use dorsal_vector::{CHUNK_ROWS, Chunk, Index, Vector, run_ranges};
+use dorsal_vector::{CHUNK_ROWS, Chunk, Index, Vector, bits_where, run_ranges};
 
 use super::keys::{ABSENT, KeyIndex};
 
@@ -34,10 +34,18 @@ impl Pairs {
             }));
         }
         let numbers = index.spread(numbers);
-        let found = BooleanBuffer::collect_bool(numbers.len(), |row| numbers[row] != ABSENT);
-        let rows: Vec<_> = found.set_indices_u32().collect();
+        let found = bits_where(&numbers, |number| number != ABSENT);
+        let count = found.count_set_bits();
+        let mut rows = Vec::with_capacity(count);
+        match count == numbers.len() {
+            true => rows.extend(0..numbers.len() as u32),
+            false => rows.extend(found.set_indices_u32()),
+        }
         if keys.is_unique() {
-            let build: Vec<_> = rows.iter().map(|&row| keys.rows_of(numbers[row as usize])[0]).collect();
+            let build = keys.only_rows(match rows.len() == numbers.len() {
+                true => numbers,
+                false => rows.iter().map(|&row| numbers[row as usize]).collect(),
+            });
             return Box::new((!rows.is_empty()).then(|| Self::Listed(rows.into(), build.into())).into_iter());
         }
         let (mut rows, mut row, mut left) = (rows.into_iter(), 0, &[][..]);
@@ -67,7 +75,7 @@ impl Pairs {
                 let columns = build.columns.iter().map(constant).collect::<Result<_>>()?;
                 [probe.slice(run.clone()), Chunk { columns, rows: run.len() }]
             }
-            Self::Listed(rows, others) if rows.values().iter().copied().eq(0..probe.rows as u32) => {
+            Self::Listed(rows, others) if is_every_row(rows.values(), probe.rows) => {
                 [probe.clone(), build.take(others)?]
             }
             Self::Listed(rows, others) => [probe.take(rows)?, build.take(others)?],
@@ -95,4 +103,8 @@ impl Pairs {
             }
         }
     }
+}
+
+fn is_every_row(rows: &[u32], count: usize) -> bool {
+    rows.len() == count && rows.iter().zip(0..count as u32).fold(true, |all, (&row, at)| all & (row == at))
 }

@@ -64,6 +64,6 @@ impl Keyed {
 
     /// The further memory that sorting these rows takes: a copy of the rows, the encoded keys and the permutation.
     pub fn working_bytes(&self) -> usize {
-        self.rows.flat_bytes() + self.keys.flat_bytes() + self.rows.rows * 32
+        self.rows.flat_bytes() + self.keys.flat_bytes() + self.rows.rows * 36
     }
 }

@@ -6,6 +6,7 @@
 mod keys;
 mod permutation;
 mod piles;
+mod radix;
 mod runs;
 mod sorter;
 mod top;

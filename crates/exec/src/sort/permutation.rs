@@ -10,6 +10,7 @@ use dorsal_vector::{CHUNK_ROWS, Chunk, Index, Vector, has_ordinals, ordinals};
 use itertools::Itertools;
 
 use super::keys::Keyed;
+use super::radix;
 use crate::chunks::concat;
 use crate::pace;
 
@@ -45,22 +46,6 @@ pub(super) fn apply(
     ))
 }
 
-/// A stable sort that pauses between its steps. It sorts short blocks, and then ever longer ranges, each of which the
-/// standard sort recognises as a few sorted runs and only merges.
-fn sort_in_steps<T: Ord>(items: &mut [T]) -> Result<()> {
-    let mut width = 1 << 16;
-    loop {
-        for range in items.chunks_mut(width) {
-            pace::pause()?;
-            range.sort();
-        }
-        if width >= items.len() {
-            return Ok(());
-        }
-        width *= 2;
-    }
-}
-
 /// Whether the first key alone shows that the rows are sorted. This is a fast path for ascending times.
 fn first_key_decides(keys: &Keys<'_>, options: &[SortOptions]) -> bool {
     let follows = |before: i64, after: i64| before < after || (before == after && options.len() == 1);
@@ -78,18 +63,18 @@ fn first_key_decides(keys: &Keys<'_>, options: &[SortOptions]) -> bool {
 
 /// The positions of the first `limit` rows in sort order. Requires at least one chunk and one key.
 pub(super) fn first(limit: usize, keys: &Keys<'_>, options: &[SortOptions]) -> Result<Vec<u32>> {
-    fn order<T: Ord>(mut items: Vec<T>, limit: usize) -> Result<impl Iterator<Item = T>> {
+    fn least<T: Ord>(mut items: Vec<T>, limit: usize) -> Vec<T> {
         if limit < items.len() {
             items.select_nth_unstable(limit);
             items.truncate(limit);
         }
-        sort_in_steps(&mut items)?;
-        Ok(items.into_iter())
+        items
     }
     let rows: usize = keys.iter().map(|chunk| chunk[0].rows()).sum();
     if let Some(packed) = pack(rows, keys, options)? {
-        let position = (rows as u128).next_power_of_two() - 1;
-        return Ok(order(packed, limit)?.map(|packed| (packed & position) as u32).collect());
+        let (mut packed, position) = (least(packed, limit), (rows as u128).next_power_of_two() - 1);
+        radix::sort(&mut packed)?;
+        return Ok(packed.into_iter().map(|packed| (packed & position) as u32).collect());
     }
     let fields = keys[0].iter().zip(options);
     let fields = fields.map(|(key, &options)| SortField::new_with_options(key.data_type().clone(), options));
@@ -100,7 +85,12 @@ pub(super) fn first(limit: usize, keys: &Keys<'_>, options: &[SortOptions]) -> R
         converter.append(&mut encoded, &columns.collect::<Result<Vec<_>>>()?)?;
         pace::pause()?;
     }
-    Ok(order(encoded.iter().map(|row| row.data()).zip(0..).collect(), limit)?.map(|(_, at)| at).collect())
+    if limit >= rows {
+        return radix::order_of(&encoded);
+    }
+    let mut first = least(encoded.iter().map(|row| row.data()).zip(0..).collect(), limit);
+    radix::merge_sort(&mut first)?;
+    Ok(first.into_iter().map(|(_, at)| at).collect())
 }
 
 /// Packs each row's keys, followed by its position, into the bits of one integer. `None` if they do not fit.
