@@ -22,7 +22,7 @@ WHOLE_KEYS = """
 def many(namespace: Namespace) -> Namespace:
     levels = [{"column": "k", "type": "Hash", "buckets": PARTITIONS}]
     namespace.create_tables(
-        numbers("many"), table("by_key", {"k": "BIGINT", "n": "BIGINT"}, partitionBy=levels)
+        numbers("many"), table("dealt", {"k": "BIGINT", "n": "BIGINT"}, partitionBy=levels)
     )
     namespace.edit_pool(python={"enabled": True})
     namespace.until_ready("dpool", "default")
@@ -39,9 +39,9 @@ def test_all_workers_share_a_join_on_no_partition_key(many):
 
 
 def test_an_insert_deals_its_rows_into_other_partitions(many):
-    many.dorsal.sql(f"INSERT INTO by_key SELECT n % {KEYS}, n FROM many")
-    assert many.dorsal.sql("SELECT count(*), count(DISTINCT n) FROM by_key") == [(ROWS, ROWS)]
-    assert many.dorsal.sql("SELECT n FROM by_key WHERE k = 7 ORDER BY n") == [
+    many.dorsal.sql(f"INSERT INTO dealt SELECT n % {KEYS}, n FROM many")
+    assert many.dorsal.sql("SELECT count(*), count(DISTINCT n) FROM dealt") == [(ROWS, ROWS)]
+    assert many.dorsal.sql("SELECT n FROM dealt WHERE k = 7 ORDER BY n") == [
         (n,) for n in range(7, ROWS, KEYS)
     ]
 
