@@ -61,7 +61,7 @@ def test_the_next_attempt_takes_over_the_scans_of_the_workers_that_live(many):
 
     many.apply(job("endless", ENDLESS_JOIN))
     first = until_scanned(1)
-    lab.kill(many.get("pod", first["coordinator"]))
+    lab.kill(many.get("pod", first["coordinator"]), "worker")
     kept = 2 * PARTITIONS - first["subtasks"]["byWorker"][first["coordinator"]]
     assert until_scanned(2)["subtasks"]["takenOver"] == kept
     many.kubectl("delete", "djob", "endless")
