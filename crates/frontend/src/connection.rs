@@ -9,21 +9,23 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tonic::transport::server::Connected;
 
+use crate::gathering::Gathering;
+
 /// It is among each request's extensions. An address would not do, since a later connection may have the same.
 #[derive(Clone)]
 pub(crate) struct ConnectionId(pub Weak<()>);
 
 pub(crate) struct Connection {
-    socket: TcpStream,
+    socket: Gathering<TcpStream>,
     alive: Arc<()>,
 }
 
 impl Connection {
     pub fn new(socket: TcpStream) -> Self {
-        Self { socket, alive: Arc::default() }
+        Self { socket: Gathering::new(socket), alive: Arc::default() }
     }
 
-    fn socket(self: Pin<&mut Self>) -> Pin<&mut TcpStream> {
+    fn socket(self: Pin<&mut Self>) -> Pin<&mut Gathering<TcpStream>> {
         Pin::new(&mut self.get_mut().socket)
     }
 }

@@ -9,6 +9,7 @@
 mod auth;
 mod connection;
 mod flight;
+mod gathering;
 mod server;
 
 pub use auth::Directory;

@@ -1,4 +1,4 @@
-//! Turns a test of each value into a bitmap.
+//! Turns a test of each value into a bitmap, and counts a bitmap's bits.
 
 use arrow::buffer::BooleanBuffer;
 
@@ -19,4 +19,19 @@ pub fn bits_where<T: Copy>(values: &[T], holds: impl Fn(T) -> bool) -> BooleanBu
     let last = rest.iter().rfold(0, |word, &value| word << 1 | u64::from(holds(value)));
     let words: Vec<_> = whole.iter().map(word).chain([last]).collect();
     BooleanBuffer::new(words.into(), 0, values.len())
+}
+
+/// The number of set bits before each of `ends`, which must ascend. One pass is far quicker than a slice for each.
+pub(crate) fn ones_before(bits: &BooleanBuffer, ends: &[u32]) -> Vec<u32> {
+    let words: Vec<_> = bits.bit_chunks().iter_padded().chain([0]).collect();
+    let (mut counted, mut ones) = (0, 0);
+    let before = |&end: &u32| {
+        let word = end as usize / 64;
+        ones += words[std::mem::replace(&mut counted, word)..word]
+            .iter()
+            .map(|word| word.count_ones())
+            .sum::<u32>();
+        ones + (words[word] & ((1 << (end % 64)) - 1)).count_ones()
+    };
+    ends.iter().map(before).collect()
 }

@@ -12,6 +12,7 @@ use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::compute::{FilterPredicate, concat, take};
 use arrow::datatypes::{DataType, UInt32Type};
 
+use crate::bits::ones_before;
 use crate::sizes::{fixed_size, size_at, size_of_values, value_sizes};
 use crate::texts::ShortTexts;
 use crate::{CHUNK_BYTES, Result, bits_where};
@@ -51,14 +52,12 @@ fn sliced(ends: &[u32], rows: &Range<usize>) -> (usize, ScalarBuffer<u32>) {
 
 /// Whether each run has a row in `mask`, and the ends of those runs once the other rows are gone.
 fn filtered(ends: &[u32], mask: &BooleanBuffer) -> (BooleanBuffer, ScalarBuffer<u32>) {
-    let kept = |run: Range<usize>| mask.slice(run.start, run.len()).count_set_bits() as u32;
-    let lengths: Vec<_> = run_ranges(ends).map(kept).collect();
-    let is_left = BooleanBuffer::collect_bool(lengths.len(), |run| lengths[run] > 0);
-    let ends = lengths.into_iter().filter(|&length| length > 0).scan(0, |end, length| {
-        *end += length;
-        Some(*end)
-    });
-    (is_left, ends.collect())
+    let mut ends = ones_before(mask, ends);
+    let start = |run: usize| run.checked_sub(1).map_or(0, |before| ends[before]);
+    let is_left = BooleanBuffer::collect_bool(ends.len(), |run| start(run) < ends[run]);
+    ends.dedup();
+    ends.retain(|&end| end > 0);
+    (is_left, ends.into())
 }
 
 impl Index {

@@ -11,6 +11,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use dorsal_vector::{Chunk, Joint, Vector, fixed_size};
 
+use super::shortcut::Shortcut;
 use super::{Node, buckets, guards};
 use crate::Term;
 use crate::functions::{PROPERTIES, growth};
@@ -20,6 +21,7 @@ const LARGE_LITERAL: usize = 512;
 
 pub(super) struct Call {
     expr: Arc<dyn PhysicalExpr>,
+    shortcut: Option<Box<Shortcut>>,
     /// A column for each argument.
     schema: SchemaRef,
     arguments: Vec<Node>,
@@ -56,7 +58,8 @@ impl Call {
             arguments.push(node(&child)?);
             Ok(Transformed::yes(argument))
         })?;
-        Self::new(&outermost.data, &Schema::new(fields).try_into()?, arguments)
+        let call = Self::new(&outermost.data, &Schema::new(fields).try_into()?, arguments)?;
+        Ok(Self { shortcut: Shortcut::of(&outermost.data, &call.data_type()?).map(Box::new), ..call })
     }
 
     fn new(expr: &Expr, schema: &DFSchema, arguments: Vec<Node>) -> Result<Self> {
@@ -81,6 +84,7 @@ impl Call {
             copies,
             literal_bytes,
             expr: physical,
+            shortcut: None,
             schema: schema.inner().clone(),
             arguments,
             is_volatile: expr.is_volatile(),
@@ -136,6 +140,9 @@ impl Call {
     }
 
     fn apply(&self, Joint { index, values, combinations }: Joint) -> Result<Vector> {
+        if let Some(result) = self.shortcut.as_ref().and_then(|shortcut| shortcut.apply(&values)) {
+            return Ok(Vector::new(result, index));
+        }
         let options = RecordBatchOptions::new().with_row_count(Some(combinations));
         let batch = RecordBatch::try_new_with_options(self.schema.clone(), values, &options)?;
         let result = Vector::new(self.expr.evaluate(&batch)?.into_array_of_size(combinations)?, index);

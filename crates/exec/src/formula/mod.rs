@@ -7,6 +7,7 @@ mod guards;
 mod logic;
 mod opaque;
 mod pieces;
+mod shortcut;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

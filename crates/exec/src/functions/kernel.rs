@@ -1,5 +1,6 @@
 //! Applies a [`Summary`] to groups and to frames.
 
+use std::convert::identity;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -23,6 +24,9 @@ pub(crate) type Slider = Box<dyn FnMut(&[Range<usize>]) -> Result<ArrayRef> + Se
 
 /// The type of the single column that holds a kernel's serialised state.
 pub(super) const STATE: DataType = DataType::LargeBinary;
+
+/// The least average run length at which it pays to add a run's rows together.
+const LONG_RUN: usize = 16;
 
 pub(crate) trait Kernel: GroupsAccumulator {
     fn update(&mut self, arguments: &[Vector], groups: &Groups, counted: Option<BooleanBuffer>)
@@ -85,13 +89,15 @@ impl<const N: usize, S: Summary<N>, F, O> Summaries<N, S, F, O> {
         }
     }
 
-    fn add_rows(&mut self, inputs: &Inputs<N, S::Input>, groups: &[usize]) {
-        let columns = inputs.columns.each_ref().map(|column| &column[..groups.len()]);
-        let add =
-            |row: usize| self.change(groups[row], |summary| summary.add(columns.map(|column| column[row])));
+    /// `group` gives the group of each row from its item in `rows`.
+    fn add_rows<T: Copy>(&mut self, inputs: &Inputs<N, S::Input>, rows: &[T], group: impl Fn(T) -> usize) {
+        let columns = inputs.columns.each_ref().map(|column| &column[..rows.len()]);
+        let add = |row: usize| {
+            self.change(group(rows[row]), |summary| summary.add(columns.map(|column| column[row])))
+        };
         match &inputs.counted {
             Some(counted) => counted.set_indices().for_each(add),
-            None => (0..groups.len()).for_each(add),
+            None => (0..rows.len()).for_each(add),
         }
     }
 
@@ -145,7 +151,7 @@ where
         total: usize,
     ) -> Result<()> {
         self.groups.resize_with(total, S::default);
-        self.add_rows(&Inputs::of_arrays(values, filter)?, groups);
+        self.add_rows(&Inputs::of_arrays(values, filter)?, groups, identity);
         Ok(())
     }
 
@@ -197,10 +203,14 @@ where
         let inputs = Inputs::new(arguments, counted)?;
         self.groups.resize_with(groups.total, S::default);
         match &groups.index {
-            Index::Runs(ends) => {
+            Index::Runs(ends) if ends.last().is_some_and(|&rows| ends.len() * LONG_RUN <= rows as usize) => {
                 run_ranges(ends).zip(&groups.ids).for_each(|(run, &id)| self.add_run(&inputs, run, id))
             }
-            _ => self.add_rows(&inputs, groups.by_row()),
+            Index::Codes(codes) => {
+                let ids = &groups.ids[..];
+                self.add_rows(&inputs, codes, |code| ids[code as usize])
+            }
+            _ => self.add_rows(&inputs, groups.by_row(), identity),
         }
         Ok(())
     }

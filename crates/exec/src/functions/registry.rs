@@ -1,10 +1,12 @@
 //! Which aggregates Dorsal computes itself, and how each gets its value from a summary.
 
+use std::ops::RangeInclusive;
+
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Decimal128Type, Float64Type, Int64Type, IntervalMonthDayNanoType,
 };
-use datafusion::common::{ScalarValue, exec_err, plan_err};
-use datafusion::error::Result;
+use datafusion::common::{ScalarValue, exec_datafusion_err, plan_err};
+use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::AggregateFunction;
 use dorsal_vector::has_ordinals;
@@ -14,7 +16,9 @@ use super::decimals;
 use super::intervals::{self, Factor};
 use super::kernel::{Factory, kernel};
 use super::moments::{Covariation, Spread};
-use super::summary::{Bits, Count, ExactSum, Extreme, FloatSum, IntervalSum, Number, Summary, Weighted};
+use super::summary::{
+    Bits, Count, ExactSum, Extreme, FloatSum, IntegerSum, IntervalSum, Number, Summary, Weighted,
+};
 
 /// Finds Dorsal's implementation of `call`, if it has one. `input` is the type of the first argument.
 pub(super) fn find(call: &AggregateFunction, input: &DataType, output: &DataType) -> Result<Option<Factory>> {
@@ -35,15 +39,11 @@ pub(super) fn find(call: &AggregateFunction, input: &DataType, output: &DataType
             one.of::<_, Int64Type>(|sum: &FloatSum| Ok(Some(sum.rows as i64)))
         }
         "sum" if is_float => one.float(|sum: &FloatSum| (sum.rows > 0).then_some(sum.sum)),
-        "sum" if input.is_signed_integer() || is_duration => {
-            one.exact_sum::<Int64Type, Int64Type>(i64::MIN.into(), i64::MAX.into())
-        }
-        "sum" if input.is_unsigned_integer() => {
-            one.exact_sum::<Decimal128Type, Decimal128Type>(0, u64::MAX.into())
-        }
+        "sum" if input.is_signed_integer() || is_duration => one.integer_sum(),
+        "sum" if input.is_unsigned_integer() => one.decimal_sum(0..=u64::MAX.into()),
         "sum" if let &DataType::Decimal128(digits, _) = output => {
             let most = 10_i128.pow(digits.into()) - 1;
-            one.exact_sum::<Decimal128Type, Decimal128Type>(-most, most)
+            one.decimal_sum(-most..=most)
         }
         "avg" if is_float => mean(input, params.distinct),
         "avg" if is_duration => one.of::<_, Int64Type>(|sum: &ExactSum<Int64Type>| {
@@ -173,23 +173,32 @@ impl One<'_> {
         self.of::<S, Float64Type>(move |summary| Ok(value(summary)))
     }
 
-    fn exact_sum<T: Number<Native: Into<i128>>, O: ArrowPrimitiveType<Native: TryFrom<i128>>>(
-        &self,
-        least: i128,
-        most: i128,
-    ) -> Factory {
+    fn integer_sum(&self) -> Factory {
+        let overflow = self.overflow();
+        self.of::<_, Int64Type>(move |sum: &IntegerSum| {
+            sum.total().map(|total| total.try_into().map_err(|_| overflow())).transpose()
+        })
+    }
+
+    fn decimal_sum(&self, allowed: RangeInclusive<i128>) -> Factory {
+        let overflow = self.overflow();
+        self.of::<_, Decimal128Type>(move |sum: &ExactSum<Decimal128Type>| match sum.rows {
+            0 => Ok(None),
+            _ if sum.wraps == 0 && allowed.contains(&sum.sum) => Ok(Some(sum.sum)),
+            _ => Err(overflow()),
+        })
+    }
+
+    /// Makes the error for a sum that does not fit the output's type.
+    fn overflow(&self) -> impl Fn() -> DataFusionError + Clone + use<> {
         let advice = match self.output {
             DataType::Duration(_) => "an elapsed time of 292 years; cast the values to INTERVAL".into(),
             DataType::Decimal128(digits, scale) => {
                 format!("DECIMAL({digits},{scale}); cast the values to DOUBLE or a wider DECIMAL")
             }
-            _ => "BIGINT; cast the values to DOUBLE or DECIMAL".into(),
+            _ => String::from("BIGINT; cast the values to DOUBLE or DECIMAL"),
         };
-        self.of::<_, O>(move |sum: &ExactSum<T>| match sum.sum.try_into() {
-            _ if sum.rows == 0 => Ok(None),
-            Ok(value) if sum.wraps == 0 && (least..=most).contains(&sum.sum) => Ok(Some(value)),
-            _ => exec_err!("overflow: a sum does not fit {advice}"),
-        })
+        move || exec_datafusion_err!("overflow: a sum does not fit {advice}")
     }
 
     /// A percentile of values that are stored as integers.

@@ -127,6 +127,44 @@ impl Summary<1> for FloatSum {
     }
 }
 
+/// As [`ExactSum`], in half the memory, which counts where the groups outgrow the processor's cache.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct IntegerSum {
+    sum: i64,
+    /// Twice the net number of times that `sum` has wrapped upwards, plus one if there is a row.
+    marks: i64,
+}
+
+impl IntegerSum {
+    pub fn total(&self) -> Option<i128> {
+        (self.marks & 1 == 1).then(|| (i128::from(self.marks >> 1) << 64) + i128::from(self.sum))
+    }
+}
+
+impl Summary<1> for IntegerSum {
+    type Input = Int64Type;
+
+    fn add(&mut self, [sum]: [i64; 1]) {
+        self.merge(&Self { sum, marks: 1 });
+    }
+
+    fn add_all(&mut self, [values]: [&[i64]; 1], rows: usize) {
+        let total: i128 = values.iter().map(|&value| i128::from(value)).sum();
+        let sum = total as i64;
+        let wraps = ((total - i128::from(sum)) >> 64) as i64;
+        self.merge(&Self { sum, marks: wraps << 1 | i64::from(rows > 0) });
+    }
+
+    fn merge(&mut self, other: &Self) {
+        let wrapped;
+        (self.sum, wrapped) = self.sum.overflowing_add(other.sum);
+        self.marks = (self.marks + (other.marks & !1)) | (other.marks & 1);
+        if wrapped {
+            self.marks += 2 * other.sum.signum();
+        }
+    }
+}
+
 /// An exact sum. Intermediate results cannot overflow, so the order of rows never decides whether a query fails.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
@@ -149,14 +187,6 @@ impl<T: Number<Native: Into<i128>>> Summary<1> for ExactSum<T> {
 
     fn add(&mut self, [value]: [T::Native; 1]) {
         self.merge(&Self { sum: value.into(), rows: 1, ..Self::default() });
-    }
-
-    fn add_all(&mut self, [values]: [&[T::Native]; 1], rows: usize) {
-        if size_of::<T::Native>() < size_of::<i128>() {
-            let sum = values.iter().map(|&value| value.into()).sum();
-            return self.merge(&Self { sum, rows: rows as u64, ..Self::default() });
-        }
-        values.iter().for_each(|&value| self.add([value]));
     }
 
     fn merge(&mut self, other: &Self) {

@@ -28,7 +28,7 @@ pub(super) struct KeyIndex {
 enum Numbers {
     /// With no key columns, all rows match.
     Single,
-    /// The number of each integer from `least`, or `ABSENT`.
+    /// The number of each integer from `least`, or `ABSENT`. One more entry stands for all other integers.
     Listed {
         least: i64,
         numbers: Vec<u32>,
@@ -100,7 +100,7 @@ impl Numbers {
         let length = greatest.abs_diff(least) / 64 + 1;
         let is_one_integer = keys.len() == 1 && keys[0].data_type().is_primitive();
         if is_one_integer && greatest.abs_diff(least) < MOST_LISTED {
-            let (mut numbers, mut count) = (vec![ABSENT; greatest.abs_diff(least) as usize + 1], 0);
+            let (mut numbers, mut count) = (vec![ABSENT; greatest.abs_diff(least) as usize + 2], 0);
             pace::in_steps(first.len(), |rows| {
                 for key in &first[rows] {
                     let number = &mut numbers[key.abs_diff(least) as usize];
@@ -138,10 +138,9 @@ impl Numbers {
         Ok(match self {
             Self::Single => vec![0; rows],
             Self::Listed { least, numbers } => {
-                let number = |key: &i64| {
-                    numbers.get(key.wrapping_sub(*least) as usize).map_or(ABSENT, |&number| number)
-                };
-                pairs()[0].iter().map(number).collect()
+                // Whether a key is in range is often a matter of chance, so a branch would be slow.
+                let (least, numbers, last) = (*least, &numbers[..], numbers.len() - 1);
+                pairs()[0].iter().map(|key| numbers[last.min(key.wrapping_sub(least) as usize)]).collect()
             }
             Self::Ranked { least, words } => {
                 let rank = |key: &i64| {

@@ -34,27 +34,18 @@ impl Pairs {
             }));
         }
         let numbers = index.spread(numbers);
-        let found = bits_where(&numbers, |number| number != ABSENT);
-        let count = found.count_set_bits();
-        let mut rows = Vec::with_capacity(count);
-        match count == numbers.len() {
-            true => rows.extend(0..numbers.len() as u32),
-            false => rows.extend(found.set_indices_u32()),
-        }
+        let (rows, numbers) = present(numbers);
         if keys.is_unique() {
-            let build = keys.only_rows(match rows.len() == numbers.len() {
-                true => numbers,
-                false => rows.iter().map(|&row| numbers[row as usize]).collect(),
-            });
+            let build = keys.only_rows(numbers);
             return Box::new((!rows.is_empty()).then(|| Self::Listed(rows.into(), build.into())).into_iter());
         }
-        let (mut rows, mut row, mut left) = (rows.into_iter(), 0, &[][..]);
+        let (mut rows, mut row, mut left) = (rows.into_iter().zip(numbers), 0, &[][..]);
         Box::new(std::iter::from_fn(move || {
             let (mut probe, mut build) = (Vec::new(), Vec::new());
             while build.len() < CHUNK_ROWS {
                 if left.is_empty() {
-                    let Some(next) = rows.next() else { break };
-                    (row, left) = (next, keys.rows_of(numbers[next as usize]));
+                    let Some((next, number)) = rows.next() else { break };
+                    (row, left) = (next, keys.rows_of(number));
                 }
                 let some;
                 (some, left) = left.split_at(left.len().min(CHUNK_ROWS - build.len()));
@@ -103,6 +94,27 @@ impl Pairs {
             }
         }
     }
+}
+
+/// The rows whose number is not `ABSENT`, and their numbers.
+fn present(mut numbers: Vec<u32>) -> (Vec<u32>, Vec<u32>) {
+    let count = numbers.iter().map(|&number| u32::from(number != ABSENT)).sum::<u32>() as usize;
+    if count == numbers.len() {
+        return ((0..count as u32).collect(), numbers);
+    } else if count * 4 < numbers.len() {
+        let found = bits_where(&numbers, |number| number != ABSENT);
+        return found.set_indices_u32().map(|row| (row, numbers[row as usize])).unzip();
+    }
+    // Each row is written, and the next overwrites it if it is absent. That takes no branch.
+    let (mut rows, mut kept) = (vec![0; count + 1], 0);
+    for row in 0..numbers.len() {
+        let number = numbers[row];
+        (rows[kept], numbers[kept]) = (row as u32, number);
+        kept += usize::from(number != ABSENT);
+    }
+    rows.truncate(count);
+    numbers.truncate(count);
+    (rows, numbers)
 }
 
 fn is_every_row(rows: &[u32], count: usize) -> bool {
