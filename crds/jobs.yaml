@@ -387,6 +387,12 @@ spec:
                       type: string
                     maxItems: 64
                     type: array
+                  maxIterations:
+                    description: Makes the Job run in rounds, at most this many. The module must then define initial(), and may define done(previous, current). map(table, value) gets the initial value, and later that of the round before.
+                    format: int64
+                    maximum: 100000
+                    minimum: 1
+                    type: integer
                   python:
                     description: A module that defines map(table), which gets a pyarrow.Table, and may define reduce(a, b) and final(value). The Job's parameters are in its global dict `parameters`.
                     maxLength: 262144
@@ -857,7 +863,7 @@ spec:
                 - Cancelled
                 type: string
               progress:
-                description: The completed subtasks and all so far, as in 12/20.
+                description: The completed subtasks and all so far, as in 12/20, and the round of an iterative mapReduce.
                 type: string
               result:
                 description: What the script's last statement gave. `dorsal result` fetches all of it.
@@ -961,6 +967,11 @@ spec:
                     type: integer
                   retried:
                     description: How often a subtask was sent to another replica, or ran again because its output was lost.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  round:
+                    description: For a mapReduce with maxIterations, the round that is running or ran last. The first is 1.
                     format: int64
                     minimum: 0
                     type: integer

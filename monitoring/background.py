@@ -24,7 +24,7 @@ PANELS = [
     ),
     graph(
         "Python calls",
-        "Calls to the code of mapReduce Jobs. RunnerLost is tried again elsewhere; other failures end a Job.",
+        "Calls to the Python of jobs. RunnerLost is tried again elsewhere; other failures end the job.",
         "ops",
         {"{{outcome}}": rate("python_calls_total", "outcome")},
         stacked=True,

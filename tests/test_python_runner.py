@@ -1,4 +1,4 @@
-"""mapReduce in pods: the runner's container, what it keeps from jobs, and its loss."""
+"""Python in pods: the runner's container, what it keeps from jobs, and its loss."""
 
 import json
 
@@ -7,8 +7,10 @@ import pytest
 import yaml
 
 from support import QUICKSTART, ROOT, WORKERS, lab
-from support.manifests import COUNT_ROWS, PARTITIONS, insert, map_reduce, numbers
+from support.commands import CommandFailed
+from support.manifests import COUNT_ROWS, PARTITIONS, insert, job, map_reduce, numbers, python_function
 from support.namespace import condition
+from support.users import User
 from support.waiting import until
 
 EXAMPLE = ROOT / "examples/regression.yaml"
@@ -24,9 +26,9 @@ def pool(namespace):
     return namespace
 
 
-def output_of(pool, job: str, start: str) -> str:
-    printed = until(f"{job} to print", lambda: pool.dorsal.logs(job), lambda seen: start in seen)
-    assert start not in json.dumps(pool.status("djob", job))
+def output_of(pool, name: str, start: str) -> str:
+    printed = until(f"{name} to print", lambda: pool.dorsal.logs(name), lambda seen: start in seen)
+    assert start not in json.dumps(pool.status("djob", name))
     return printed.partition(start)[2].splitlines()[0]
 
 
@@ -120,10 +122,55 @@ def test_a_lost_runners_partitions_are_mapped_elsewhere_and_count_once(pool):
     assert pool.dorsal.result("lost") == [(1000,)]
 
 
+HOST = python_function(
+    "host(n BIGINT) RETURNS VARCHAR", "import socket\ndef host(n): return [socket.gethostname()] * len(n)"
+)
+HOSTS = HOST + "SELECT DISTINCT host(n) FROM numbers ORDER BY 1"
+
+
+def test_a_function_runs_beside_the_data_for_managers_and_jobs_only(pool):
+    everywhere = [(worker,) for worker in WORKERS]
+    assert User(pool, "manager", "dorsal-manager").dorsal.sql(HOSTS) == everywhere
+    with pytest.raises(CommandFailed, match="create on workerpools/functions"):
+        User(pool, "writer", "dorsal-writer").dorsal.sql(HOSTS)
+    pool.run_job(job("hosts", HOSTS))
+    assert pool.dorsal.result("hosts") == everywhere
+
+
+def test_a_lost_coordinator_costs_one_round_and_keeps_the_snapshot(pool):
+    python = """
+        import time
+        def initial(): return [{"rows": 0, "at": time.time()}]
+        def map(table, rounds): return table.num_rows
+        def reduce(a, b): return a + b
+        began = time.time()
+        def final(rows, rounds):
+            # Only the first attempt's process is older than the first value.
+            if len(rounds) == 3 and began <= rounds[0]["at"]:
+                print("stuck here")
+                time.sleep(600)
+            return rounds + [{"rows": rows, "at": time.time()}]
+    """
+    pool.create_tables(numbers("growing"))
+    pool.dorsal.sql(insert("growing", range(100)))
+    pool.apply(map_reduce("rounds", python, "SELECT n FROM growing", maxIterations=4))
+    output_of(pool, "rounds", "stuck ")
+    first = until(
+        "round 3", lambda: pool.status("djob", "rounds"), lambda seen: "round 3" in seen.get("progress", "")
+    )
+    pool.dorsal.sql(insert("growing", range(100, 200)))
+    lab.kill(pool.get("pod", first["coordinator"]), "worker")
+    last = pool.until_succeeded("rounds")
+    assert [rows for rows, _ in pool.dorsal.result("rounds")] == [0, 100, 100, 100, 100]
+    assert (last["subtasks"]["round"], last["subtasks"]["completed"]) == (4, 2 * PARTITIONS)
+    pool.until_ready("dpool", "default")
+
+
 def test_a_job_waits_for_a_pool_with_python(shared_pool):
-    shared_pool.apply(map_reduce("before-python", COUNT_ROWS))
-    assert "python.enabled" in shared_pool.until_reason("before-python", "WaitingForPython")["message"]
-    shared_pool.kubectl("delete", "djob", "before-python")
+    shared_pool.apply(map_reduce("before-python", COUNT_ROWS), job("early-hosts", HOSTS))
+    for name in ["before-python", "early-hosts"]:
+        assert "python.enabled" in shared_pool.until_reason(name, "WaitingForPython")["message"]
+        shared_pool.kubectl("delete", "djob", name)
 
 
 @pytest.mark.long

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -43,18 +44,34 @@ def _numpy(ticks: Ticks) -> Fit:
     return {"trades": rows.num_rows, "intercept": intercept, "slope": slope}
 
 
-def _dorsal(server: Server) -> Fit:
+def run_job(server: Server, schedule: str) -> Fit:
     """From the command that starts the Job to its result in hand."""
-    name = server.run("trigger", "regression").decode().strip()
+    name = server.run("trigger", schedule).decode().strip()
     with server.connect() as query:
         while query(f"SELECT 1 FROM system.jobs WHERE name = '{name}' AND state <> 'Running'").num_rows == 0:
             time.sleep(0.02)
     return dict(pq.read_table(pa.BufferReader(server.run("result", name, "-o", "parquet"))).to_pylist()[0])
 
 
+@contextmanager
+def spark(ticks: Ticks) -> Iterator[Any]:
+    """Give a session in which the trades' sizes and prices are cached."""
+    from pyspark.sql import SparkSession
+
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    settings = {
+        "spark.driver.memory": "8g",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.legacy.parquet.nanosAsLong": "true",
+    }
+    with SparkSession.builder.master(f"local[{CORES}]").config(map=settings).getOrCreate() as db:
+        db.read.parquet(*ticks.files()).select("size", "price").cache().createOrReplaceTempView("trades")
+        yield db
+
+
 def _spark_seconds(ticks: Ticks, right: Fit) -> float:
     """The example's own functions, on the two columns cached in memory."""
-    from pyspark.sql import SparkSession
 
     def sums(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         code: dict[str, Any] = {}
@@ -69,15 +86,8 @@ def _spark_seconds(ticks: Ticks, right: Fit) -> float:
         parts = db.sql(WORK["source"]).mapInArrow(sums, "sums array<double>").collect()
         return dict(code["final"](np.sum([part.sums for part in parts], axis=0)))
 
-    os.environ["SPARK_LOCAL_IP"], python = "127.0.0.1", WORK["python"]
-    settings = {
-        "spark.driver.memory": "8g",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.sql.legacy.parquet.nanosAsLong": "true",
-    }
-    with SparkSession.builder.master(f"local[{CORES}]").config(map=settings).getOrCreate() as db:
-        db.read.parquet(*ticks.files()).select("size", "price").cache().createOrReplaceTempView("trades")
+    python = WORK["python"]
+    with spark(ticks) as db:
         return _least_seconds(fit, right)
 
 
@@ -86,7 +96,7 @@ def regression(setting: Setting) -> Iterator[Figure]:
     template = {"spec": {"mapReduce": WORK, "parallelism": CORES}}
     manifest = resource("ScheduledJob", "regression", schedule="@yearly", suspend=True, jobTemplate=template)
     with trades(setting) as data, serve(setting.programs / "dorsal", data, manifest) as server:
-        ours = _least_seconds(lambda: _dorsal(server), right)
+        ours = _least_seconds(lambda: run_job(server, "regression"), right)
     theirs = _spark_seconds(setting.ticks(), right)
     measured = f"{theirs / ours:.1f}: {ours:.2f} s against {theirs:.2f} s"
     yield Figure("The regression, times as fast as PySpark's mapInArrow", measured, "3", theirs >= 3 * ours)

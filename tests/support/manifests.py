@@ -29,10 +29,16 @@ COUNT_ROWS = "def map(table): return table.num_rows\ndef reduce(a, b): return a 
 
 
 def map_reduce(name: str, python: str, source: str = "SELECT n FROM numbers", **fields: object) -> dict:
-    """`keepTogether`, `into` and `replace` go to the mapReduce, and other fields to the Job."""
-    own = {field: fields.pop(field) for field in ["keepTogether", "into", "replace"] if field in fields}
+    """`keepTogether`, `maxIterations`, `into` and `replace` go to the mapReduce,"
+    " and other fields to the Job."""
+    names = ["keepTogether", "maxIterations", "into", "replace"]
+    own = {field: fields.pop(field) for field in names if field in fields}
     work = {"source": source, "python": textwrap.dedent(python).lstrip("\n")} | own
     return resource("Job", name, mapReduce=work, **fields)
+
+
+def python_function(signature: str, python: str, kind: str = "") -> str:
+    return f"CREATE TEMPORARY {kind} FUNCTION {signature} LANGUAGE PYTHON AS $${python}$$;"
 
 
 def table(name: str, columns: dict[str, str], **spec: object) -> dict:

@@ -28,7 +28,7 @@ metadata:
   labels: {{- include "dorsal.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [dorsal.dev], resources: [workerpools], verbs: [read, write, manage]}
-  - {apiGroups: [dorsal.dev], resources: [workerpools/tables], verbs: [create]}
+  - {apiGroups: [dorsal.dev], resources: [workerpools/tables, workerpools/functions], verbs: [create]}
   - {apiGroups: [dorsal.dev], resources: [jobs], verbs: [get, patch]}
   - {apiGroups: [dorsal.dev], resources: [sessions], verbs: [create]}
 {{- if .Values.rbac.aggregate }}
@@ -63,5 +63,6 @@ metadata:
 rules:
   - {apiGroups: [dorsal.dev], resources: [workerpools], verbs: [create, update, patch, delete, deletecollection, manage]}
   - {apiGroups: [dorsal.dev], resources: [workerpools/scale], verbs: [get, update, patch]}
+  - {apiGroups: [dorsal.dev], resources: [workerpools/functions], verbs: [create]}
   - {apiGroups: [dorsal.dev], resources: [sessions], verbs: [get, list, watch, delete, deletecollection]}
 {{- end }}

@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 
 use super::attempt::identify;
 use super::controller::Controller;
-use super::pool::{Pool, needs_python, work_of};
+use super::pool::{Pool, has_python_functions, needs_python, work_of};
 use super::running::id_of;
 use super::{schedules, statuses};
 use crate::commands::trigger::random;
@@ -38,6 +38,7 @@ fn host_access(resource: &Manifest) -> Option<&'static str> {
         (_, Some(spec)) => {
             vec![
                 ("mapReduce", spec.map_reduce.is_some()),
+                ("sql with a function in Python", has_python_functions(spec)),
                 ("load", spec.load.is_some()),
                 ("export", spec.export.is_some()),
                 ("backup", spec.backup.is_some()),

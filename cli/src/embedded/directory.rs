@@ -7,7 +7,7 @@ use dorsal_crds::model::JobId;
 use dorsal_crds::{WorkerPoolSpec, users};
 use dorsal_error::{Failure, FailureKind};
 use dorsal_frontend::Directory;
-use dorsal_protocol::Caller;
+use dorsal_protocol::{Caller, Right};
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
@@ -21,10 +21,16 @@ pub struct LocalDirectory {
 }
 
 /// The user `local` may do anything, within any limits that the pool sets for that name.
-pub fn local_user(pool: Option<&WorkerPoolSpec>) -> Caller {
+pub fn local_user(pool: Option<&WorkerPoolSpec>, has_python: bool) -> Caller {
     const NAME: &str = "local";
     let caps = pool.and_then(|pool| pool.users.as_deref()).unwrap_or_default();
-    Caller { cap: users::cap(caps, NAME, &[]), limits: users::limits(caps, NAME, &[]), ..Caller::owner(NAME) }
+    let rights = Right::ALL.into_iter().filter(|&right| has_python || right != Right::Python).collect();
+    Caller {
+        name: NAME.into(),
+        rights,
+        cap: users::cap(caps, NAME, &[]),
+        limits: users::limits(caps, NAME, &[]),
+    }
 }
 
 fn invalid(cause: anyhow::Error) -> Failure {

@@ -71,6 +71,9 @@ pub struct ServeArgs {
     /// Let clients apply Python, loads, exports, backups, sources and destinations. With those, whoever has the token can reach your files
     #[arg(long)]
     allow_host_access: bool,
+    /// Let queries define functions in Python, which runs as you. It needs python3 on the PATH, with pyarrow
+    #[arg(long)]
+    python: bool,
     #[command(flatten)]
     machine: Machine,
 }
@@ -128,7 +131,11 @@ pub async fn serve(args: ServeArgs) -> Result<()> {
     let manifests = Manifests::read(&args.files)?;
     let listener =
         TcpListener::bind(&args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
-    let duty = Duty::Applied { takes_python: args.allow_host_access };
+    let duty = if args.python {
+        Duty::AppliedAndPython
+    } else {
+        Duty::Applied { takes_python: args.allow_host_access }
+    };
     let pool = Arc::new(Pool::start(&args.data, &manifests, &args.machine, duty).await?);
     for resource in manifests.0.into_iter().filter(|resource| pool::work_of(resource).is_some()) {
         let uid = if let Manifest::Job(job) = &resource {
@@ -141,8 +148,10 @@ pub async fn serve(args: ServeArgs) -> Result<()> {
     let controller = Controller::new(pool.clone(), max_running(&pool));
     let serve = async {
         controller.until_streams_follow().await;
-        let (token, user) =
-            (announce(listener.local_addr()?, &args.data)?, directory::local_user(pool.settings.as_ref()));
+        let (token, user) = (
+            announce(listener.local_addr()?, &args.data)?,
+            directory::local_user(pool.settings.as_ref(), args.python),
+        );
         let (pool, controller) = (pool.clone(), controller.clone());
         let node = pool.node.clone();
         let api = Arc::new(Api {

@@ -83,7 +83,13 @@ pub fn work_of(resource: &Manifest) -> Option<&JobSpec> {
 
 pub fn needs_python(resource: &Manifest) -> bool {
     let has_ended = matches!(resource, Manifest::Job(job) if job.phase().is_final());
-    work_of(resource).is_some_and(|spec| spec.map_reduce.is_some()) && !has_ended
+    work_of(resource).is_some_and(|spec| spec.map_reduce.is_some() || has_python_functions(spec))
+        && !has_ended
+}
+
+pub fn has_python_functions(JobSpec { sql, stream, export, .. }: &JobSpec) -> bool {
+    let others = stream.iter().map(|stream| &stream.sql).chain(export.iter().map(|export| &export.sql));
+    sql.iter().chain(others).any(|sql| dorsal_sql::defines_python(sql))
 }
 
 pub struct Pool {
@@ -102,7 +108,11 @@ pub struct Pool {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Duty {
     OnlyManifests,
-    Applied { takes_python: bool },
+    Applied {
+        takes_python: bool,
+    },
+    /// Queries may need Python too, at any time.
+    AppliedAndPython,
 }
 
 impl Pool {
@@ -122,7 +132,8 @@ impl Pool {
         }
         let settings = first_pool.or(store.pools.values().next()).map(|pool| pool.spec.clone());
         let memory_bytes = machine.memory.map_or_else(memory_bytes, Ok)?;
-        let starts_python = manifests.0.iter().any(needs_python)
+        let starts_python = duty == Duty::AppliedAndPython
+            || manifests.0.iter().any(needs_python)
             || (duty != Duty::OnlyManifests && store.all().any(|resource| needs_python(&resource)));
         let runner = (starts_python || duty == Duty::Applied { takes_python: true })
             .then(|| Runner::new(memory_bytes));

@@ -47,11 +47,11 @@ impl Runner {
             // process exits.
             .process_group(0)
             .spawn()
-            .context("mapReduce needs python3 on the PATH, with pyarrow; cannot start it")?;
+            .context("Python code needs python3 on the PATH, with pyarrow; cannot start it")?;
         let mut said = BufReader::new(process.stdout.take().context("python3 has no output")?).lines();
         loop {
             let line = said.next_line().await?;
-            ensure!(line.is_some(), "python3 cannot run mapReduce Jobs, as it says above");
+            ensure!(line.is_some(), "python3 cannot run Dorsal's Python, as it says above");
             if line.as_deref() == Some("ready") {
                 return Ok(process);
             }

@@ -12,7 +12,7 @@ use crate::chunks::first_rows;
 use crate::exchange::sample;
 use crate::filter::Filter;
 use crate::formula::Formulas;
-use crate::join::{AsOfJoin, HashJoin, NullAwareJoin};
+use crate::join::{AsOfJoin, HashJoin, NullAwareJoin, Totalling};
 use crate::leading::LeadingRows;
 use crate::operator::{Needed, Operator, Run};
 use crate::sort::{Sort, Top};
@@ -51,6 +51,10 @@ impl Pipeline {
                 }
                 Operation::Filter(term) => {
                     Arc::new(Filter::new(input(0, needed.and(used()))?, term, fields(), needed)?)
+                }
+                Operation::Aggregate { .. } if let Some(totalling) = Totalling::of(step)? => {
+                    let sides = &totalling.step.inputs;
+                    Arc::new(totalling.compile(|side, needed| Self::giving(&sides[side], shared, needed))?)
                 }
                 Operation::Aggregate { keys, calls, partial } => {
                     Arc::new(Aggregate::new(only_used()?, keys, calls, *partial, fields())?)

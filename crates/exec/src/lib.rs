@@ -4,7 +4,7 @@
 //! most of its own part. They work on [encoded columns](dorsal_vector), and DataFusion evaluates their scalar
 //! expressions.
 //!
-//! - `plan` and `term` define the serialisable plan: a tree of [`Step`]s whose expressions are [`Term`]s.
+//! - `plan`, `term` and `codec` define the serialisable plan: a tree of [`Step`]s whose expressions are [`Term`]s.
 //!   `properties` says whether a plan may run again, or on parts of its input.
 //! - `compile` turns that plan into a [`Pipeline`], which reads its rows from a [`Source`].
 //! - `filter`, `aggregate`, `sort`, `leading`, `window`, `join` and `unnest` are the operators. `operator` defines what they
@@ -20,6 +20,7 @@
 
 mod aggregate;
 mod chunks;
+mod codec;
 mod compile;
 pub mod exchange;
 mod filter;
@@ -41,9 +42,9 @@ mod window;
 
 pub use chunks::{Chunks, paced};
 pub use formula::guarded;
-pub use join::build_bytes;
+pub use join::{build_bytes, builds_no_pairs};
 pub use operator::Source;
 pub use pipeline::Pipeline;
-pub use plan::{AsOf, Join, Leading, Operation, Plan, Routing, Step, Unnest};
+pub use plan::{AsOf, Band, Inequality, Join, Leading, Operation, Plan, Routing, Step, Unnest};
 pub use properties::{Repeats, is_preserved, needs_match, shown};
 pub use term::{Order, Term};

@@ -14,6 +14,8 @@ use std::time::{Duration, Instant};
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 
+use crate::functions::python::Interpreter;
+
 /// Simple work on this many rows takes about a millisecond.
 const STEP_ROWS: usize = 1 << 15;
 
@@ -26,6 +28,9 @@ pub trait RunningJob {
 
     /// The bytes that the current poll has allocated, less those that it has freed.
     fn allocated_bytes(&self) -> isize;
+
+    /// `None` on a worker that cannot run Python.
+    fn interpreter(&self) -> Option<Arc<dyn Interpreter>>;
 }
 
 thread_local! {
@@ -101,6 +106,10 @@ pub fn in_steps(rows: usize, mut step: impl FnMut(Range<usize>)) -> Result<()> {
 /// An empty reservation of the running job's memory. `None` outside a job.
 pub fn reservation(purpose: &str) -> Option<MemoryReservation> {
     JOB.with_borrow(|job| Some(MemoryConsumer::new(purpose).register(job.as_ref()?.memory())))
+}
+
+pub(crate) fn interpreter() -> Option<Arc<dyn Interpreter>> {
+    JOB.with_borrow(|job| job.as_ref()?.interpreter())
 }
 
 /// Runs `work`, which reserves no memory itself. Each [`pause`] charges what `work` has allocated to the job, and fails

@@ -97,9 +97,27 @@ pub struct Join {
     pub nulls_equal: bool,
     /// Evaluated over the left columns followed by the right columns.
     pub filter: Option<Term>,
+    pub band: Option<Band>,
     /// Whether this is `NOT IN`, or an `IN` whose value is used, where a NULL on either side can make the answer
     /// unknown. Such a join is `LeftAnti` or `LeftMark`, has one key and no filter, and must see the whole right side.
     pub null_aware: bool,
+}
+
+/// Inequalities that every pair must meet to pass a join's filter, as in `q.ts BETWEEN t.ts - w AND t.ts`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Band {
+    pub inequalities: Vec<Inequality>,
+    /// Whether every pair that meets them passes the filter.
+    pub is_whole_filter: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Inequality {
+    /// A term of each side. They have one type, which [has ordinals](dorsal_vector::has_ordinals).
+    pub terms: [Term; 2],
+    /// The side whose term is the lesser.
+    pub lesser: usize,
+    pub strict: bool,
 }
 
 /// Outputs every row whose value is NULL or among the first `count` distinct values of its key, and maybe other rows too.
@@ -236,10 +254,11 @@ impl fmt::Display for Operation {
                 write!(f, "Leading {count}: by=[{}], order={value}{direction}", keys.iter().join(", "))
             }
             Self::Window(calls) => write!(f, "Window: {}", calls.iter().join(", ")),
-            Self::Join(Join { kind, on, filter, null_aware, .. }) => {
+            Self::Join(Join { kind, on, filter, band, null_aware, .. }) => {
+                let way = if band.is_some() { "band join" } else { "join" };
                 write!(
                     f,
-                    "{kind} join: on=[{}]{}",
+                    "{kind} {way}: on=[{}]{}",
                     pairs(on),
                     if *null_aware { ", null-aware" } else { "" }
                 )?;
@@ -282,11 +301,11 @@ enum Kind {
     RightMark,
 }
 
-fn write_schema<S: Serializer>(schema: &SchemaRef, to: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn write_schema<S: Serializer>(schema: &SchemaRef, to: S) -> Result<S::Ok, S::Error> {
     to.serialize_bytes(&protobuf::Schema::try_from(&**schema).map_err(ser::Error::custom)?.encode_to_vec())
 }
 
-fn read_schema<'de, D: Deserializer<'de>>(from: D) -> Result<SchemaRef, D::Error> {
+pub(crate) fn read_schema<'de, D: Deserializer<'de>>(from: D) -> Result<SchemaRef, D::Error> {
     let schema = protobuf::Schema::decode(<&[u8]>::deserialize(from)?).map_err(de::Error::custom)?;
     Schema::try_from(&schema).map(Arc::new).map_err(de::Error::custom)
 }

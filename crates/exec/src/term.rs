@@ -10,10 +10,9 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, SortExpr};
-use datafusion_proto::bytes::Serializeable;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use crate::functions;
+use crate::codec;
 use crate::functions::comparing::CANONICAL_NAN;
 
 /// An expression whose column names end in their position, as in `price@3`.
@@ -50,12 +49,20 @@ impl Term {
 
     /// Whether the term survives serialisation unchanged, so that another worker can run it.
     pub fn is_portable(&self) -> bool {
-        let read = |bytes: bytes::Bytes| Expr::from_bytes_with_ctx(&bytes, functions::registry());
-        self.0.to_bytes().and_then(read).is_ok_and(|read| read == self.0)
+        codec::encode(&self.0).and_then(|bytes| codec::decode(&bytes)).is_ok_and(|read| read == self.0)
     }
 
     pub fn is_volatile(&self) -> bool {
         self.0.is_volatile()
+    }
+
+    /// The same value, as a term over the input of the projection `below`.
+    pub(crate) fn through(&self, below: &[Self]) -> Result<Self> {
+        let inlined = self.0.clone().transform_up(|expr| match &expr {
+            Expr::Column(column) => Ok(Transformed::yes(below[position(column)].0.clone())),
+            _ => Ok(Transformed::no(expr)),
+        });
+        inlined.data().map(Self)
     }
 
     pub(crate) fn columns(&self) -> BTreeSet<usize> {
@@ -94,15 +101,13 @@ pub(crate) fn scope(expr: &Expr, input: &[FieldRef]) -> Result<(Vec<usize>, DFSc
 
 impl Serialize for Term {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_bytes(&self.0.to_bytes().map_err(ser::Error::custom)?)
+        to.serialize_bytes(&codec::encode(&self.0).map_err(ser::Error::custom)?)
     }
 }
 
 impl<'de> Deserialize<'de> for Term {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Expr::from_bytes_with_ctx(<&[u8]>::deserialize(from)?, functions::registry())
-            .map(Self)
-            .map_err(de::Error::custom)
+        codec::decode(<&[u8]>::deserialize(from)?).map(Self).map_err(de::Error::custom)
     }
 }
 

@@ -18,6 +18,11 @@ pub struct MapReduce {
     /// final(value). The Job's parameters are in its global dict `parameters`.
     #[schemars(length(max = 262144))]
     pub python: String,
+    /// Makes the Job run in rounds, at most this many. The module must then define initial(), and may define
+    /// done(previous, current). map(table, value) gets the initial value, and later that of the round before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 100_000))]
+    pub max_iterations: Option<u32>,
     /// A PartitionTable to which the final value, a table, is appended. Without it, that value is
     /// the Job's result.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -93,6 +93,9 @@ pub struct SubtaskCounts {
     /// Completed subtasks that did not have to run, since an earlier attempt had left their output.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub taken_over: u64,
+    /// For a mapReduce with maxIterations, the round that is running or ran last. The first is 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub round: Option<u32>,
     /// Completed subtasks by the pod that ran them.
     pub by_worker: BTreeMap<String, u64>,
 }

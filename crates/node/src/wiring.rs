@@ -29,7 +29,7 @@ use crate::maintenance::{
 };
 use crate::outputs::{OutputService, OutputStore};
 use crate::past::PastReader;
-use crate::python::{MapRunner, PythonRunner};
+use crate::python::{Functions, MapRunner, PythonRunner};
 use crate::query::{Canceller, ClientTransactions, QueryQueues, QueryRunner, Sessions};
 use crate::registry::JobRegistry;
 use crate::service::Service;
@@ -68,6 +68,7 @@ pub(crate) struct Base {
     budget: Arc<MemoryBudget>,
     spill: Arc<SpillSpace>,
     pub executor: Arc<Executor>,
+    python: PythonRunner,
     pub tls: watch::Sender<Option<Tls>>,
     pub router: Arc<Router>,
     pub membership: Arc<Membership>,
@@ -82,7 +83,6 @@ pub(crate) struct Execution {
     engine: Arc<Engine>,
     pub registry: Arc<JobRegistry>,
     subtasks: Arc<SubtaskRunner>,
-    python: PythonRunner,
     dispatcher: Dispatcher,
     writers: SegmentWriters,
     transactions: Arc<Transactions>,
@@ -116,9 +116,21 @@ impl Parts {
         let execution = Execution::new(config, &base, Arc::new(Engine::new()?), tasks).map_err(internal)?;
         let maintenance =
             Maintenance::start(config, &base, &execution, closing.clone(), tasks).map_err(internal)?;
-        let Base { disk, budget, spill, executor, tls, router, membership, replicas, log, committer, tables } =
-            &base;
-        let Execution { engine, registry, subtasks, python, transactions, .. } = &execution;
+        let Base {
+            disk,
+            budget,
+            spill,
+            executor,
+            tls,
+            router,
+            membership,
+            replicas,
+            log,
+            committer,
+            tables,
+            python,
+        } = &base;
+        let Execution { engine, registry, subtasks, transactions, .. } = &execution;
         let (name, Maintenance { inventory, repair, keys, views, .. }) = (&config.name, &maintenance);
 
         let results =
@@ -234,7 +246,7 @@ impl Parts {
         self.execution.transactions.throttle.add_metrics(scrape)?;
         self.execution.registry.add_metrics(scrape)?;
         self.execution.subtasks.add_metrics(scrape)?;
-        self.execution.python.add_metrics(scrape)?;
+        self.base.python.add_metrics(scrape)?;
         self.execution.dispatcher.add_metrics(scrape)?;
         self.maintenance.repair.add_metrics(scrape)?;
         self.maintenance.inventory.add_metrics(scrape)?;
@@ -262,7 +274,12 @@ impl Base {
         let (committer, commits) =
             Committer::new(log.clone(), membership.clone(), disk.clone(), config.platform.clone(), &router)
                 .map_err(internal)?;
+        let python = PythonRunner::new(config.runner.clone(), config.platform.clone()).map_err(internal)?;
+        let runner = python.clone();
         let options = ExecutorOptions {
+            interpreters: Some(Box::new(move |job, resources| {
+                Functions::new(runner.clone(), job, resources)
+            })),
             threads: config.threads,
             lend_idle_threads: config.lend_idle_threads,
             share_by_user: config.share_by_user,
@@ -282,7 +299,20 @@ impl Base {
         tasks.spawn(log.clone().follow(move || known.is_listed()));
         tasks.spawn(committer.clone().run(commits));
         tasks.spawn(replicas.clone().discard_staged_files(discards));
-        Ok(Self { disk, budget, spill, executor, tls, router, membership, replicas, log, committer, tables })
+        Ok(Self {
+            disk,
+            budget,
+            spill,
+            executor,
+            tls,
+            router,
+            membership,
+            replicas,
+            log,
+            committer,
+            tables,
+            python,
+        })
     }
 }
 
@@ -316,6 +346,7 @@ impl Execution {
         tasks.spawn(Arc::new(group_committer).run(started));
         let (outputs, upkeep) = OutputService::new(
             OutputStore::new(limits),
+            executor.clone(),
             membership.clone(),
             platform.unique().as_u64_pair().1,
             router,
@@ -357,10 +388,10 @@ impl Execution {
             groups,
             throttle,
             limits,
+            has_python: base.python.is_enabled(),
         };
         Ok(Self {
             registry: JobRegistry::new(executor.clone(), platform.clone(), config.max_snapshot_age, router)?,
-            python: PythonRunner::new(config.runner.clone(), platform.clone())?,
             transactions: Arc::new(transactions),
             engine,
             subtasks,
@@ -399,8 +430,8 @@ fn job_runner(
     results: ResultReader,
     Bootstrap { backups, gate, .. }: &Bootstrap,
 ) -> prometheus::Result<JobRunner> {
-    let Base { disk, executor, router, membership, log, committer, .. } = base;
-    let Execution { registry, python, dispatcher, writers, transactions, .. } = execution;
+    let Base { disk, executor, router, membership, log, committer, python, .. } = base;
+    let Execution { registry, dispatcher, writers, transactions, .. } = execution;
     let files = FileLoader {
         sources: config.sources.clone(),
         disk: disk.clone(),

@@ -21,11 +21,13 @@ pub enum Right {
     /// To see Jobs in `system.jobs`, and fetch their results and logs.
     SeeJobs,
     StopJobs,
+    /// To define functions in Python.
+    Python,
 }
 
 impl Right {
-    pub const ALL: [Self; 6] =
-        [Self::Read, Self::Write, Self::Create, Self::Manage, Self::SeeJobs, Self::StopJobs];
+    pub const ALL: [Self; 7] =
+        [Self::Read, Self::Write, Self::Create, Self::Manage, Self::SeeJobs, Self::StopJobs, Self::Python];
 
     /// The verb and the resource by which a role grants it.
     pub fn rule(self) -> (&'static str, &'static str) {
@@ -37,6 +39,7 @@ impl Right {
             Self::Manage => ("manage", "workerpools"),
             Self::SeeJobs => ("get", "jobs"),
             Self::StopJobs => ("patch", "jobs"),
+            Self::Python => ("create", "workerpools/functions"),
         }
     }
 
@@ -48,6 +51,7 @@ impl Right {
             Self::Manage => "stop others' jobs, purge tables, or make or drop snapshots",
             Self::SeeJobs => "see Jobs",
             Self::StopJobs => "stop Jobs",
+            Self::Python => "define functions in Python",
         }
     }
 }
@@ -68,10 +72,10 @@ impl Caller {
         Self { name: name.into(), rights: Right::ALL.into(), cap: Share::MOST, limits: UserLimits::default() }
     }
 
-    /// A Job has a writer's rights. Its result is for others to read, so it sees nobody's queries.
+    /// A Job has a writer's rights, and may run Python. Its result is for others to read, so it sees nobody's queries.
     pub fn jobs() -> Self {
         Self {
-            rights: [Right::Read, Right::Write, Right::Create, Right::SeeJobs].into(),
+            rights: [Right::Read, Right::Write, Right::Create, Right::SeeJobs, Right::Python].into(),
             ..Self::owner(JOBS_USER)
         }
     }
@@ -85,10 +89,11 @@ impl Caller {
         let (name, action, (verb, resource)) = (&self.name, right.action(), right.rule());
         let resource =
             if resource.contains('/') { resource.into() } else { format!("{resource}.dorsal.dev") };
+        let flag = if right == Right::Python { ", or with `dorsal serve` the flag --python" } else { "" };
         match self.rights.contains(&right) {
             true => Ok(()),
             false => Err(FailureKind::Forbidden.because(format!(
-                "{name} may not {action} in this pool; it needs the verb {verb} on {resource}"
+                "{name} may not {action} in this pool; it needs the verb {verb} on {resource}{flag}"
             ))),
         }
     }

@@ -17,7 +17,7 @@ def load_libraries() -> None:
     for variable in ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]:
         os.environ[variable] = "1"
     if importlib.util.find_spec("pyarrow") is None:
-        sys.exit(f"mapReduce needs pyarrow; install it with `{sys.executable} -m pip install pyarrow`")
+        sys.exit(f"Dorsal needs pyarrow; install it with `{sys.executable} -m pip install pyarrow`")
     for name in ["pyarrow", "pyarrow.compute", "numpy", "pandas", f"{__package__}.job"]:
         if importlib.util.find_spec(name) is not None:
             importlib.import_module(name)
@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("--attached", action="store_true", help="end when standard input does")
     arguments = parser.parse_args()
     if sys.version_info[:2] < (3, 10):  # noqa: UP036
-        sys.exit(f"mapReduce needs Python 3.10 or later, but python3 is {sys.version.split()[0]}")
+        sys.exit(f"Dorsal needs Python 3.10 or later, but python3 is {sys.version.split()[0]}")
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     # The pod is Ready already, so a worker that calls while the libraries load must wait, not be refused.

@@ -1,5 +1,6 @@
 """Turns a job's final value into a table."""
 
+import io
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -17,6 +18,13 @@ def as_table(value: Any) -> pa.Table:
             f"the final value, a {type(value).__name__}, cannot become a table ({cause}); have final return "
             "a pyarrow.Table, a DataFrame, a dict of columns or of values, a list of rows, or one value"
         ) from None
+
+
+def as_stream(table: pa.Table, most_rows: int | None = 1 << 16) -> bytes:
+    sink = io.BytesIO()
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table, max_chunksize=most_rows)
+    return sink.getvalue()
 
 
 def _convert(value: Any) -> pa.Table:

@@ -14,11 +14,13 @@ macro_rules! files {
 pub const PACKAGE: &str = "dorsal_runner";
 
 /// Each file's name and content.
-pub const FILES: [(&str, &str); 8] = files![
+pub const FILES: [(&str, &str); 10] = files![
     "__init__.py",
     "__main__.py",
     "confinement.py",
+    "function.py",
     "job.py",
+    "map_reduce.py",
     "memory.py",
     "supervisor.py",
     "tables.py",

@@ -19,7 +19,7 @@ mod platform;
 mod relay;
 
 pub use disk::Disk;
-pub use executor::{Executor, ExecutorOptions, JobLevel, JobThreads, Meter, Usage, occupy};
+pub use executor::{Executor, ExecutorOptions, JobLevel, JobThreads, Meter, Usage, block_on, occupy};
 pub use limits::MemoryLimits;
 pub use memory::MemoryBudget;
 pub use platform::{Platform, SystemPlatform};

@@ -29,6 +29,7 @@ async fn in_child(harm: fn() -> Result<()>) -> Output {
     }
     let limits = MemoryLimits { total_bytes: 512 << 20 };
     let options = ExecutorOptions {
+        interpreters: None,
         threads: 1,
         lend_idle_threads: false,
         share_by_user: false,

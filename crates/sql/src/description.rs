@@ -8,12 +8,11 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::{CatalogProvider, MemorySchemaProvider};
 use datafusion::common::{TableReference, plan_err};
 use datafusion::error::Result;
-use datafusion::execution::SessionState;
+use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::Statement as Sql;
 
-use crate::Script;
 use crate::bind::bind;
 use crate::corrections::{self, Correction, NUMBERED};
 use crate::definitions::{Definition, MANIFEST_COLUMN, STATEMENT_COLUMN, holder_rows};
@@ -23,6 +22,7 @@ use crate::schemas::{PRESENT, describe_table, with_row_numbers};
 use crate::script::Step;
 use crate::syntax::HistoryVerb;
 use crate::temporary::dropped;
+use crate::{Script, open_pivots};
 
 pub struct Description {
     pub parameters: Schema,
@@ -37,12 +37,20 @@ pub(crate) async fn describe(
 ) -> Result<Description> {
     let (gives_rows, is_bound) = (script.gives_rows(), parameters.is_empty());
     let mut outline = Outline::new(namespace)?;
+    for function in &script.functions {
+        let planned = function.planned(&outline.state).await?;
+        outline.state.register_udf(planned.into())?;
+    }
     let mut result = Arc::new(Schema::empty());
-    // The outline does not know what an `ALTER` or a `DROP` leaves, so after a definition only the run reports errors.
+    // The outline does not know what an `ALTER` or a `DROP` leaves, or the columns of a `PIVOT … IN (ANY)`. So after
+    // those, only the run reports errors.
     let mut is_certain = is_bound;
-    for step in script.steps.into_iter().filter(|_| gives_rows || !is_bound) {
+    for mut step in script.steps.into_iter().filter(|_| gives_rows || !is_bound) {
         let is_write = matches!(&step, Step::Sql(Statement::Statement(sql)) if matches!(**sql, Sql::Insert(_) | Sql::Delete(_) | Sql::Update(_) | Sql::Merge(_)));
-        is_certain &= matches!(step, Step::Sql(_));
+        is_certain &= match &mut step {
+            Step::Sql(statement) => open_pivots::next_query(statement).is_none(),
+            Step::Define(_) => false,
+        };
         let followed = match step {
             Step::Sql(statement) => outline.follow(statement).await,
             Step::Define(definition) => outline.follow_definition(*definition).await,

@@ -53,7 +53,7 @@ impl Engine {
         if let Some((table, rows)) = literal_rows::of(&script, &*host) {
             return count(host.insert(&table, RowSource::Gathered(one_batch(rows)?)).await?);
         }
-        self.session(&script, host)?.run(script).await
+        self.session(&script, host).await?.run(script).await
     }
 
     /// Runs a script that ends in a query, and plans that query as a mapReduce source. Where possible, its rows stay on
@@ -64,7 +64,7 @@ impl Engine {
         keep_together: &[String],
         host: Arc<dyn Host>,
     ) -> Result<RowSource> {
-        self.session(&script, host)?.run_map_source(script, keep_together).await
+        self.session(&script, host).await?.run_map_source(script, keep_together).await
     }
 
     /// For each column of a stream's query, the column of the followed table that it copies, if the query never combines
@@ -75,7 +75,7 @@ impl Engine {
         input: &StreamInput,
         host: Arc<dyn Host>,
     ) -> Result<Vec<Option<String>>> {
-        Ok(self.session(&script, host)?.trace(script, input).await?.groups)
+        Ok(self.session(&script, host).await?.trace(script, input).await?.groups)
     }
 
     /// The parameter and result types of an [unbound](crate::Prepared::unbound) script. Nothing runs, and no row is
@@ -100,7 +100,7 @@ impl Engine {
         Namespace::without_rows(self.state.clone(), names).view_columns(name, view).await.map(drop)
     }
 
-    fn session(&self, script: &Script, host: Arc<dyn Host>) -> Result<Session> {
+    async fn session(&self, script: &Script, host: Arc<dyn Host>) -> Result<Session> {
         let task = self.context_with(host.resources())?;
         Session::new(
             Namespace::of_job(self.state.clone(), host.clone(), script.stream.clone())
@@ -109,6 +109,7 @@ impl Engine {
             task,
             script,
         )
+        .await
     }
 
     /// The context has no function registries, because a plan already holds the functions that it calls.

@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
-use dorsal_exec::{Operation, Step};
+use dorsal_exec::{Operation, Step, builds_no_pairs};
 use futures::TryStreamExt;
 use itertools::Itertools;
 
@@ -72,7 +72,7 @@ impl Outline {
             self.line(depth, text);
             return inputs.into_iter().for_each(|input| self.operator(depth + 1, &**input));
         };
-        self.steps(depth, &handover.step, &|outline, depth, leaf| match (leaf, &handover.remote) {
+        self.steps(depth, &handover.step, &|outline, depth, leaf| match (leaf, handover.remote.as_deref()) {
             (Operation::Read(_), Some(Remote { stages, .. })) => {
                 outline.subtasks(depth, stages, stages.0.len() - 1, plan)
             }
@@ -111,7 +111,8 @@ impl Outline {
         if step.inputs.is_empty() {
             return leaf(self, depth, &step.operation);
         }
-        self.line(depth, &step.operation);
+        let note = if builds_no_pairs(step) { ", without pairs" } else { "" };
+        self.line(depth, format_args!("{}{note}", step.operation));
         step.inputs.iter().for_each(|input| self.steps(depth + 1, input, leaf));
     }
 }

@@ -6,6 +6,8 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::Documentation;
 use dorsal_exec::functions::{decimal_mean, planner_scalars};
 
+use crate::syntax::shorthands::{OTHER_NAMES, SHORTHANDS};
+
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/functions.md");
 const INTRODUCTION: &str = "# SQL functions
 
@@ -16,7 +18,7 @@ SELECT date_trunc('hour', TIMESTAMP '2024-03-01 10:42:00')
 ```
 
 Most functions come from [DataFusion](https://datafusion.apache.org/user-guide/sql/), whose manual gives their arguments.
-[SQL](sql.md) describes those that Dorsal adds or changes. Names in brackets are other names for the same function.
+[SQL](sql.md) and [Research SQL](research.md) describe those that Dorsal adds or changes. Names in brackets are other names for the same function.
 
 This page is generated. To write it again, run `WRITE_DOCS=1 cargo test --workspace function_list`.
 ";
@@ -24,7 +26,10 @@ This page is generated. To write it again, run `WRITE_DOCS=1 cargo test --worksp
 fn page(state: &SessionState) -> String {
     let mut sections = BTreeMap::<String, BTreeSet<String>>::new();
     let mut add = |section: String, name: &str, aliases: &[String]| {
-        let aliases: Vec<_> = aliases.iter().map(|alias| format!("`{alias}`")).collect();
+        let is_own = |meant: &str| meant == name || aliases.iter().any(|alias| alias == meant);
+        let more = OTHER_NAMES.iter().filter(|(_, meant)| is_own(meant)).map(|(other, _)| *other);
+        let aliases: Vec<_> =
+            aliases.iter().map(String::as_str).chain(more).map(|alias| format!("`{alias}`")).collect();
         let others = if aliases.is_empty() { String::new() } else { format!(" ({})", aliases.join(", ")) };
         sections.entry(section).or_default().insert(format!("`{name}`{others}"));
     };
@@ -44,10 +49,16 @@ fn page(state: &SessionState) -> String {
     for name in state.table_functions().keys() {
         add("Table functions".into(), name, &[]);
     }
-    sections.into_iter().fold(INTRODUCTION.into(), |page: String, (title, names)| {
+    let page = sections.into_iter().fold(INTRODUCTION.into(), |page: String, (title, names)| {
         let lines: Vec<_> = Vec::from_iter(names).chunks(5).map(|names| names.join(", ")).collect();
         format!("{page}\n## {title}\n\n{}\n", lines.join(",\n"))
-    })
+    });
+    SHORTHANDS.iter().fold(
+        format!("{page}\n## Shorthands\n\n| Call | Stands for |\n|---|---|\n"),
+        |page, (name, parameters, body)| {
+            format!("{page}| `{name}({})` | `{}` |\n", parameters.join(", "), body.replace('|', "\\|"))
+        },
+    )
 }
 
 fn scalar_section(documentation: Option<&Documentation>) -> String {

@@ -67,6 +67,9 @@ pub trait Host: Names {
 
     fn drop_snapshot(&self, name: &str, if_exists: bool) -> Result<()>;
 
+    /// Fails unless the job may run Python, and the pool can.
+    fn check_python(&self) -> Result<()>;
+
     /// The time of the job's snapshot, which `now()` gives in all its statements.
     fn now(&self) -> Timestamp;
 

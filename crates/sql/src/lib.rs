@@ -6,9 +6,11 @@
 //! - `script` and `syntax` parse the text into a [`Script`], and refuse unsupported statements and clauses. `prepared`
 //!   and `parameters` bind parameter values.
 //! - `definitions` reads the statements that create, alter and drop tables and views, and prints them again.
+//!   `functions` reads those that define a function in Python.
 //! - `engine` configures DataFusion as an [`Engine`], and `session` runs a script's statements in order.
 //! - `literal_rows` takes an `INSERT` of plain literals past the planner.
 //! - `corrections` turns a `DELETE`, `UPDATE` or `MERGE` into a query.
+//! - `open_pivots` reads the values of a `PIVOT` whose columns come from the data.
 //! - `stream` adapts a stream's query, so that its rows can be replaced.
 //! - `bind` resolves names and types, and builds the logical plan. `namespace` finds the tables and views,
 //!   which `tables`, `temporary` and `schemas` supply, now or at an earlier `moment`.
@@ -34,6 +36,7 @@ mod estimate;
 mod explain;
 #[cfg(test)]
 mod function_list;
+mod functions;
 mod handover;
 mod host;
 mod joins;
@@ -43,6 +46,7 @@ mod markers;
 mod materialised;
 mod moment;
 mod namespace;
+mod open_pivots;
 mod paced;
 mod parameter_types;
 mod parameters;
@@ -68,6 +72,7 @@ mod walk;
 pub use definitions::{MANIFEST_COLUMN, STATEMENT_COLUMN};
 pub use description::Description;
 pub use engine::Engine;
+pub use functions::defines_python;
 pub use host::{
     Action, Capacity, Holder, Host, MayMatch, Names, NewTable, PastTable, ROW_ID, ROW_NUMBER, RowSource,
     TableRead,

@@ -27,6 +27,9 @@ pub(crate) const ZONED: &str = "in a time zone";
 /// Like `OPERATION`, in place of a unary minus.
 pub(crate) const NEGATED: &str = "a minus sign";
 
+/// Around the left time of an `ASOF JOIN` that has a tolerance or drops unmatched rows.
+pub(crate) const AS_OF: &str = "the time to match";
+
 pub(crate) fn unmarked(expr: Expr) -> Transformed<Expr> {
     match expr {
         Expr::ScalarFunction(mut call) if call.name() == SPELLED => Transformed::yes(call.args.remove(0)),
@@ -36,7 +39,7 @@ pub(crate) fn unmarked(expr: Expr) -> Transformed<Expr> {
 
 /// The marker function with this name, if there is one.
 pub(crate) fn marker(name: &str) -> Option<Arc<ScalarUDF>> {
-    let name = [SPELLED, OPERATION, ZONED, NEGATED].into_iter().find(|marker| *marker == name)?;
+    let name = [SPELLED, OPERATION, ZONED, NEGATED, AS_OF].into_iter().find(|marker| *marker == name)?;
     Some(Arc::new(Marker { name, signature: Signature::variadic_any(Volatility::Immutable) }.into()))
 }
 

@@ -15,6 +15,7 @@ use dorsal_exec::pace;
 use dorsal_model::{Moment, ViewDefinition};
 
 use crate::definitions::{self, Definition};
+use crate::functions::{self, Declaration};
 use crate::parameters::{Parameters, Values, bind, limit_repeats, named};
 use crate::schemas::{ARGUMENTS, PAST, is_public, own_name, public_name};
 use crate::syntax::{balance_chains, name_past_tables, normalise, quoted, read, search_relations};
@@ -31,6 +32,7 @@ pub(crate) enum Step {
 #[derive(Clone, Debug, Default)]
 pub struct Script {
     pub(crate) steps: Vec<Step>,
+    pub(crate) functions: Vec<Declaration>,
     /// The temporary tables and views that exist after the steps so far. Each hides the pool's table of its name.
     temporary: BTreeSet<String>,
     /// The pool's tables and views that the steps so far have made.
@@ -63,7 +65,13 @@ impl Script {
         arguments: Option<RecordBatch>,
     ) -> Result<Self> {
         let temporary = arguments.iter().map(|_| ARGUMENTS.into()).collect();
-        let mut script = Self { temporary, arguments, ..Self::default() };
+        let mut statements = Vec::from_iter(statements);
+        let mut script = Self {
+            temporary,
+            arguments,
+            functions: functions::take_out(&mut statements)?,
+            ..Self::default()
+        };
         let values = &limit_repeats(values);
         for statement in statements {
             pace::pause()?;
@@ -208,6 +216,10 @@ impl Script {
         self.names_system_tables && !self.names_past_tables && self.tables.is_empty() && !self.writes
     }
 
+    pub fn has_python(&self) -> bool {
+        !self.functions.is_empty()
+    }
+
     /// Whether the script changes any of the pool's tables or views.
     pub fn writes(&self) -> bool {
         self.writes
@@ -331,7 +343,7 @@ impl Script {
 fn refuse(statement: &impl ToString) -> Result<()> {
     let words: Vec<_> = statement.to_string().split_whitespace().take(2).map(str::to_owned).collect();
     plan_err!(
-        "`{}` is not supported; a script may have SELECT, EXPLAIN, INSERT INTO, INSERT OVERWRITE, UPDATE, DELETE, MERGE, TRUNCATE, ALTER TABLE, DESCRIBE, SHOW TABLES, RESTORE TABLE, PURGE TABLE, CREATE or DROP of a snapshot, and CREATE, DROP or SHOW CREATE of a table or view",
+        "`{}` is not supported; a script may have SELECT, EXPLAIN, INSERT INTO, INSERT OVERWRITE, UPDATE, DELETE, MERGE, TRUNCATE, ALTER TABLE, DESCRIBE, SHOW TABLES, RESTORE TABLE, PURGE TABLE, CREATE TEMPORARY FUNCTION, CREATE or DROP of a snapshot, and CREATE, DROP or SHOW CREATE of a table or view",
         words.join(" ")
     )
 }

@@ -80,7 +80,7 @@ pub struct JobStatus {
     /// How far a stream has come.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stream: Option<StreamProgress>,
-    /// The completed subtasks and all so far, as in 12/20.
+    /// The completed subtasks and all so far, as in 12/20, and the round of an iterative mapReduce.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<String>,
     /// The time from startTime to completionTime, as in 1m 5s.
@@ -297,7 +297,11 @@ impl JobStatus {
             let since = |start: &Time| format!("{:#}", end.duration_since(start.0).max(SignedDuration::ZERO));
             self.duration = self.start_time.as_ref().map(since);
         }
-        self.progress = self.subtasks.as_ref().map(|counts| format!("{}/{}", counts.completed, counts.total));
+        self.progress =
+            self.subtasks.as_ref().map(|SubtaskCounts { completed, total, round, .. }| match round {
+                Some(round) => format!("{completed}/{total}, round {round}"),
+                None => format!("{completed}/{total}"),
+            });
         let failed = matches!(phase, Phase::Failed | Phase::Cancelled);
         // A stream never completes, and a tool that waits for it should not wait for ever.
         let is_ready = self.stream.is_some().then_some(reason == "Running");

@@ -358,6 +358,12 @@ spec:
                               type: string
                             maxItems: 64
                             type: array
+                          maxIterations:
+                            description: Makes the Job run in rounds, at most this many. The module must then define initial(), and may define done(previous, current). map(table, value) gets the initial value, and later that of the round before.
+                            format: int64
+                            maximum: 100000
+                            minimum: 1
+                            type: integer
                           python:
                             description: A module that defines map(table), which gets a pyarrow.Table, and may define reduce(a, b) and final(value). The Job's parameters are in its global dict `parameters`.
                             maxLength: 262144

@@ -1,11 +1,14 @@
 //! One call of an aggregate function, with the expressions that feed it.
 
+use std::sync::Arc;
+
+use arrow::array::BooleanArray;
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::FieldRef;
 use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::AggregateFunction;
-use dorsal_vector::{Chunk, Vector};
+use dorsal_vector::{Chunk, Index, Vector};
 
 use crate::formula::{Formula, Formulas};
 use crate::functions::Function;
@@ -35,6 +38,19 @@ impl Filtered {
     pub fn new(arguments: &[Expr], filter: Option<&Expr>, fields: &[FieldRef]) -> Result<Self> {
         let filter = filter.map(|filter| Formula::condition(filter, fields)).transpose()?;
         Ok(Self { arguments: Formulas::of(arguments, fields)?, filter })
+    }
+
+    /// The arguments with the mask as a last column, so that they can be concatenated together.
+    pub fn with_mask(&self, chunk: &Chunk) -> Result<Chunk> {
+        let (columns, counted) = self.evaluate(chunk)?;
+        let counted = BooleanArray::new(counted.unwrap_or_else(|| BooleanBuffer::new_set(chunk.rows)), None);
+        Ok(Chunk { columns, rows: chunk.rows }.with([Vector::new(Arc::new(counted), Index::Flat)]))
+    }
+
+    /// Takes apart what [`Self::with_mask`] gave.
+    pub fn without_mask(mut all: Chunk) -> (Vec<Vector>, Option<BooleanBuffer>) {
+        let counted = all.columns.pop().map(|counted| counted.truth());
+        (all.columns, counted.filter(|counted| counted.count_set_bits() < all.rows))
     }
 
     /// Returns the arguments, and a mask of the rows that pass the `FILTER` (`None` if all pass).

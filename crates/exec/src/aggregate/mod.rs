@@ -22,6 +22,7 @@ use futures::TryStreamExt;
 pub(crate) use self::call::{Call, Filtered};
 pub(crate) use self::grouping::Grouping;
 use self::table::Table;
+pub(crate) use self::table::states_by_row;
 use crate::chunks::{Output, generate};
 use crate::formula::Formulas;
 use crate::operator::{Operator, Run};
@@ -41,17 +42,17 @@ pub(crate) struct Aggregate {
     phase: Phase,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Phase {
-    /// From rows to values.
-    Whole,
-    /// From rows to states.
-    Partial,
-    /// From states to values.
-    Merge,
+#[derive(Clone, Copy)]
+struct Phase {
+    /// Whether the input has states, rather than rows.
+    takes_states: bool,
+    /// Whether the output has states, rather than values.
+    gives_states: bool,
 }
 
-fn calls_of(terms: &[Term], is_grouped: bool, fields: &[FieldRef]) -> Result<Vec<Call>> {
+const MERGE: Phase = Phase { takes_states: true, gives_states: false };
+
+pub(crate) fn calls_of(terms: &[Term], is_grouped: bool, fields: &[FieldRef]) -> Result<Vec<Call>> {
     let calls = terms.iter().map(|call| match &call.0 {
         Expr::AggregateFunction(call) => Call::new(call, is_grouped, fields),
         other => internal_err!("{other} is not an aggregate"),
@@ -67,9 +68,16 @@ impl Aggregate {
         partial: bool,
         fields: &[FieldRef],
     ) -> Result<Self> {
-        let (calls, phase) =
-            (calls_of(calls, !keys.is_empty(), fields)?, if partial { Phase::Partial } else { Phase::Whole });
+        let (calls, phase) = (
+            calls_of(calls, !keys.is_empty(), fields)?,
+            Phase { takes_states: false, gives_states: partial },
+        );
         Ok(Self { input, keys: Formulas::new(keys, fields)?, calls, phase })
+    }
+
+    /// The same aggregate, for an input that has its keys and then its states.
+    pub fn over_states(self) -> Self {
+        Self { phase: Phase { takes_states: true, ..self.phase }, ..self }
     }
 
     /// The input has the columns `states`, of which `keys` are the first. The calls read the columns `rows`.
@@ -81,7 +89,7 @@ impl Aggregate {
         rows: &[FieldRef],
     ) -> Result<Self> {
         let calls = calls_of(calls, !keys.is_empty(), rows)?;
-        Ok(Self { input, keys: Formulas::new(keys, states)?, calls, phase: Phase::Merge })
+        Ok(Self { input, keys: Formulas::new(keys, states)?, calls, phase: MERGE })
     }
 
     /// Aggregates `chunks`, and returns the partitions of states that are left to merge if the groups did not fit.
@@ -98,12 +106,12 @@ impl Aggregate {
         let mut rows = 0;
         while let Some(chunk) = chunks.try_next().await? {
             rows += chunk.rows;
-            match (phase, &mut overflow) {
-                (Phase::Merge, Some(partitioner)) => self.deal(chunk, partitioner)?,
-                (Phase::Merge, None) => table.add_states(&chunk, self.keys.len())?,
+            match (phase.takes_states, &mut overflow) {
+                (true, Some(partitioner)) => self.deal(chunk, partitioner)?,
+                (true, None) => table.add_states(&chunk, self.keys.len())?,
                 _ => table.add_rows(&chunk, self.keys.evaluate(&chunk)?)?,
             }
-            if phase == Phase::Partial && rows >= TRIAL_ROWS && table.groups() * 10 > rows * 9 {
+            if phase.gives_states && rows >= TRIAL_ROWS && table.groups() * 10 > rows * 9 {
                 output.emit(table.into_states()?).await;
                 memory.free();
                 return self.pass_by_row(chunks, output).await.map(|()| Vec::new());
@@ -113,14 +121,14 @@ impl Aggregate {
             if table.groups() <= MOST_GROUPS && memory.try_resize(bytes).is_ok() {
                 continue;
             }
-            if phase != Phase::Partial && overflow.is_none() && (table.groups() <= 1 || depth == MOST_DEPTH) {
+            if !phase.gives_states && overflow.is_none() && (table.groups() <= 1 || depth == MOST_DEPTH) {
                 last_resort.try_resize(bytes.saturating_sub(memory.size()))?;
                 continue;
             }
             let states = std::mem::replace(&mut table, Table::new(&self.keys, &self.calls)?).into_states()?;
-            match phase {
-                Phase::Partial => output.emit(states).await,
-                _ => self.deal(
+            match phase.gives_states {
+                true => output.emit(states).await,
+                false => self.deal(
                     states,
                     overflow.get_or_insert_with(|| Partitioner::new(resources, PURPOSE, depth)),
                 )?,
@@ -129,9 +137,7 @@ impl Aggregate {
             last_resort.free();
         }
         let Some(mut partitioner) = overflow else {
-            output
-                .emit(if phase == Phase::Partial { table.into_states() } else { table.into_values() }?)
-                .await;
+            output.emit(if phase.gives_states { table.into_states() } else { table.into_values() }?).await;
             return Ok(Vec::new());
         };
         self.deal(table.into_states()?, &mut partitioner)?;
@@ -140,7 +146,10 @@ impl Aggregate {
 
     async fn pass_by_row(&self, mut chunks: Chunks, output: &mut Output) -> Result<()> {
         while let Some(chunk) = chunks.try_next().await? {
-            output.emit(Table::states_by_row(&self.calls, &chunk, self.keys.evaluate(&chunk)?)?).await;
+            match self.phase.takes_states {
+                true => output.emit(chunk).await,
+                false => output.emit(states_by_row(&self.calls, &chunk, self.keys.evaluate(&chunk)?)?).await,
+            }
         }
         Ok(())
     }
@@ -160,7 +169,7 @@ impl Operator for Aggregate {
             while let Some((chunks, phase, depth)) = left.pop() {
                 let partitions = self.pass(chunks, phase, depth, &run.resources, &mut output).await?;
                 let partitions = partitions.into_iter().filter(|states| states.rows() > 0);
-                left.extend(partitions.map(|states| (states.read(), Phase::Merge, depth + 1)));
+                left.extend(partitions.map(|states| (states.read(), MERGE, depth + 1)));
             }
             Ok(())
         })

@@ -40,17 +40,6 @@ impl<'a> Table<'a> {
             .try_for_each(|(call, tally)| add(call, tally, chunk, &groups))
     }
 
-    /// What [`Self::into_states`] would give if each row were a group of its own.
-    pub fn states_by_row(calls: &[Call], chunk: &Chunk, mut columns: Vec<Vector>) -> Result<Chunk> {
-        let groups = Groups::new(Index::Flat, (0..chunk.rows).collect(), chunk.rows);
-        for call in calls {
-            let mut tally = call.function.start()?;
-            add(call, &mut tally, chunk, &groups)?;
-            columns.extend(tally.state(EmitTo::All)?.into_iter().map(Vector::from));
-        }
-        Ok(Chunk { columns, rows: chunk.rows })
-    }
-
     /// Adds a chunk with the columns that [`Self::into_states`] gives.
     pub fn add_states(&mut self, chunk: &Chunk, key_count: usize) -> Result<()> {
         let groups = self.grouping.assign(chunk.columns[..key_count].to_vec(), chunk.rows)?;
@@ -85,6 +74,17 @@ impl<'a> Table<'a> {
         }
         Ok(Chunk { columns: columns.into_iter().map(Vector::from).collect(), rows })
     }
+}
+
+/// What [`Table::into_states`] would give if each row were a group of its own.
+pub(crate) fn states_by_row(calls: &[Call], chunk: &Chunk, mut columns: Vec<Vector>) -> Result<Chunk> {
+    let groups = Groups::new(Index::Flat, (0..chunk.rows).collect(), chunk.rows);
+    for call in calls {
+        let mut tally = call.function.start()?;
+        add(call, &mut tally, chunk, &groups)?;
+        columns.extend(tally.state(EmitTo::All)?.into_iter().map(Vector::from));
+    }
+    Ok(Chunk { columns, rows: chunk.rows })
 }
 
 fn add(call: &Call, tally: &mut Tally, chunk: &Chunk, groups: &Groups) -> Result<()> {

@@ -11,12 +11,16 @@ use datafusion::logical_expr::{Expr, ExprSchemable};
 use dorsal_vector::{Index, Vector, changes, run_ranges};
 use itertools::Itertools;
 
+use crate::functions::Bucketing::{Bin, TimeBucket};
+
 const PROBE_ROWS: usize = 32;
 
 /// The time that `expr` puts into buckets, if it does. A zone whose clocks go back would break the order.
 pub(super) fn time_of<'a>(expr: &'a Expr, input: &DFSchema) -> Option<&'a Expr> {
     let time = match expr {
-        Expr::ScalarFunction(call) if ["date_trunc", "date_bin"].contains(&call.name()) => {
+        Expr::ScalarFunction(call)
+            if ["date_trunc", "date_bin", TimeBucket.name(), Bin.name()].contains(&call.name()) =>
+        {
             let varying = call.args.iter().filter(|argument| argument.as_literal().is_none());
             varying.exactly_one().ok().filter(|time| call.args.get(1) == Some(time))?
         }

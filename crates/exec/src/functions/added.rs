@@ -1,28 +1,18 @@
-//! The functions that DataFusion lacks: those for time series, and an exact mean of decimals.
+//! Aggregates that are other names for DataFusion's, or variants of them.
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{ArrayRef, AsArray, Float64Array};
-use arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
-use datafusion::common::{exec_err, internal_err};
+use arrow::datatypes::DataType;
+use datafusion::common::internal_err;
 use datafusion::error::Result;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::function::{
-    AccumulatorArgs, AggregateFunctionSimplification, PartitionEvaluatorArgs, WindowUDFFieldArgs,
-};
-use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, PartitionEvaluator, Signature, Volatility, WindowUDF,
-    WindowUDFImpl,
-};
+use datafusion::logical_expr::function::{AccumulatorArgs, AggregateFunctionSimplification};
+use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Expr, Signature, Volatility};
 
 use super::decimals::MEAN;
 use super::one_group::OneGroup;
 use super::registry;
-
-fn two_doubles() -> Signature {
-    Signature::uniform(2, vec![DataType::Float64], Volatility::Immutable)
-}
 
 pub(super) fn with_short_name(function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
     match function.name() {
@@ -36,34 +26,10 @@ pub fn first_value() -> Arc<AggregateUDF> {
     with_short_name(first_value_udaf())
 }
 
-pub(super) fn aggregates() -> [Arc<AggregateUDF>; 3] {
-    let at = |is_least| ValueAt { is_least, signature: Signature::any(2, Volatility::Immutable) }.into();
-    [WeightedMean(two_doubles()).into(), at(true), at(false)].map(Arc::new)
-}
-
-pub(super) fn ema() -> Arc<WindowUDF> {
-    Arc::new(ExponentialMean(two_doubles()).into())
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct WeightedMean(Signature);
-
-impl AggregateUDFImpl for WeightedMean {
-    fn name(&self) -> &str {
-        "wavg"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(DataType::Float64)
-    }
-
-    fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        OneGroup::start(&registry::of_pairs(self.name(), &DataType::Float64).expect("it is in the registry"))
-    }
+pub(super) fn aggregates() -> [Arc<AggregateUDF>; 2] {
+    [true, false].map(|is_least| {
+        Arc::new(ValueAt { is_least, signature: Signature::any(2, Volatility::Immutable) }.into())
+    })
 }
 
 /// `arg_min` and `arg_max`: the first argument in the row where the second is least or greatest.
@@ -109,57 +75,6 @@ impl AggregateUDFImpl for ValueAt {
 
     fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         internal_err!("{} was not rewritten to first_value", self.name())
-    }
-}
-
-/// As pandas' `ewm(span, adjust=False).mean()`, where `IGNORE NULLS` is `ignore_na`.
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct ExponentialMean(Signature);
-
-impl WindowUDFImpl for ExponentialMean {
-    fn name(&self) -> &str {
-        "ema"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn field(&self, arguments: WindowUDFFieldArgs) -> Result<FieldRef> {
-        Ok(Arc::new(Field::new(arguments.name(), DataType::Float64, true)))
-    }
-
-    fn partition_evaluator(&self, call: PartitionEvaluatorArgs) -> Result<Box<dyn PartitionEvaluator>> {
-        Ok(Box::new(Fading { over_gaps: !call.ignore_nulls() }))
-    }
-}
-
-#[derive(Debug)]
-struct Fading {
-    over_gaps: bool,
-}
-
-impl PartitionEvaluator for Fading {
-    fn evaluate_all(&mut self, arguments: &[ArrayRef], _: usize) -> Result<ArrayRef> {
-        let [values, spans] = [0, 1].map(|at| arguments[at].as_primitive::<Float64Type>());
-        let span =
-            spans.iter().next().flatten().filter(|&span| spans.iter().all(|other| other == Some(span)));
-        let Some(span @ 1.0..) = span else {
-            return exec_err!("the span of ema must be a constant of at least 1");
-        };
-        let (weight, mut mean, mut past_weight) = (2.0 / (span + 1.0), None::<f64>, 1.0);
-        let means = values.iter().map(|value| {
-            let value = value.filter(|value| value.is_finite());
-            if value.is_some() || self.over_gaps {
-                past_weight *= 1.0 - weight;
-            }
-            if let Some(value) = value {
-                let blend = |mean| (past_weight * mean + weight * value) / (past_weight + weight);
-                (mean, past_weight) = (Some(mean.filter(|&mean| mean != value).map_or(value, blend)), 1.0);
-            }
-            mean
-        });
-        Ok(Arc::new(means.collect::<Float64Array>()))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::iter::repeat_n;
 
+use arrow::datatypes::Float64Type;
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -80,8 +81,18 @@ impl<T: Number> Bag<T> {
     /// Returns the two values on either side of the percentile `fraction`, and the interpolation weight of the higher
     /// value.
     pub fn around(&self, fraction: f64) -> Option<(T::Native, T::Native, f64)> {
+        self.at(|rows| fraction * (rows - 1.0))
+    }
+
+    /// The first value that has at least `fraction` of the rows at or before it.
+    pub fn discrete(&self, fraction: f64) -> Option<T::Native> {
+        self.at(|rows| (rows - (rows - fraction * rows).floor()).max(1.0) - 1.0).map(|(low, ..)| low)
+    }
+
+    /// As [`Self::around`], for the place that `choose` finds from the number of rows.
+    fn at(&self, choose: impl Fn(f64) -> f64) -> Option<(T::Native, T::Native, f64)> {
         let rows = self.counts().map(|(_, count)| count).sum::<u64>() + self.listed.len() as u64;
-        let place = fraction * rows.checked_sub(1)? as f64;
+        let place = (rows > 0).then(|| choose(rows as f64))?;
         // If most values are in the list, selecting two of them is faster than sorting.
         if rows <= 2 * self.listed.len() as u64 {
             let counted = self.counts().flat_map(|(key, count)| repeat_n(key, count as usize));
@@ -99,6 +110,23 @@ impl<T: Number> Bag<T> {
         let (low, end) = ranked.find(|&(_, end)| end > place as u64)?;
         let high = ranked.next().filter(|_| end <= place.ceil() as u64).map_or(low, |(high, _)| high);
         Some((low, high, place.fract()))
+    }
+}
+
+/// Interpolates what [`Bag::around`] gave.
+pub(super) fn between((low, high, share): (f64, f64, f64)) -> f64 {
+    if share == 0.0 || low == high { low } else { low * (1.0 - share) + high * share }
+}
+
+impl Bag<Float64Type> {
+    /// The median of the distances from the median.
+    pub fn median_deviation(&self) -> Option<f64> {
+        let median = between(self.around(0.5)?);
+        let distance = |key: i64| Float64Type::key((Float64Type::value(key) - median).abs());
+        let mut counted = HashMap::default();
+        self.counts().for_each(|(key, count)| *counted.entry(distance(key)).or_default() += count);
+        let listed = self.listed.iter().copied().map(distance).collect();
+        Self { counted: Some(Box::new(counted)), listed }.around(0.5).map(between)
     }
 }
 

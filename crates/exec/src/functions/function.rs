@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, FieldRef, UInt64Type};
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Accumulator, Expr, ExprSchemable, GroupsAccumulator};
@@ -16,10 +16,10 @@ use dorsal_vector::{Index, Joint, Vector, ordinals, run_ranges};
 use itertools::Itertools;
 
 use super::buffered::Buffering;
-use super::kernel::{Factory, Kernel, STATE, Slider};
+use super::kernel::{Factory, Kernel, RangeStates, STATE, Slider};
 use super::one_group::OneGroup;
 use super::refill::{self, Reuse};
-use super::{PROPERTIES, registry};
+use super::{PROPERTIES, moving_percentile, registry};
 use crate::groups::Groups;
 
 #[derive(Clone)]
@@ -32,6 +32,8 @@ pub struct Function {
     pub(super) input_types: Vec<DataType>,
     /// Replaces DataFusion's implementation in a sliding frame.
     for_frames: Option<Factory>,
+    /// The fraction, if the function is a percentile of all the floats in its frame.
+    percentile: Option<f64>,
 }
 
 #[derive(Clone)]
@@ -77,7 +79,8 @@ impl Function {
             Way::Stock(stock, is_grouped)
         };
         let (name, for_frames) = (call.func.name().into(), registry::bitwise(&call, output.data_type()));
-        Ok(Self { way, name, output, input_types: types(&inputs)?, inputs, for_frames })
+        let percentile = registry::percentile_of_floats(&call, first_type).filter(|_| !call.params.distinct);
+        Ok(Self { way, name, output, input_types: types(&inputs)?, inputs, for_frames, percentile })
     }
 
     pub(crate) fn output_type(&self) -> &DataType {
@@ -141,8 +144,27 @@ impl Function {
         }
     }
 
+    pub(crate) fn sums_up_ranges(&self) -> bool {
+        matches!(&self.way, Way::Own(factory) if !factory().grows())
+    }
+
+    pub(crate) fn over_ranges(
+        &self,
+        arguments: &[Vector],
+        counted: Option<BooleanBuffer>,
+        rows: usize,
+    ) -> Result<RangeStates> {
+        match &self.way {
+            Way::Own(factory) => factory().over_ranges(arguments, counted, rows),
+            _ => internal_err!("{} has no summary", self.name),
+        }
+    }
+
     pub(crate) fn slide(&self, arguments: &[Vector], counted: Option<BooleanBuffer>) -> Result<Slider> {
         match &self.way {
+            _ if let Some(fraction) = self.percentile => {
+                moving_percentile::slider(fraction, self.output_type().clone(), arguments, counted)
+            }
             _ if let Some(kernel) = self.frame_kernel() => kernel.slide(arguments, counted),
             // These accumulators retract a row exactly, because floats never reach this branch.
             Way::Stock(stock, _) if self.name == "count" || (self.name == "avg" && !stock.is_distinct()) => {

@@ -1,4 +1,4 @@
-//! Scalar functions that the planner's rules put into a query, in place of what the user wrote.
+//! Scalar functions that are one small kernel. The planner's rules put most of them into a query.
 
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
@@ -38,6 +38,10 @@ impl Internal {
     /// Marks a function that can return NULL even when no argument is NULL.
     pub(super) const fn making_nulls(self) -> Self {
         Self { makes_nulls: true, ..self }
+    }
+
+    pub const fn function_name(self) -> &'static str {
+        self.name
     }
 
     pub(super) fn udf(self) -> Arc<ScalarUDF> {

@@ -16,11 +16,15 @@ use dorsal_vector::{Index, Vector, canonical_nans, run_ranges};
 use super::frame::Frame;
 use super::inputs::{Inputs, whole};
 use super::summary::{Native, Summary};
+use super::tree::Tree;
 use crate::groups::Groups;
 use crate::pace;
 
 /// Returns a value for each frame. It is fastest when frame starts and ends never move back.
 pub(crate) type Slider = Box<dyn FnMut(&[Range<usize>]) -> Result<ArrayRef> + Send>;
+
+/// Returns a state for each range of rows.
+pub(crate) type RangeStates = Box<dyn Fn(&[Range<usize>]) -> Result<ArrayRef> + Send + Sync>;
 
 /// The type of the single column that holds a kernel's serialised state.
 pub(super) const STATE: DataType = DataType::LargeBinary;
@@ -38,6 +42,14 @@ pub(crate) trait Kernel: GroupsAccumulator {
     /// If the kernel holds groups, there must be two. Every frame then also counts the first group's rows before its own,
     /// and the second group's rows after them.
     fn slide(self: Box<Self>, arguments: &[Vector], counted: Option<BooleanBuffer>) -> Result<Slider>;
+
+    /// Only for a kernel that does not grow.
+    fn over_ranges(
+        &self,
+        arguments: &[Vector],
+        counted: Option<BooleanBuffer>,
+        rows: usize,
+    ) -> Result<RangeStates>;
 }
 
 pub(super) type Factory = Arc<dyn Fn() -> Box<dyn Kernel> + Send + Sync>;
@@ -139,6 +151,18 @@ fn states<const N: usize, S: Summary<N>>(summaries: &[S]) -> Result<Vec<ArrayRef
     Ok(vec![Arc::new(LargeBinaryArray::new(OffsetBuffer::new(ends.into()), bytes.into(), None))])
 }
 
+fn range_states<const N: usize, S: Summary<N>>(
+    arguments: &[Vector],
+    counted: Option<BooleanBuffer>,
+    rows: usize,
+) -> Result<RangeStates> {
+    let tree = Tree::<N, S>::new(Inputs::new(arguments, counted)?, rows)?;
+    Ok(Box::new(move |ranges| {
+        let summaries: Vec<_> = ranges.iter().map(|rows| tree.summarise(rows.clone())).collect();
+        Ok(states(&summaries)?.remove(0))
+    }))
+}
+
 impl<const N: usize, S: Summary<N>, F, O: ArrowPrimitiveType> GroupsAccumulator for Summaries<N, S, F, O>
 where
     F: Fn(&S) -> Result<Option<O::Native>> + Send + 'static,
@@ -236,5 +260,14 @@ where
             }
             finish.array(values)
         }))
+    }
+
+    fn over_ranges(
+        &self,
+        arguments: &[Vector],
+        counted: Option<BooleanBuffer>,
+        rows: usize,
+    ) -> Result<RangeStates> {
+        range_states::<N, S>(arguments, counted, rows)
     }
 }

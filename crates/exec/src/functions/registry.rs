@@ -8,14 +8,16 @@ use arrow::datatypes::{
 use datafusion::common::{ScalarValue, exec_datafusion_err, plan_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::Expr;
-use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::logical_expr::expr::{AggregateFunction, AggregateFunctionParams};
 use dorsal_vector::has_ordinals;
 
-use super::bag::{Bag, Distinct};
+use super::bag::{Bag, Distinct, between};
 use super::decimals;
 use super::intervals::{self, Factor};
 use super::kernel::{Factory, kernel};
 use super::moments::{Covariation, Spread};
+use super::product::Product;
+use super::shape::Shape;
 use super::summary::{
     Bits, Count, ExactSum, Extreme, FloatSum, IntegerSum, IntervalSum, Number, Summary, Weighted,
 };
@@ -30,6 +32,8 @@ pub(super) fn find(call: &AggregateFunction, input: &DataType, output: &DataType
     let is_float = matches!(input, DataType::Float32 | DataType::Float64);
     let is_duration = matches!(input, DataType::Duration(_));
     let spread = |value: fn(&Spread) -> Option<f64>| one.float(value);
+    let shape = |value: fn(&Shape) -> Option<f64>| one.float(value);
+    let product = |value: fn(&Product) -> Option<f64>| one.float(value);
     Ok(Some(match name {
         "count" if !params.distinct => {
             kernel::<0, _, Int64Type>(output, |count: &Count| Ok(Some(count.0 as i64)))
@@ -70,9 +74,21 @@ pub(super) fn find(call: &AggregateFunction, input: &DataType, output: &DataType
         "percentile_cont" if is_duration && let Some(fraction) = fraction(call) => {
             one.whole_percentile::<Int64Type>(fraction)
         }
-        "percentile_cont" if is_duration => {
-            return plan_err!("the fraction of percentile_cont must be a constant from 0 to 1");
+        "quantile_disc" if let Some(fraction) = fraction_of(params) => match is_float {
+            true => one.discrete::<Float64Type>(fraction),
+            false => one.discrete::<Int64Type>(fraction),
+        },
+        "percentile_cont" | "quantile_disc" if is_duration || name == "quantile_disc" => {
+            return plan_err!("the fraction of {name} must be a constant from 0 to 1");
         }
+        "count_if" => one.integer_sum(),
+        "sem" => spread(|spread| spread.variance(0.0).map(|variance| (variance / spread.rows).sqrt())),
+        "skewness" => shape(Shape::skewness),
+        "kurtosis" => shape(Shape::kurtosis),
+        "kurtosis_pop" => shape(Shape::population_kurtosis),
+        "product" => product(Product::value),
+        "geomean" => product(Product::geometric_mean),
+        "mad" => one.float(Bag::median_deviation),
         _ => return Ok(None),
     }))
 }
@@ -89,7 +105,7 @@ pub(super) fn mean(input: &DataType, distinct: bool) -> Factory {
     })
 }
 
-pub(super) fn of_pairs(name: &str, output: &DataType) -> Option<Factory> {
+fn of_pairs(name: &str, output: &DataType) -> Option<Factory> {
     let value: fn(&Covariation) -> Option<f64> = match name {
         "wavg" => {
             let mean = |sums: &Weighted| Ok((sums.weights != 0.0).then(|| sums.products / sums.weights));
@@ -141,12 +157,18 @@ pub fn percentile_of_floats(call: &AggregateFunction, input: &DataType) -> Optio
     }
 }
 
-/// The percentile's fraction. `None` if it is missing or out of range, which DataFusion then reports.
-fn fraction(AggregateFunction { params, .. }: &AggregateFunction) -> Option<f64> {
+/// The second argument. `None` if it is missing or out of range.
+fn fraction_of(params: &AggregateFunctionParams) -> Option<f64> {
     let &Expr::Literal(ScalarValue::Float64(Some(fraction @ 0.0..=1.0)), _) = params.args.get(1)? else {
         return None;
     };
-    Some(if params.order_by.first().is_some_and(|sort| !sort.asc) { 1.0 - fraction } else { fraction })
+    Some(fraction)
+}
+
+/// The fraction of a percentile that may have `WITHIN GROUP`, counted from the least value.
+fn fraction(AggregateFunction { params, .. }: &AggregateFunction) -> Option<f64> {
+    let is_descending = params.order_by.first().is_some_and(|sort| !sort.asc);
+    fraction_of(params).map(|fraction| if is_descending { 1.0 - fraction } else { fraction })
 }
 
 /// A call with one argument.
@@ -213,9 +235,10 @@ impl One<'_> {
     }
 
     fn percentile(&self, fraction: f64) -> Factory {
-        self.float(move |bag: &Bag<Float64Type>| {
-            let (low, high, share) = bag.around(fraction)?;
-            Some(if share == 0.0 || low == high { low } else { low * (1.0 - share) + high * share })
-        })
+        self.float(move |bag: &Bag<Float64Type>| bag.around(fraction).map(between))
+    }
+
+    fn discrete<T: Number>(&self, fraction: f64) -> Factory {
+        self.of::<_, T>(move |bag: &Bag<T>| Ok(bag.discrete(fraction)))
     }
 }

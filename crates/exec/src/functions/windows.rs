@@ -7,12 +7,17 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{internal_err, plan_err};
 use datafusion::error::Result;
+use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::binary::comparison_coercion;
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
 use datafusion::logical_expr::{PartitionEvaluator, Signature, Volatility, WindowUDF, WindowUDFImpl};
 
 pub fn row_number() -> Arc<WindowUDF> {
     declare("row_number", Form::Rank, &[])
+}
+
+pub fn window_function(name: &str) -> Result<Arc<WindowUDF>> {
+    super::registry().udwf(name)
 }
 
 pub(super) fn all() -> impl Iterator<Item = Arc<WindowUDF>> {

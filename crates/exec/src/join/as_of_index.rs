@@ -7,6 +7,7 @@ use datafusion::error::Result;
 use dorsal_vector::{Chunk, Joint, Vector, ordinals};
 
 use super::keys::KeyIndex;
+use super::search::count_up_to;
 use crate::operator::Needed;
 use crate::window::starts;
 use crate::{AsOf, pace};
@@ -79,17 +80,5 @@ impl SortedRight {
             Ok(column.take_or_null(&rows)?)
         });
         columns.collect()
-    }
-}
-
-/// Counts the ascending `times` that are at most `latest`. It is fastest when the count is slightly above `hint`.
-fn count_up_to(times: &[i64], latest: i64, hint: usize) -> usize {
-    const NEAR: usize = 8;
-    if hint > 0 && times[hint - 1] > latest {
-        return times[..hint].partition_point(|&time| time <= latest);
-    }
-    match times[hint..].first_chunk::<NEAR>() {
-        Some(near) if near[NEAR - 1] > latest => hint + near.iter().filter(|&&time| time <= latest).count(),
-        _ => hint + times[hint..].partition_point(|&time| time <= latest),
     }
 }

@@ -1,7 +1,7 @@
 //! The hash join, for every join type. The build side is held in memory, and the probe side streams past it.
 //!
 //! The join reads both inputs alternately, and the first to end becomes the build side. A broadcast input is always the
-//! build side, and is built once for all the subtasks on a worker.
+//! build side, and is built once for all the subtasks on a worker. But the side that [totals](super::totals) read comes first.
 //!
 //! If the build side does not fit, both sides are partitioned by their keys, and each pair of partitions is joined alone.
 //! Partitioning cannot divide rows that all have one key, or a join with no keys. Those are joined in blocks: each block
@@ -17,6 +17,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
 use super::matcher::{BuildSide, Matcher, build_bytes};
+use super::totals::Totals;
 use crate::chunks::{Output, generate};
 use crate::operator::{Needed, Operator, Run};
 use crate::spill::{Block, MOST_DEPTH, Partitioner, Resources, Spool, Spooled};
@@ -38,7 +39,7 @@ struct Built {
 
 /// What came of reading both sides alternately.
 enum Read {
-    Fits(Built, Chunks),
+    Fits(Box<Built>, Chunks),
     TooLarge([Chunks; 2]),
 }
 
@@ -61,6 +62,18 @@ impl HashJoin {
         Ok(Self { inputs, matcher, broadcast: broadcast.map(|side| (side, OnceCell::new())) })
     }
 
+    /// Makes the join output states in place of pairs, where it can.
+    pub(super) fn with_totals(mut self, totals: Arc<Totals>) -> Self {
+        self.broadcast.take_if(|(side, _)| *side != totals.side);
+        self.matcher.totals = Some(totals);
+        self
+    }
+
+    /// The smaller side, unless the join must build a certain one.
+    fn side_to_build(&self, is_right_smaller: bool) -> usize {
+        self.matcher.totals.as_ref().map_or(is_right_smaller.into(), |totals| totals.side)
+    }
+
     pub(super) async fn join(
         &self,
         inputs: [Chunks; 2],
@@ -73,7 +86,7 @@ impl HashJoin {
         };
         let mut left = self.store(inputs, 0, resources).await?;
         while let Some(Stored { sides, depth }) = left.pop() {
-            let small = usize::from(cost(&sides[1]) < cost(&sides[0]));
+            let small = self.side_to_build(cost(&sides[1]) < cost(&sides[0]));
             if depth < MOST_DEPTH
                 && resources.reserve_spillable(PURPOSE).try_grow(cost(&sides[small])).is_err()
             {
@@ -106,7 +119,7 @@ impl HashJoin {
         // One reservation decides for both sides together, and is split between them afterwards.
         let both = resources.reserve_spillable(PURPOSE);
         let ended = loop {
-            let behind = usize::from(rows[1] < rows[0]);
+            let behind = self.side_to_build(rows[1] < rows[0]);
             let Some(chunk) = inputs[behind].try_next().await? else { break Some(behind) };
             let (bytes, fits) = (chunk.bytes(), both.try_grow(chunk.bytes()).is_ok());
             rows[behind] += chunk.rows;
@@ -128,8 +141,8 @@ impl HashJoin {
         });
         let [left, right] = [(); 2].map(|()| sides.next().expect("there are two sides"));
         Ok(match built {
-            Some(built) if built.build.side == 0 => Read::Fits(built, right),
-            Some(built) => Read::Fits(built, left),
+            Some(built) if built.build.side == 0 => Read::Fits(built.into(), right),
+            Some(built) => Read::Fits(built.into(), left),
             None => Read::TooLarge([left, right]),
         })
     }

@@ -209,6 +209,11 @@ impl KeyIndex {
         Ok(numbers)
     }
 
+    /// The number of distinct keys.
+    pub fn count(&self) -> usize {
+        if self.is_unique() { self.rows.len() } else { self.starts.len() - 1 }
+    }
+
     pub fn is_unique(&self) -> bool {
         self.starts.is_empty()
     }

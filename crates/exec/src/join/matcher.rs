@@ -1,5 +1,6 @@
 //! Matches chunks of one side of a hash join against rows of the other side that are held in memory.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, BooleanBufferBuilder};
@@ -9,12 +10,15 @@ use datafusion::common::JoinType;
 use datafusion::error::{DataFusionError, Result};
 use dorsal_vector::{Chunk, Index, Joint, Vector};
 
+use super::band::{Limits, Sorted};
 use super::keys::KeyIndex;
 use super::nulls;
 use super::pairs::Pairs;
+use super::totals::Totals;
 use crate::chunks::{Output, concat};
 use crate::filter::select;
 use crate::formula::{Formula, Formulas};
+use crate::functions::RangeStates;
 use crate::operator::Needed;
 use crate::{Join, Pipeline, Step, pace};
 
@@ -41,6 +45,8 @@ pub(super) struct Matcher {
     gives_pairs: bool,
     nulls_equal: bool,
     filter: Option<Formula>,
+    band: Option<Limits>,
+    pub totals: Option<Arc<Totals>>,
 }
 
 /// The rows that are held in memory, with an index of their keys.
@@ -48,6 +54,9 @@ pub(super) struct BuildSide {
     pub side: usize,
     pub rows: Chunk,
     keys: KeyIndex,
+    sorted: Option<Box<Sorted>>,
+    /// For ranges of the sorted rows.
+    states: Option<Vec<RangeStates>>,
 }
 
 /// The memory that a hash join needs to index rows of this flat size, beyond the rows themselves.
@@ -104,7 +113,10 @@ impl Matcher {
             Ok::<_, DataFusionError>((Side { fields, keys, alone: alone[at], needed }, input))
         };
         let ((left, left_input), (right, right_input)) = (side(0)?, side(1)?);
-        let matcher = Self { sides: [left, right], gives_pairs, nulls_equal: join.nulls_equal, filter };
+        let band =
+            join.band.as_ref().map(|band| Limits::new(band, [&left.fields, &right.fields])).transpose()?;
+        let (sides, nulls_equal) = ([left, right], join.nulls_equal);
+        let matcher = Self { sides, gives_pairs, nulls_equal, filter, band, totals: None };
         Ok((matcher, [left_input, right_input]))
     }
 
@@ -128,15 +140,22 @@ impl Matcher {
 
     pub fn build(&self, at: usize, chunks: Vec<Chunk>) -> Result<BuildSide> {
         let side = &self.sides[at];
-        let (mut keys, mut rows) = (Vec::new(), Vec::new());
+        let (mut keys, mut terms, mut rows) = (Vec::new(), Vec::new(), Vec::new());
         for chunk in chunks {
+            terms.push(self.band.as_ref().and_then(|band| band.terms(at, &chunk)));
             keys.push(Chunk { columns: side.keys.evaluate(&chunk)?, rows: chunk.rows });
             rows.push(side.needed.keep(chunk));
             pace::pause()?;
         }
         if rows.is_empty() {
             let rows = Chunk { columns: nulls(&side.fields, 0), rows: 0 };
-            return Ok(BuildSide { side: at, rows, keys: KeyIndex::new(&[], 0, false)? });
+            return Ok(BuildSide {
+                side: at,
+                rows,
+                keys: KeyIndex::new(&[], 0, false)?,
+                sorted: None,
+                states: None,
+            });
         }
         let (mut rows, keys) = (concat(rows)?, concat(keys)?);
         // Probing accesses rows at random, which is slow on run-length encoded columns.
@@ -148,7 +167,18 @@ impl Matcher {
         }
         let keys =
             KeyIndex::new(&Joint::flat(&keys.columns, keys.rows)?.values, keys.rows, self.nulls_equal)?;
-        Ok(BuildSide { side: at, rows, keys })
+        let terms = terms.into_iter().collect::<Option<_>>().filter(|_| !keys.is_unique());
+        let sorted = self
+            .band
+            .as_ref()
+            .zip(terms)
+            .map(|(band, terms)| band.sort(at, &concat(terms)?, &keys))
+            .transpose()?;
+        let states = match (&self.totals, &sorted) {
+            (Some(totals), Some(sorted)) if sorted.is_exact => totals.prepare(&rows, &sorted.rows)?,
+            _ => None,
+        };
+        Ok(BuildSide { side: at, rows, keys, sorted: sorted.map(Box::new), states })
     }
 
     /// Outputs the pairs for one chunk of the probe side, and notes in `held_matched` the build rows that found a match.
@@ -163,6 +193,12 @@ impl Matcher {
         let side = &self.sides[1 - build.side];
         let keys = Joint::of(&side.keys.evaluate(&chunk)?, chunk.rows)?;
         let (numbers, chunk) = (build.keys.find(&keys.values, keys.combinations)?, side.needed.keep(chunk));
+        if let Some((band, sorted)) = self.band.as_ref().zip(build.sorted.as_ref())
+            && let Some(terms) = band.terms(1 - build.side, &chunk)
+        {
+            let ranges = band.find(sorted, &terms, &keys.index.spread(numbers))?;
+            return self.probe_ranges(chunk, (build, sorted), ranges, held_matched, output).await;
+        }
         let wants_matches = side.alone != Alone::Nothing;
         let mut matched = None;
         if self.filter.is_none() {
@@ -183,28 +219,68 @@ impl Matcher {
             }
         }
         if self.gives_pairs || self.filter.is_some() {
-            let mut notes = vec![false; if wants_matches && matched.is_none() { chunk.rows } else { 0 }];
-            for pairs in Pairs::of(&build.keys, &keys.index, numbers) {
-                let mut halves = pairs.gather(&chunk, &build.rows)?;
-                halves.rotate_left(1 - build.side);
-                let [left, right] = halves;
-                let joined = left.with(right.columns);
-                let Some(filter) = &self.filter else {
-                    output.emit(joined).await;
-                    continue;
-                };
-                let passed = passing(filter, &joined)?;
-                pairs.mark(&passed, &mut notes, held_matched);
-                if self.gives_pairs {
-                    for kept in select(&joined, &passed)? {
-                        output.emit(kept).await;
-                    }
-                }
-                pace::checkpoint().await;
-            }
-            matched = matched.or_else(|| wants_matches.then(|| notes.into()));
+            let pairs = Pairs::of(&build.keys, &keys.index, numbers);
+            matched = matched.or(self.give_pairs(&chunk, build, pairs, held_matched, output).await?);
         }
         Ok(matched)
+    }
+
+    /// As [`Self::probe`], given each row's range of the sorted build rows.
+    async fn probe_ranges(
+        &self,
+        chunk: Chunk,
+        (build, sorted): (&BuildSide, &Sorted),
+        mut ranges: Vec<Range<usize>>,
+        held_matched: &mut [bool],
+        output: &mut Output,
+    ) -> Result<Option<BooleanBuffer>> {
+        if !sorted.is_exact || (self.gives_pairs && build.states.is_none()) {
+            let pairs = Pairs::listed((0..).zip(ranges.into_iter().map(|range| &sorted.rows[range])));
+            return self.give_pairs(&chunk, build, Box::new(pairs), held_matched, output).await;
+        }
+        let matched = BooleanBuffer::collect_bool(ranges.len(), |row| !ranges[row].is_empty());
+        ranges.retain(|range| !range.is_empty());
+        if !held_matched.is_empty() {
+            sorted.mark(&ranges, held_matched);
+        }
+        if let Some((totals, states)) =
+            self.totals.as_ref().zip(build.states.as_ref()).filter(|_| !ranges.is_empty())
+        {
+            output.emit(totals.with_states(chunk.filter(&matched)?, &ranges, states)?).await;
+        }
+        Ok(self.tracks_matches(1 - build.side).then_some(matched))
+    }
+
+    /// Outputs the pairs that pass the filter. If there is a filter, it notes and returns matches as [`Self::probe`] does.
+    async fn give_pairs(
+        &self,
+        chunk: &Chunk,
+        build: &BuildSide,
+        all: Box<dyn Iterator<Item = Pairs> + Send + '_>,
+        held_matched: &mut [bool],
+        output: &mut Output,
+    ) -> Result<Option<BooleanBuffer>> {
+        let wants_matches = self.filter.is_some() && self.tracks_matches(1 - build.side);
+        let mut notes = vec![false; if wants_matches { chunk.rows } else { 0 }];
+        for pairs in all {
+            let mut halves = pairs.gather(chunk, &build.rows)?;
+            halves.rotate_left(1 - build.side);
+            let [left, right] = halves;
+            let joined = left.with(right.columns);
+            let Some(filter) = &self.filter else {
+                output.emit(joined).await;
+                continue;
+            };
+            let passed = passing(filter, &joined)?;
+            pairs.mark(&passed, &mut notes, held_matched);
+            if self.gives_pairs {
+                for kept in select(&joined, &passed)? {
+                    output.emit(kept).await;
+                }
+            }
+            pace::checkpoint().await;
+        }
+        Ok(wants_matches.then(|| notes.into()))
     }
 
     /// Outputs the rows of one side that the join gives on their own.

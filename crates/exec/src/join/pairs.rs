@@ -39,13 +39,18 @@ impl Pairs {
             let build = keys.only_rows(numbers);
             return Box::new((!rows.is_empty()).then(|| Self::Listed(rows.into(), build.into())).into_iter());
         }
-        let (mut rows, mut row, mut left) = (rows.into_iter().zip(numbers), 0, &[][..]);
-        Box::new(std::iter::from_fn(move || {
+        Box::new(Self::listed(rows.into_iter().zip(numbers.into_iter().map(|number| keys.rows_of(number)))))
+    }
+
+    /// Pairs each probe row with its build rows.
+    pub fn listed<'a>(mut rows: impl Iterator<Item = (u32, &'a [u32])>) -> impl Iterator<Item = Self> {
+        let (mut row, mut left) = (0, &[][..]);
+        std::iter::from_fn(move || {
             let (mut probe, mut build) = (Vec::new(), Vec::new());
             while build.len() < CHUNK_ROWS {
                 if left.is_empty() {
-                    let Some((next, number)) = rows.next() else { break };
-                    (row, left) = (next, keys.rows_of(number));
+                    let Some(next) = rows.next() else { break };
+                    (row, left) = next;
                 }
                 let some;
                 (some, left) = left.split_at(left.len().min(CHUNK_ROWS - build.len()));
@@ -53,7 +58,7 @@ impl Pairs {
                 probe.resize(build.len(), row);
             }
             (!build.is_empty()).then(|| Self::Listed(probe.into(), build.into()))
-        }))
+        })
     }
 
     /// Returns the probe rows and the build rows of the pairs, as two aligned chunks.

@@ -1,9 +1,9 @@
 //! A block: one or more complete window partitions, held in memory.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
-use arrow::array::{BooleanArray, BooleanBufferBuilder};
+use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use datafusion::common::float_semantics::normalize_floats;
 use datafusion::error::Result;
@@ -100,15 +100,7 @@ impl Partitions {
 
     /// A call's arguments in every row, and a mask of the rows that pass its `FILTER` (`None` if all pass).
     pub fn filtered(&self, inputs: &Filtered) -> Result<(Vec<Vector>, Option<BooleanBuffer>)> {
-        // Carry the mask through the concatenation as an extra last column.
-        let mut all = self.gather(|chunk| {
-            let (mut columns, counted) = inputs.evaluate(chunk)?;
-            let counted = counted.unwrap_or_else(|| BooleanBuffer::new_set(chunk.rows));
-            columns.push(Vector::new(Arc::new(BooleanArray::new(counted, None)), Index::Flat));
-            Ok(columns)
-        })?;
-        let counted = all.columns.pop().map(|counted| counted.truth());
-        Ok((all.columns, counted.filter(|counted| counted.count_set_bits() < self.rows)))
+        Ok(Filtered::without_mask(self.gather(|chunk| Ok(inputs.with_mask(chunk)?.columns))?))
     }
 
     pub fn order(&self) -> Result<Vec<Vector>> {

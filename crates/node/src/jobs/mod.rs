@@ -11,6 +11,7 @@ mod map_reduce;
 mod order;
 mod preview;
 mod results;
+mod rounds;
 mod stream;
 mod work;
 

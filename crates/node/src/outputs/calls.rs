@@ -14,7 +14,9 @@ use bytes::Bytes;
 use dorsal_cluster::{Call, Membership, Message, Peer, Replies, Router, Traffic};
 use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_exec::exchange::coalesced;
-use dorsal_runtime::relay;
+use dorsal_model::{JobId, Owner, Share};
+use dorsal_runtime::{Executor, relay};
+use dorsal_scheduler::Kind;
 use dorsal_vector::ipc;
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -23,7 +25,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
-use super::names::{Claim, OutputKey, RunId, RunState, Start};
+use super::names::{Claim, OutputKey, RunId, RunState, SavedRound, Start};
 use super::store::{GRACE, Kept, OutputStore};
 
 const CHECK_PAUSE: Duration = Duration::from_secs(2);
@@ -75,6 +77,29 @@ impl Call for ReleaseOutputs {
     const TRAFFIC: Traffic = Traffic::Subtasks;
 }
 
+/// Replaces the run's saved round. It counts toward the job's memory.
+#[derive(Serialize, Deserialize)]
+pub(super) struct SaveRound {
+    pub claim: Claim,
+    pub job: (JobId, Share, Owner),
+    pub saved_round: SavedRound,
+}
+
+impl Call for SaveRound {
+    type Reply = ();
+    const METHOD: &'static str = "SaveRound";
+    const TRAFFIC: Traffic = Traffic::Subtasks;
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct GetSavedRound(pub RunId);
+
+impl Call for GetSavedRound {
+    type Reply = Option<SavedRound>;
+    const METHOD: &'static str = "GetSavedRound";
+    const TRAFFIC: Traffic = Traffic::Subtasks;
+}
+
 #[derive(Serialize, Deserialize)]
 struct GetRunState(RunId);
 
@@ -87,6 +112,7 @@ type Release = (Arc<Peer>, ReleaseOutputs);
 
 pub(crate) struct OutputService {
     pub store: Arc<OutputStore>,
+    executor: Arc<Executor>,
     pub(super) membership: Arc<Membership>,
     process: u64,
     next_run: AtomicU64,
@@ -99,12 +125,13 @@ impl OutputService {
     /// `process` must differ from that of the worker's earlier starts. The returned loop must be run.
     pub fn new(
         store: Arc<OutputStore>,
+        executor: Arc<Executor>,
         membership: Arc<Membership>,
         process: u64,
         router: &Router,
     ) -> (Arc<Self>, impl Future<Output = ()> + use<>) {
         let ((releases, unsent), (next_run, runs)) = (mpsc::unbounded_channel(), Default::default());
-        let service = Arc::new(Self { store, membership, process, next_run, runs, releases });
+        let service = Arc::new(Self { store, executor, membership, process, next_run, runs, releases });
         router.streaming(&service, |service, request: Message<FetchOutputs>| async move {
             service.serve(request.body)
         });
@@ -114,6 +141,14 @@ impl OutputService {
         router.immediate(&service, |service, ReleaseOutputs { run, stages }| {
             service.store.release(run, stages.as_deref())
         });
+        router.immediate(&service, |service, SaveRound { claim, job: (id, share, owner), saved_round }| {
+            service.store.save_round(
+                &claim,
+                &service.executor.join(&id, share, Kind::Background, &owner),
+                saved_round,
+            );
+        });
+        router.immediate(&service, |service, GetSavedRound(run)| service.store.saved_round(run));
         router.immediate(&service, |service, GetRunState(run)| match service.runs.lock().get(&run.number) {
             _ if run.process != service.process => RunState::Abandoned,
             Some(None) => RunState::Running,

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use dorsal_cluster::Peer;
 use dorsal_error::Result;
-use dorsal_model::WorkerId;
+use dorsal_model::{JobId, Owner, Share, WorkerId};
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::OnceCell;
 
-use super::calls::{ListOutputs, OutputService, ReleaseOutputs};
-use super::names::{Claim, OutputKey, RunId, Start, digest};
+use super::calls::{GetSavedRound, ListOutputs, OutputService, ReleaseOutputs, SaveRound};
+use super::names::{Claim, OutputKey, RunId, SavedRound, Start, digest};
 
 pub(crate) struct Ledger {
     service: Arc<OutputService>,
@@ -96,6 +96,36 @@ impl Ledger {
             earlier.extend(listing.earlier);
         }
         Ok(earlier.into_iter().max_by_key(|start| start.now))
+    }
+
+    /// Leaves the saved round with every worker that answers, for the job's next attempt.
+    pub async fn save_round(&self, job: (JobId, Share, Owner), round: u32, value: Arc<str>) -> Result<()> {
+        if self.has_lineage() {
+            let call = SaveRound {
+                claim: self.claim(),
+                job,
+                saved_round: SavedRound { start: self.start(), round, value },
+            };
+            self.service
+                .membership
+                .ask_all(&call)
+                .await?
+                .iter()
+                .for_each(|(worker, _)| self.note_keeper(worker));
+        }
+        Ok(())
+    }
+
+    /// The latest saved round that an abandoned run has left.
+    pub async fn take_over_round(&self) -> Result<Option<SavedRound>> {
+        if self.take_over().await?.is_none() {
+            return Ok(None);
+        }
+        let kept = self.service.membership.ask_all(&GetSavedRound(self.run)).await?;
+        Ok(kept
+            .into_iter()
+            .filter_map(|(_, saved_round)| saved_round?)
+            .max_by_key(|one| (one.start.now, one.round)))
     }
 
     /// Whether the worker had the output when it was last asked.

@@ -18,7 +18,7 @@ mod store;
 
 pub(crate) use calls::OutputService;
 pub(crate) use ledger::Ledger;
-pub(crate) use names::{Claim, OutputKey, Start, digest};
+pub(crate) use names::{Claim, OutputKey, SavedRound, Start, digest};
 pub(crate) use output::{Output, OutputWriter, Product};
 pub(crate) use reader::{ExchangeReader, Producer, Slice};
 pub(crate) use store::{Kept, OutputStore};

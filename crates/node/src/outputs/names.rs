@@ -1,5 +1,7 @@
 //! What outputs are called, and whom they are kept for.
 
+use std::sync::Arc;
+
 use dorsal_model::WorkerId;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -32,6 +34,15 @@ pub(crate) struct Start {
     /// The sequence number of its snapshot.
     pub sequence: u64,
     pub now: Timestamp,
+}
+
+/// Where an iterative mapReduce stands between two rounds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SavedRound {
+    pub start: Start,
+    /// The round that comes next, and the value that it starts from.
+    pub round: u32,
+    pub value: Arc<str>,
 }
 
 /// The run that outputs are kept for.

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
+use datafusion::execution::memory_pool::MemoryReservation;
 use dorsal_exec::exchange::Partitioned;
 use dorsal_exec::spill::Resources;
 use dorsal_runtime::{JobThreads, MemoryLimits};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::names::{Claim, OutputKey, RunId, RunState, Start};
+use super::names::{Claim, OutputKey, RunId, RunState, SavedRound, Start};
 use super::output::Output;
 
 /// How long the outputs of an abandoned run wait for the next attempt.
@@ -33,6 +34,7 @@ struct Holding {
     outputs: BTreeMap<OutputKey, Kept>,
     /// The size of the rows that the coordinator has been sent too.
     sent_bytes: usize,
+    saved_round: Option<(SavedRound, MemoryReservation)>,
     abandoned_since: Option<Instant>,
 }
 
@@ -64,6 +66,7 @@ impl OutputStore {
             resources: self.resources_for(threads),
             outputs: BTreeMap::new(),
             sent_bytes: 0,
+            saved_round: None,
             abandoned_since: None,
         });
         holding.claim.start = claim.start;
@@ -88,6 +91,16 @@ impl OutputStore {
         })
     }
 
+    pub(super) fn save_round(&self, claim: &Claim, threads: &Arc<JobThreads>, saved_round: SavedRound) {
+        let memory = threads.reserve("the value of a round");
+        memory.grow(saved_round.value.len());
+        self.with_holding(claim, threads, |holding| holding.saved_round = Some((saved_round, memory)));
+    }
+
+    pub(super) fn saved_round(&self, run: RunId) -> Option<SavedRound> {
+        Some(self.holdings.lock().get(&run)?.saved_round.as_ref()?.0.clone())
+    }
+
     pub fn find(&self, run: RunId, key: OutputKey) -> Option<Kept> {
         self.holdings.lock().get(&run)?.outputs.get(&key).cloned()
     }
@@ -109,6 +122,7 @@ impl OutputStore {
         let mut earlier = self.holdings.lock().remove(&from)?;
         self.with_holding(claim, &earlier.threads, |holding| {
             holding.sent_bytes += earlier.sent_bytes;
+            holding.saved_round = holding.saved_round.take().or(earlier.saved_round);
             earlier.outputs.append(&mut holding.outputs);
             (holding.outputs, holding.resources) = (earlier.outputs, earlier.resources);
         });

@@ -123,7 +123,9 @@ impl Mapper {
                         Some(process) => process,
                         None => self.start().await?,
                     };
-                    if let Err(failure) = called.map(self.numbers[at], output.into_batches()).await {
+                    if let Err(failure) =
+                        called.map(self.numbers[at], &self.program.columns, output.into_batches()).await
+                    {
                         return called.end_with(Err(failure)).await;
                     }
                     process = Some(called);
@@ -145,7 +147,7 @@ impl Mapper {
             keep_printed(&mut printed.0.lock(), &text);
             printed.1.notify_one();
         };
-        Process::start(self.python.clone(), self.group.job.clone(), self.program.clone(), print).await
+        Process::start(self.python.clone(), &self.group.job, &self.program, print).await
     }
 
     async fn keep_telling_printed(&self) {

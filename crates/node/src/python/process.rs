@@ -11,7 +11,9 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use bytes::Bytes;
 use datafusion::execution::memory_pool::MemoryReservation;
 use dorsal_error::{Failure, FailureKind, Result};
-use dorsal_model::Checksum;
+use dorsal_exec::functions::python::PythonFunction;
+use dorsal_exec::spill::Resources;
+use dorsal_model::{Checksum, JobId};
 use dorsal_runtime::{JobThreads, Platform, occupy};
 use dorsal_telemetry::{Scrape, zeroed};
 use dorsal_vector::ipc;
@@ -58,7 +60,7 @@ impl PythonRunner {
     pub fn new(socket: Option<PathBuf>, platform: Arc<dyn Platform>) -> prometheus::Result<Self> {
         let options = Opts::new(
             "dorsal_python_calls_total",
-            "Calls to the Python of mapReduce Jobs, by how they ended.",
+            "Calls to the Python of mapReduce Jobs and of SQL functions, by how they ended.",
         );
         Ok(Self {
             socket,
@@ -82,8 +84,7 @@ impl PythonRunner {
 
 pub(crate) struct Process {
     runner: PythonRunner,
-    job: Arc<JobThreads>,
-    program: Arc<Program>,
+    resources: Resources,
     data: UnixStream,
     control: OwnedWriteHalf,
     /// Passes on what it prints, and then gives why it ended.
@@ -100,24 +101,66 @@ enum News {
 }
 
 impl Process {
-    /// Runs the code's top level.
+    /// Runs the top level of a mapReduce's code.
     pub async fn start(
         runner: PythonRunner,
-        job: Arc<JobThreads>,
-        program: Arc<Program>,
+        job: &JobThreads,
+        program: &Program,
+        print: impl Fn(String) + Send + 'static,
+    ) -> Result<Self> {
+        let process = Self::fork(runner, &job.id, &job.resources, print).await?;
+        process.loaded(b'L', serde_json::json!(program).to_string().as_bytes()).await
+    }
+
+    /// Runs the top level of a function's code. What it prints is dropped.
+    pub async fn define(
+        runner: PythonRunner,
+        job: &JobId,
+        resources: &Resources,
+        function: &PythonFunction,
+    ) -> Result<Self> {
+        let PythonFunction { name, python, takes_groups, .. } = function;
+        let order = serde_json::json!({"name": name, "python": python, "takesGroups": takes_groups});
+        let result = Schema::new(vec![Field::new(order.to_string(), function.result_type().clone(), true)]);
+        Self::fork(runner, job, resources, drop).await?.loaded(b'U', &ipc::encode(&result, &[])?).await
+    }
+
+    async fn fork(
+        runner: PythonRunner,
+        job: &JobId,
+        resources: &Resources,
         print: impl Fn(String) + Send + 'static,
     ) -> Result<Self> {
         let own = runner.platform.unique().simple();
-        let id = format!("{}{own}", Checksum::of(job.id.0.as_bytes()));
+        let id = format!("{}{own}", Checksum::of(job.0.as_bytes()));
         let (news, control) = connect(&runner, 'C', &id).await?.into_split();
         let listener = AbortOnDropHandle::new(Handle::current().spawn(listen(news, print)));
         let data = connect(&runner, 'D', &id).await?;
-        let code = serde_json::json!(program).to_string();
-        let mut process = Self { runner, job, program, data, control, listener };
-        match process.ask(b'L', code.as_bytes()).await {
-            Ok(_) => Ok(process),
-            Err(failure) => process.end_with(Err(failure)).await,
+        Ok(Self { runner, resources: resources.clone(), data, control, listener })
+    }
+
+    async fn loaded(mut self, kind: u8, code: &[u8]) -> Result<Self> {
+        match self.ask(kind, code).await {
+            Ok(_) => Ok(self),
+            Err(failure) => self.end_with(Err(failure)).await,
         }
+    }
+
+    /// Calls the function that was defined, on each row or group of `arguments`.
+    pub async fn call(&mut self, arguments: RecordBatch) -> Result<Vec<RecordBatch>> {
+        let results = self.ask(b'C', &ipc::encode(&arguments.schema(), &[arguments])?).await?;
+        Ok(decoded(results.bytes)?.1)
+    }
+
+    /// Calls initial, and gives the value for the first round.
+    pub async fn initial(&mut self) -> Result<Arc<str>> {
+        Ok(String::from_utf8_lossy(&self.ask(b'I', &[]).await?.bytes).into())
+    }
+
+    /// Makes the round's value from those that the process holds. Gives it, unless done says that it is the last.
+    pub async fn end_round(&mut self) -> Result<Option<Arc<str>>> {
+        let value = self.ask(b'N', &[]).await?.bytes;
+        Ok((!value.is_empty()).then(|| String::from_utf8_lossy(&value).into()))
     }
 
     /// Calls map with all the rows, of which there must be a batch, and holds on to its value.
@@ -125,10 +168,11 @@ impl Process {
     pub async fn map(
         &mut self,
         number: usize,
+        columns: &[String],
         mut rows: impl Stream<Item = Result<RecordBatch>> + Unpin,
     ) -> Result<()> {
         while let Some(batch) = rows.try_next().await? {
-            let fields = batch.schema_ref().fields().iter().zip(&self.program.columns);
+            let fields = batch.schema_ref().fields().iter().zip(columns);
             let fields: Vec<_> =
                 fields.map(|(field, name)| Field::new(name, field.data_type().clone(), true)).collect();
             let encoded = ipc::encode(&Schema::new(fields), &[batch])?;
@@ -149,10 +193,9 @@ impl Process {
         self.ask(b'A', values).await.map(drop)
     }
 
-    /// Calls final. The process must have a value.
+    /// Gives the Job's result. The process must have a value, or have ended a round.
     pub async fn finish(&mut self) -> Result<(SchemaRef, Vec<RecordBatch>)> {
-        ipc::decode(self.ask(b'F', &[]).await?.bytes)
-            .map_err(|cause| FailureKind::Python.because(format!("cannot read the final value: {cause}")))
+        decoded(self.ask(b'F', &[]).await?.bytes)
     }
 
     /// Passes on `outcome`, once the process is dead and all that it printed has been heard.
@@ -164,7 +207,7 @@ impl Process {
     }
 
     async fn ask(&mut self, kind: u8, payload: &[u8]) -> Result<Values> {
-        let (data, memory) = (&mut self.data, self.job.reserve("a value of Python's"));
+        let (data, memory) = (&mut self.data, self.resources.reserve("a value of Python's"));
         let exchange = async {
             send(data, kind, payload).await?;
             let (outcome, length) = (data.read_u8().await?, data.read_u64_le().await? as usize);
@@ -205,6 +248,12 @@ impl Process {
         });
         Err(cause)
     }
+}
+
+fn decoded(rows: Bytes) -> Result<(SchemaRef, Vec<RecordBatch>)> {
+    ipc::decode(rows).map_err(|cause| {
+        FailureKind::Python.because(format!("cannot read what the Python has returned: {cause}"))
+    })
 }
 
 async fn connect(runner: &PythonRunner, role: char, id: &str) -> Result<UnixStream> {

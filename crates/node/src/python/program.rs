@@ -1,15 +1,20 @@
 //! A mapReduce's code, and what it prints.
 
+use std::sync::Arc;
+
 use dorsal_sql::Parameters;
 use serde::{Deserialize, Serialize};
 
 /// All that a process is told before its first call.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Program {
     pub python: String,
     pub parameters: Parameters,
     /// The names of the source's columns.
     pub columns: Vec<String>,
+    pub iterates: bool,
+    /// What `map` gets in this round, as only the runner can read it.
+    pub value: Option<Arc<str>>,
 }
 
 /// Appends to `kept`, and drops all but its last 8 KiB.

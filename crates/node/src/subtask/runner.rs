@@ -36,6 +36,7 @@ impl Call for RunSubtasks {
 
 /// For each subtask in turn, there is a reply for each batch, and then one for its end.
 #[derive(Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "a reply is encoded as soon as it is made")]
 pub(crate) enum SubtaskReply {
     Batch,
     End { failure: Option<Failure>, usage: Usage, work: Work, product: Product },

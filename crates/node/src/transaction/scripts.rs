@@ -7,9 +7,10 @@ use arrow::datatypes::{Int64Type, SchemaRef};
 use async_trait::async_trait;
 use datafusion::error::Result as SqlResult;
 use datafusion::execution::SendableRecordBatchStream;
-use dorsal_error::{FailureKind, Result};
+use dorsal_error::{Failure, FailureKind, Result};
 use dorsal_exec::spill::Resources;
 use dorsal_model::{Moment, TableSpec, ViewDefinition};
+use dorsal_protocol::Right;
 use dorsal_sql::{
     Action, Capacity, Holder, Host, Names, NewTable, PastTable, RowSource, Script, Stages, StreamInput,
     SystemTable, TableRead,
@@ -19,7 +20,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 
-use super::state::Transaction;
+use super::state::{NO_PYTHON, Transaction};
 use crate::stage::Sink;
 
 impl Transaction {
@@ -151,6 +152,11 @@ impl Host for Transaction {
 
     fn drop_snapshot(&self, name: &str, if_exists: bool) -> SqlResult<()> {
         Ok(self.unname_snapshot(name, if_exists)?)
+    }
+
+    fn check_python(&self) -> SqlResult<()> {
+        self.job.caller().check(Right::Python)?;
+        if self.shared.has_python { Ok(()) } else { Err(Failure::refusal(NO_PYTHON.into()).into()) }
     }
 
     fn now(&self) -> Timestamp {

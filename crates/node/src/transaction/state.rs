@@ -25,6 +25,8 @@ use crate::system::SystemTables;
 use crate::tables::{KnownTable, TableRegistry, Tables, TablesAt};
 use crate::write::{SegmentWriter, SegmentWriters, SmallWrite};
 
+pub(super) const NO_PYTHON: &str = "the pool has no Python runner; set its spec.python.enabled";
+
 /// Begins transactions. Only this module uses the fields, once `wiring` has filled them in.
 pub(crate) struct Transactions {
     pub engine: Arc<Engine>,
@@ -41,6 +43,7 @@ pub(crate) struct Transactions {
     pub system: SystemTables,
     pub past: PastReader,
     pub limits: MemoryLimits,
+    pub has_python: bool,
 }
 
 impl Transactions {
@@ -215,7 +218,12 @@ impl Transaction {
 
     /// Like [`Self::missing_tables`]. A script that reads the past does not wait for a table that has been dropped.
     pub fn missing_for(&self, script: &Script) -> Result<Option<Wait>> {
-        self.missing_among(script.tables(), script.moment().is_some())
+        let tables = self.missing_among(script.tables(), script.moment().is_some())?;
+        Ok(tables.or(self.missing_python().filter(|_| script.has_python())))
+    }
+
+    pub fn missing_python(&self) -> Option<Wait> {
+        (!self.shared.has_python).then(|| Wait::Python(NO_PYTHON.into()))
     }
 
     fn missing_among<'a>(

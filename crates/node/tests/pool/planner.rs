@@ -136,3 +136,29 @@ async fn the_ends_of_sorted_segments_give_the_latest_rows_and_windows() {
         assert_eq!(client.rows(&stored).await, expected, "{sql}");
     }
 }
+
+#[tokio::test]
+async fn a_join_on_a_range_searches_sorted_rows() {
+    let (_pool, mut client) = shop().await;
+    let mean = |of, on| format!("SELECT orders.o, avg({of}) FROM orders JOIN items i ON {on} GROUP BY 1");
+    let latest = "SELECT (SELECT price FROM items WHERE c = orders.c AND o <= orders.o ORDER BY o DESC LIMIT 1) FROM orders";
+    for (sql, expected) in [
+        (mean("price", "i.c = orders.c AND i.o BETWEEN orders.o - 5 AND orders.o"), [true, true, false]),
+        (mean("price", "abs(i.o - orders.o) < 5"), [true, true, false]),
+        (mean("price - orders.c", "i.o < orders.o"), [true, false, false]),
+        (mean("price", "i.o + orders.o < 5"), [false; 3]),
+        ("SELECT count(*) FROM range(9) a(n) JOIN range(9) b(n) ON a.n < b.n".into(), [true, true, false]),
+        (
+            "SELECT m, sum(n) FROM (SELECT a.n AS m, b.n FROM range(9) a(n) LEFT JOIN range(9) b(n) ON a.n < b.n) GROUP BY m".into(),
+            [true, true, false],
+        ),
+        (latest.into(), [false, false, true]),
+    ] {
+        let plan = client.rows(&format!("EXPLAIN {sql}")).await.remove(1);
+        assert_eq!(
+            ["band join", "without pairs", "As-of join"].map(|words| plan.contains(words)),
+            expected,
+            "{plan}"
+        );
+    }
+}

@@ -96,6 +96,26 @@ async fn joins_that_partitioning_cannot_divide() {
 }
 
 #[tokio::test]
+async fn band_joins_with_and_without_pairs() {
+    let mut users = Users::start().await;
+    for keys in ["a.skew = b.skew AND", ""] {
+        let band = format!("{keys} b.id BETWEEN a.id - 2 AND a.id AND b.id >= a.k");
+        users
+            .agree(&format!(
+                "SELECT count(*), count(b.id), max(a.pad || b.pad) FROM big a LEFT JOIN big b ON {band}"
+            ))
+            .await;
+        let totals = format!(
+            "SELECT a.id, a.pad, count(*) AS n, sum(length(b.pad) + b.k) AS total FROM big a
+             LEFT JOIN big b ON {keys} b.id BETWEEN a.id - 40000 AND a.id - 50 GROUP BY 1, 2"
+        );
+        users
+            .agree(&format!("SELECT count(*), sum(n), sum(total), count(total), max(pad) FROM ({totals})"))
+            .await;
+    }
+}
+
+#[tokio::test]
 async fn aggregates_with_many_groups_or_many_values() {
     let mut users = Users::start().await;
     for sql in [

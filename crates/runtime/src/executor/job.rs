@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use datafusion::execution::memory_pool::MemoryReservation;
 use dorsal_error::Failure;
+use dorsal_exec::functions::python::Interpreter;
 use dorsal_exec::spill::{JobSpill, Resources};
 use dorsal_model::{JobId, Owner};
 use dorsal_scheduler::JobKey;
@@ -61,6 +62,7 @@ pub struct JobThreads {
     pub(super) executor: Arc<Executor>,
     pub(super) key: JobKey,
     pub(super) account: Arc<Account>,
+    interpreter: OnceLock<Arc<dyn Interpreter>>,
 }
 
 impl JobThreads {
@@ -72,7 +74,21 @@ impl JobThreads {
         account: Arc<Account>,
     ) -> Self {
         let resources = Resources { memory: account.memory.clone(), spill: account.spill.clone() };
-        Self { id, owner, meter: account.meter.clone(), resources, executor, key, account }
+        Self {
+            id,
+            owner,
+            meter: account.meter.clone(),
+            resources,
+            executor,
+            key,
+            account,
+            interpreter: OnceLock::new(),
+        }
+    }
+
+    pub(super) fn interpreter(&self) -> Option<Arc<dyn Interpreter>> {
+        let make = self.executor.options.interpreters.as_ref()?;
+        Some(self.interpreter.get_or_init(|| make(&self.id, &self.resources)).clone())
     }
 
     /// How many subtasks to have under way: enough to fill the job's threads while as many wait

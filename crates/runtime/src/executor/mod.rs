@@ -24,7 +24,8 @@ use std::time::Duration;
 
 use async_task::Runnable;
 use datafusion::execution::memory_pool::MemoryPool;
-use dorsal_exec::spill::SpillSpace;
+use dorsal_exec::functions::python::Interpreter;
+use dorsal_exec::spill::{Resources, SpillSpace};
 use dorsal_model::{JobId, Owner, Share};
 use dorsal_scheduler::{JobKey, Kind, Levels, Scheduler};
 use parking_lot::{Condvar, Mutex};
@@ -33,7 +34,7 @@ use tokio::time::Instant;
 
 use self::job::Account;
 pub use self::job::JobThreads;
-pub use self::occupy::occupy;
+pub use self::occupy::{block_on, occupy};
 use self::threads::{Polls, Work};
 pub use self::usage::{JobLevel, Meter, Usage};
 use crate::limits::MemoryLimits;
@@ -52,7 +53,11 @@ pub struct ExecutorOptions {
     pub guards_process: bool,
     /// See [`Platform::has_threads`](crate::Platform::has_threads).
     pub has_threads: bool,
+    pub interpreters: Option<Interpreters>,
 }
+
+/// Makes what runs a job's Python. It is called when the job first needs that.
+pub type Interpreters = Box<dyn Fn(&JobId, &Resources) -> Arc<dyn Interpreter> + Send + Sync>;
 
 pub struct Executor {
     state: Mutex<State>,

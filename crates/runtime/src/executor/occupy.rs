@@ -7,6 +7,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 use std::thread::Thread;
 
+use dorsal_error::Result;
 use dorsal_exec::pace;
 
 /// Keeps the thread while `answer` is awaited, a slice at a time. `set_running` is told when each
@@ -29,6 +30,18 @@ pub async fn occupy<T>(answer: impl Future<Output = T>, set_running: impl Fn(boo
         poll
     };
     poll_fn(slice).await
+}
+
+/// Runs `work` for code that cannot await. Between the job's slices it [pauses](pace::pause), and it fails once the job is stopped.
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let (mut work, waker) = (pin!(work), Waker::from(Arc::new(Unpark(thread::current()))));
+    loop {
+        if let Poll::Ready(output) = work.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return output;
+        }
+        thread::park_timeout(pace::time_left());
+        pace::pause()?;
+    }
 }
 
 struct Unpark(Thread);

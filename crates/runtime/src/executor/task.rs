@@ -15,6 +15,7 @@ use datafusion::common::runtime::{JoinSetTracer, set_join_set_tracer};
 use datafusion::error::Result as SqlResult;
 use datafusion::execution::memory_pool::MemoryPool;
 use dorsal_error::{FailureKind, Result};
+use dorsal_exec::functions::python::Interpreter;
 use dorsal_exec::pace::{self, RunningJob};
 use futures::future::BoxFuture;
 use futures::{FutureExt, future};
@@ -56,6 +57,10 @@ impl RunningJob for Subtask {
 
     fn allocated_bytes(&self) -> isize {
         threads::allocated_bytes()
+    }
+
+    fn interpreter(&self) -> Option<Arc<dyn Interpreter>> {
+        self.job.interpreter()
     }
 }
 

@@ -10,6 +10,7 @@ use super::*;
 fn start(threads: usize, lend_idle_threads: bool) -> Arc<Executor> {
     let (quantum, limits) = (Duration::from_millis(5), MemoryLimits { total_bytes: 0 });
     let options = ExecutorOptions {
+        interpreters: None,
         threads,
         lend_idle_threads,
         share_by_user: false,

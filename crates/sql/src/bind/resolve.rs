@@ -14,7 +14,7 @@ use dorsal_exec::pace;
 use super::outputs::{Outputs, Renamed, Side};
 use super::provider::Provider;
 use super::scope::{Relation, Scope, shared_value};
-use super::{grouping, insert, sorting, spelling};
+use super::{as_of, grouping, insert, pivot, sorting, spelling};
 use crate::syntax::{
     Part, all_references, count_references, last_name, name_of, quoted, search_expressions, select_all, walk,
 };
@@ -248,10 +248,13 @@ impl<'a> Resolver<'a> {
             self.expressions(join_operator)?;
             self.scopes.pop();
             let written = join_operator.clone();
-            scope = scope.join(right, join_operator, relation)?;
+            scope = scope.join(right.clone(), join_operator, relation)?;
+            let had_using =
+                matches!(written, JoinOperator::AsOf { constraint: JoinConstraint::Using(_), .. });
             if let Some((_, is_needed)) = relations.last_mut() {
                 *is_needed |= written != *join_operator;
             }
+            as_of::spell_out(join_operator, had_using, &right, relation)?;
         }
         Ok(scope)
     }
@@ -271,6 +274,18 @@ impl<'a> Resolver<'a> {
             TableFactor::NestedJoin { table_with_joins, alias } => {
                 let subquery = select_all(TableWithJoins::clone(table_with_joins)).into();
                 *table = TableFactor::Derived { lateral: false, subquery, alias: alias.take(), sample: None };
+                return self.table(table, before, relations);
+            }
+            TableFactor::Pivot { table: source, .. } | TableFactor::Unpivot { table: source, .. } => {
+                pace::pause()?;
+                // The rewritten query is resolved anew, so this pass only finds the source's names.
+                let scope = self.table(&mut source.clone(), before, &mut Vec::new())?;
+                if let (Some(alias), [Relation { name, columns: Some(columns) }]) =
+                    (alias_of_table(source), &scope.relations[..])
+                {
+                    *alias = Some(alias_of(name, columns));
+                }
+                *table = pivot::as_query(table, &scope, self.provider)?;
                 return self.table(table, before, relations);
             }
             TableFactor::Table { name, args: None, .. } => (last_name(name), self.columns_of(name)?),
@@ -337,7 +352,7 @@ fn listed_columns(alias: Option<&TableAlias>) -> Names {
     Some(columns.iter().map(|column| name_of(&column.name)).collect())
 }
 
-fn alias_of(name: &str, columns: &[String]) -> TableAlias {
+pub(super) fn alias_of(name: &str, columns: &[String]) -> TableAlias {
     let columns =
         columns.iter().map(|name| TableAliasColumnDef { name: quoted(name), data_type: None }).collect();
     TableAlias { explicit: true, name: quoted(name), columns, at: None }

@@ -1,13 +1,11 @@
 //! The columns that a `FROM` clause exposes, including the single column into which `USING` merges each pair.
 
-use std::ops::ControlFlow;
-
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Ident, JoinConstraint, JoinOperator, TableFactor, Value,
 };
 
-use crate::syntax::{binary, call, error_at, last_name, name_of, quoted, search_expressions};
+use crate::syntax::{binary, call, error_at, last_name, name_of, quoted};
 
 /// A table, subquery or function in `FROM`.
 #[derive(Clone)]
@@ -106,7 +104,6 @@ impl Scope {
         match operator {
             Semi(on) => *operator = LeftSemi(on.clone()),
             Anti(on) => *operator = LeftAnti(on.clone()),
-            AsOf { match_condition, .. } => right.put_last(match_condition),
             _ => {}
         }
         let (constraint, kept) = match operator {
@@ -158,28 +155,6 @@ impl Scope {
         let condition = conditions.into_iter().reduce(|all, next| binary(all, BinaryOperator::And, next));
         *constraint = JoinConstraint::On(condition.unwrap_or(Expr::value(Value::Boolean(true))));
         Ok(kept.of(self, right))
-    }
-
-    /// Swaps the operands of a `MATCH_CONDITION` that starts with a column of this (right) side, because DataFusion
-    /// requires the left side's column first.
-    fn put_last(&self, mut condition: &mut Expr) {
-        while let Expr::Nested(inner) = condition {
-            condition = inner;
-        }
-        let Expr::BinaryOp { left, op, right } = condition else { return };
-        let stop_at_own =
-            |part: &Expr| self.column(part).map_or(ControlFlow::Continue(()), ControlFlow::Break);
-        if search_expressions(left, stop_at_own).is_continue() {
-            return;
-        }
-        *op = match op {
-            BinaryOperator::Lt => BinaryOperator::Gt,
-            BinaryOperator::LtEq => BinaryOperator::GtEq,
-            BinaryOperator::Gt => BinaryOperator::Lt,
-            BinaryOperator::GtEq => BinaryOperator::LtEq,
-            _ => return,
-        };
-        std::mem::swap(left, right);
     }
 }
 

@@ -15,7 +15,7 @@ use dorsal_exec::{Operation, Order, Step, Term};
 use itertools::Itertools;
 
 use super::fragment::Fragment;
-use super::local::has_subquery;
+use super::local::{above_band, has_subquery, is_band};
 use super::subtasks::MOST_ROWS;
 use super::{Cut, Place, Placed, bind, holistic, together};
 use crate::estimate::Rows;
@@ -73,23 +73,21 @@ impl Cut {
         {
             return Ok(whole.into());
         }
-        if let Some(fragment) = fragment
-            && let Some(merge) = self.in_two_stages(
-                aggregate,
-                fragment,
-                &functions,
-                is_own,
-                self.states(fragment, input, groups),
-            )?
+        if takes_any_order
+            && (fragment.is_some() || !is_own && !has_subquery(plan)?)
+            && let Some(merge) = self.in_two_stages(aggregate, input, &functions, is_own, groups)?
         {
             return Ok(merge);
         }
         if is_own && takes_any_order {
-            return self.locally(
-                whole()?,
-                [(input.clone(), aggregate.input.schema().clone())],
-                &aggregate.schema,
-            );
+            return match above_band(input, whole()?, &aggregate.schema) {
+                Some(grown) => Ok(grown.into()),
+                None => self.locally(
+                    whole()?,
+                    [(input.clone(), aggregate.input.schema().clone())],
+                    &aggregate.schema,
+                ),
+            };
         }
         let calls =
             functions.into_iter().zip(calls).map(|(function, call)| match function.needs_preparing() {
@@ -189,11 +187,14 @@ impl Cut {
     fn in_two_stages(
         &self,
         aggregate: &Aggregate,
-        fragment: &Fragment,
+        input: &Placed,
         functions: &[Function],
         is_own: bool,
-        most_states: f64,
+        groups: Rows,
     ) -> Result<Option<Place>> {
+        if input.fragment().is_none() && !is_band(input) {
+            return Ok(None);
+        }
         let keys = match has_sets(aggregate) {
             true => grouping_set_to_exprlist(&aggregate.group_expr)?,
             false => aggregate.group_expr.iter().collect(),
@@ -224,8 +225,9 @@ impl Cut {
         let (terms, partials) =
             (bind(keys.iter().copied(), &aggregate.input)?, bind(&aggregate.aggr_expr, &aggregate.input)?);
         let operation = Operation::Aggregate { keys: terms, calls: partials.clone(), partial: true };
-        let Some(partial) = fragment.then(operation, &states) else { return Ok(None) };
-        if is_own {
+        if is_own && let Some(fragment) = input.fragment() {
+            let Some(partial) = fragment.then(operation, &states) else { return Ok(None) };
+            let most_states = self.states(fragment, input, groups);
             let keys = (0..keys.len()).map(|at| Term::column(states.field(at).name(), at)).collect_vec();
             let rows = aggregate.input.schema().inner().clone();
             let merge = Operation::Merge { keys: keys.clone(), calls: partials, rows };
@@ -247,10 +249,16 @@ impl Cut {
             Expr::GroupingSet(_) => key.map_children(column),
             _ => column(key),
         });
-        let (group_expr, input) =
-            (group_expr.map_ok(|key| key.data).try_collect()?, partial.close(self, None)?);
+        let partial = match input.fragment() {
+            Some(fragment) => {
+                fragment.then(operation, &states).map(|partial| partial.close(self, None)).transpose()?
+            }
+            None => above_band(input, operation, &states),
+        };
+        let Some(partial) = partial else { return Ok(None) };
+        let group_expr = group_expr.map_ok(|key| key.data).try_collect()?;
         let mut merge = with_calls(aggregate, calls);
-        (merge.group_expr, merge.input) = (group_expr, Arc::new(input));
+        (merge.group_expr, merge.input) = (group_expr, Arc::new(partial));
         Ok(Some(LogicalPlan::Aggregate(merge).into()))
     }
 }

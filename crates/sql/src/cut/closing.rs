@@ -96,7 +96,7 @@ impl Fragment {
         let (stages, broadcasts) = self.stages(&cut.capacity, true)?;
         let (step, schema) = finish.unwrap_or((Step::read(0, &self.step.schema), &self.schema));
         let remote = Remote { host: cut.host.clone(), stages };
-        Ok(Handover { remote: Some(remote), step, resources: cut.host.resources().clone() }
+        Ok(Handover { remote: Some(remote.into()), step, resources: cut.host.resources().clone() }
             .into_plan(broadcasts, schema))
     }
 }

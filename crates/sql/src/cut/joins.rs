@@ -11,7 +11,7 @@ use super::fragment::Fragment;
 use super::local::has_subquery;
 use super::pairing::Pairing;
 use super::time_groups::TimeGroups;
-use super::{Cut, Place, Placed};
+use super::{Cut, Place, Placed, band};
 use crate::estimate::{Rows, row_bytes};
 use crate::handover::can_broadcast;
 
@@ -40,7 +40,8 @@ impl Cut {
         let filter =
             join.filter.as_ref().map(|filter| Term::bind(filter, &inputs[0].join(inputs[1])?)).transpose()?;
         let nulls_equal = join.null_equality == NullEquality::NullEqualsNull;
-        let operator = Join { kind, on, filter, nulls_equal, null_aware: join.null_aware };
+        let band = join.filter.as_ref().and_then(|filter| band::of(filter, inputs));
+        let operator = Join { kind, on, filter, band, nulls_equal, null_aware: join.null_aware };
         let operation = Operation::Join(operator.clone());
         let mut pairing = Pairing { operation, kind, on: &join.on, inputs, output: &join.schema, sides };
         if !join.null_aware {

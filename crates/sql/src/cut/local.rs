@@ -40,6 +40,28 @@ impl Cut {
     }
 }
 
+/// The handover that gives the rows, if they come from a band join on the coordinator.
+fn band_handover(input: &Placed) -> Option<(&Handover, &[LogicalPlan])> {
+    let Place::Coordinator(plan) = &input.place else { return None };
+    let (handover, inputs) = Handover::of(plan)?;
+    let mut below = &handover.step;
+    while let Operation::Project(_) = below.operation {
+        below = &below.inputs[0];
+    }
+    matches!(&below.operation, Operation::Join(join) if join.band.is_some()).then_some((handover, inputs))
+}
+
+pub(super) fn is_band(input: &Placed) -> bool {
+    band_handover(input).is_some()
+}
+
+/// Runs `operation` in one pipeline with such a join, so that an aggregate can take the join's matches as ranges.
+pub(super) fn above_band(input: &Placed, operation: Operation, output: &DFSchemaRef) -> Option<LogicalPlan> {
+    let (handover, inputs) = band_handover(input)?;
+    let step = Step::new(operation, [handover.step.clone()], output.inner());
+    Some(Handover { step, ..handover.clone() }.into_plan(inputs.into(), output))
+}
+
 /// Whether the node's expressions still contain a subquery, which only DataFusion can evaluate.
 pub(super) fn has_subquery(plan: &LogicalPlan) -> Result<bool> {
     any_expression(plan, |expr| matches!(expr, Expr::ScalarSubquery(_)))

@@ -6,7 +6,9 @@
 //! `docs/sql.md` lists the conditions for each operator.
 
 mod aggregates;
+mod band;
 mod closing;
+mod distances;
 mod fragment;
 mod guards;
 mod holistic;
@@ -32,7 +34,7 @@ use dorsal_exec::{Operation, Routing, Term};
 use itertools::Itertools;
 
 use self::fragment::Fragment;
-use self::local::{has_subquery, may_be_wide, plain_unnest};
+use self::local::{above_band, has_subquery, may_be_wide, plain_unnest};
 use crate::estimate::Estimate;
 use crate::rules::before_cut;
 use crate::tables::PoolTable;
@@ -129,6 +131,11 @@ impl Cut {
             LogicalPlan::SubqueryAlias(_) if let Some(fragment) = inputs[0].fragment() => {
                 fragment.renamed(plan.schema()).into()
             }
+            LogicalPlan::SubqueryAlias(_)
+                if let Some(renamed) = above_band(&inputs[0], all_columns(plan), plan.schema()) =>
+            {
+                renamed.into()
+            }
             LogicalPlan::Filter(filter) if !has_subquery(plan)? => {
                 let condition = Term::bind(&filter.predicate, filter.input.schema())?;
                 self.row_by_row(plan, Operation::Filter(condition), inputs)?
@@ -154,6 +161,9 @@ impl Cut {
         if let Some(grown) =
             inputs[0].fragment().and_then(|fragment| fragment.then(operation.clone(), plan.schema()))
         {
+            return Ok(grown.into());
+        }
+        if let Some(grown) = above_band(&inputs[0], operation.clone(), plan.schema()) {
             return Ok(grown.into());
         }
         match may_be_wide(plan)? {
@@ -213,6 +223,12 @@ impl Cut {
         }
         self.keep(plan, inputs)
     }
+}
+
+fn all_columns(plan: &LogicalPlan) -> Operation {
+    Operation::Project(
+        plan.schema().fields().iter().enumerate().map(|(at, field)| Term::column(field.name(), at)).collect(),
+    )
 }
 
 fn bind<'a>(exprs: impl IntoIterator<Item = &'a Expr>, input: &LogicalPlan) -> Result<Vec<Term>> {

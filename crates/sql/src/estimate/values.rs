@@ -94,7 +94,8 @@ impl Values {
                 right.as_literal().and_then(ordinal).map(|divisor| 2.0 * divisor.abs() as f64)
             }
             Expr::ScalarFunction(call)
-                if let ("date_trunc" | "date_bin", [unit, time, ..]) = (call.name(), &call.args[..]) =>
+                if let ("date_trunc" | "date_bin" | "time_bucket" | "gapfill_bin", [unit, time, ..]) =
+                    (call.name(), &call.args[..]) =>
             {
                 buckets(time, unit.as_literal().and_then(nanoseconds))
             }

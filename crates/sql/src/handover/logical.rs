@@ -23,6 +23,12 @@ impl Handover {
         let node = Node { handover: Arc::new(self), inputs, schema: schema.clone() };
         LogicalPlan::Extension(Extension { node: Arc::new(node) })
     }
+
+    /// The handover that `plan` is, with its inputs.
+    pub fn of(plan: &LogicalPlan) -> Option<(&Self, &[LogicalPlan])> {
+        let LogicalPlan::Extension(Extension { node }) = plan else { return None };
+        node.as_any().downcast_ref().map(|Node { handover, inputs, .. }| (&**handover, &inputs[..]))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -25,10 +25,11 @@ pub(crate) use self::logical::HandoverPlanner;
 pub(crate) use self::physical::HandoverExec;
 pub(crate) use self::remote::Remote;
 
+#[derive(Clone)]
 pub(crate) struct Handover {
     /// If set, the node's inputs are broadcast to the subtasks, and `step` reads the subtasks' rows. Otherwise `step`
     /// reads the node's inputs.
-    pub remote: Option<Remote>,
+    pub remote: Option<Arc<Remote>>,
     /// Runs on the coordinator.
     pub step: Step,
     pub resources: Resources,

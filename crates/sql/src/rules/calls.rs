@@ -5,7 +5,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, WindowFunction};
 use datafusion::logical_expr::{Expr, WindowFunctionDefinition};
-use dorsal_exec::functions::first_value;
+use dorsal_exec::functions::{first_value, is_exponential};
 
 pub(super) fn check_clauses(expr: Expr) -> Result<Transformed<Expr>> {
     match expr {
@@ -29,15 +29,18 @@ pub(super) fn check_clauses(expr: Expr) -> Result<Transformed<Expr>> {
 fn check_window(WindowFunction { fun, params }: &WindowFunction) -> Result<()> {
     let name = fun.name();
     let frame = &params.window_frame;
-    if name == "ema" && !(frame.start_bound.is_unbounded() && frame.free_range()) {
-        return plan_err!("ema takes no frame, since all the earlier rows count; remove {}", frame.units);
+    if is_exponential(name) && !(frame.start_bound.is_unbounded() && frame.free_range()) {
+        return plan_err!("{name} takes no frame, since all the earlier rows count; remove {}", frame.units);
     }
     let treats_nulls = match fun {
         WindowFunctionDefinition::AggregateUDF(function) => function.supports_null_handling_clause(),
         WindowFunctionDefinition::WindowUDF(_) if params.distinct => {
             return plan_err!("{name} does not take DISTINCT with OVER; only aggregates do");
         }
-        _ => matches!(name, "lag" | "lead" | "first_value" | "last_value" | "nth_value" | "ema"),
+        _ => {
+            matches!(name, "lag" | "lead" | "first_value" | "last_value" | "nth_value")
+                || is_exponential(name)
+        }
     };
     match params.null_treatment {
         Some(treatment) if !treats_nulls => plan_err!("{name} does not take {treatment}"),

@@ -19,7 +19,6 @@ use dorsal_vector::{column_type, type_name};
 use itertools::Itertools;
 
 use super::{Session, count, no_rows, one_batch};
-use crate::bind::bind;
 use crate::definitions::{
     Alteration, Definition, IfExists, MANIFEST_COLUMN, STATEMENT_COLUMN, TableStatement, table_manifest,
     table_statement, view_manifest, view_statement,
@@ -81,7 +80,7 @@ impl Session {
 
     /// The plan of the rows of a `CREATE TABLE`.
     async fn source(&self, create: Sql) -> Result<LogicalPlan> {
-        match bind(&self.state(), Statement::Statement(create.into())).await? {
+        match self.bind(&self.state(), Statement::Statement(create.into())).await? {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => Ok(Arc::unwrap_or_clone(table.input)),
             _ => internal_err!("CREATE TABLE has made no table"),
         }

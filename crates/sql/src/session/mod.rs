@@ -40,7 +40,7 @@ use crate::script::Step;
 use crate::stream::{TracedQuery, reads_source, traced};
 use crate::tables::{NumberedSchema, table_of};
 use crate::temporary::{TemporaryTable, check_column_names, dropped};
-use crate::{Host, RowSource, Script, StreamInput, map_source};
+use crate::{Host, RowSource, Script, StreamInput, map_source, open_pivots};
 
 pub(crate) struct Session {
     context: SessionContext,
@@ -52,7 +52,7 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub fn new(
+    pub async fn new(
         namespace: Namespace,
         host: Arc<dyn Host>,
         task: Arc<TaskContext>,
@@ -61,6 +61,10 @@ impl Session {
         let (context, catalog) = namespace.open()?;
         if let Some(arguments) = &script.arguments {
             context.register_table(TableReference::bare(ARGUMENTS), table_of(arguments.clone())?)?;
+        }
+        for function in &script.functions {
+            host.check_python()?;
+            context.register_udf(function.planned(&context.state()).await?);
         }
         Ok(Self { context, namespace, host, catalog, task })
     }
@@ -73,8 +77,10 @@ impl Session {
                 let keys: Vec<_> =
                     script.sorted_by.iter().map(|name| ident(name).sort(true, false)).collect();
                 let last = plain(self.run_all_but_last(script).await?)?;
-                self.query(LogicalPlanBuilder::from(bind(&self.state(), last).await?).sort(keys)?.build()?)
-                    .await
+                self.query(
+                    LogicalPlanBuilder::from(self.bind(&self.state(), last).await?).sort(keys)?.build()?,
+                )
+                .await
             }
         }
     }
@@ -100,7 +106,7 @@ impl Session {
     pub async fn run_map_source(self, script: Script, keep_together: &[String]) -> Result<RowSource> {
         let last = plain(self.run_all_but_last(script).await?)?;
         let state = self.state();
-        let mut plan = bind(&state, last).await?;
+        let mut plan = self.bind(&state, last).await?;
         let together = map_source::positions(&plan, keep_together)?;
         if !together.is_empty() {
             plan = map_source::in_stored_order(plan)?;
@@ -156,13 +162,13 @@ impl Session {
 
     async fn read(&self, query: Statement) -> Result<Query> {
         let state = self.state();
-        let plan = bind(&state, query).await?;
+        let plan = self.bind(&state, query).await?;
         Planner { state: &state, host: &self.host, task: &self.task }.plan(&plan).await
     }
 
     /// An `INSERT`, or a statement that makes or drops something temporary.
     async fn change(&self, statement: Statement) -> Result<SendableRecordBatchStream> {
-        let plan = bind(&self.state(), statement).await?;
+        let plan = self.bind(&self.state(), statement).await?;
         match &plan {
             LogicalPlan::Dml(DmlStatement { table_name, op: WriteOp::Insert(how), input, .. })
                 if self.is_stored(table_name)? =>
@@ -224,7 +230,7 @@ impl Session {
         let numbered = NumberedSchema { host: self.host.clone(), is_target: !matches!(sql, Sql::Merge(_)) };
         self.catalog.register_schema(NUMBERED, Arc::new(numbered))?;
         let (correction, state) = (Correction::new(sql, layout.schema())?, self.state());
-        let plan = correction.changes(bind(&state, correction.query.clone()).await?, layout.schema())?;
+        let plan = correction.changes(self.bind(&state, correction.query.clone()).await?, layout.schema())?;
         Planner { state: &state, host: &self.host, task: &self.task }.plan(&plan).await
     }
 
@@ -236,6 +242,14 @@ impl Session {
 
     async fn new_rows(&self, plan: &LogicalPlan) -> Result<RowSource> {
         Planner { state: &self.state(), host: &self.host, task: &self.task }.plan_new_rows(plan).await
+    }
+
+    async fn bind(&self, state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
+        while let Some(query) = open_pivots::next_query(&mut statement) {
+            let values = Box::pin(self.query(bind(state, query).await?)).await?;
+            open_pivots::list_values(&mut statement, values).await?;
+        }
+        bind(state, statement).await
     }
 
     /// The state for one statement.

@@ -297,6 +297,17 @@ fn table(table: &TableFactor) -> Checked {
         }
         TableFactor::Derived { lateral: _, subquery: _, alias: named, sample: None } => alias(named.as_ref()),
         TableFactor::NestedJoin { table_with_joins: _, alias: named } => alias(named.as_ref()),
+        TableFactor::Pivot {
+            table: _,
+            aggregate_functions: _,
+            value_column: _,
+            value_source: _,
+            default_on_null: _,
+            alias: named,
+        }
+        | TableFactor::Unpivot { table: _, value: _, name: _, columns: _, null_inclusion: _, alias: named } => {
+            alias(named.as_ref())
+        }
         TableFactor::UNNEST {
             alias: named,
             array_exprs: _,

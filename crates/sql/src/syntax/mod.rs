@@ -1,11 +1,13 @@
 //! Parses SQL text within the size and depth limits, and accepts only the clauses that take effect.
 
+mod as_of;
 mod chains;
 mod clauses;
 mod dialect;
 mod history;
 mod rewrite;
 mod rows;
+pub(crate) mod shorthands;
 mod statements;
 mod tree;
 mod visit;
@@ -17,7 +19,9 @@ use datafusion::sql::sqlparser::ast::Statement;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
+use itertools::Itertools;
 
+pub(crate) use self::as_of::{INNER_AS_OF, LEFT_AS_OF};
 pub(crate) use self::chains::{LONG_CHAIN, balance_chains, balanced};
 pub(crate) use self::dialect::AS_MANIFEST;
 use self::dialect::Dorsal;
@@ -64,7 +68,28 @@ pub(crate) fn tokens(sql: &str) -> Result<Vec<TokenWithSpan>> {
         return plan_err!("the SQL has both ? and $ parameters; use one kind");
     }
     history::join_create_snapshot(&mut tokens);
-    Ok(tokens)
+    Ok(as_of::with_match_conditions(with_aggregates_named(tokens)))
+}
+
+/// The parser has no `CREATE TEMPORARY AGGREGATE FUNCTION f`, so that becomes a plain function with this before its name.
+pub(crate) const AGGREGATE: &str = "an aggregate";
+
+fn with_aggregates_named(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let words = tokens.iter().enumerate().filter(|(_, token)| !matches!(token.token, Token::Whitespace(_)));
+    let is_one_of = |token: &TokenWithSpan, keywords: &[Keyword]| matches!(&token.token, Token::Word(word) if keywords.contains(&word.keyword));
+    let found = words.tuple_windows().filter_map(|((_, before), (at, kind), (next, function))| {
+        let is_aggregate =
+            is_one_of(kind, &[Keyword::AGGREGATE]) && is_one_of(function, &[Keyword::FUNCTION]);
+        (is_aggregate && is_one_of(before, &[Keyword::CREATE, Keyword::TEMPORARY, Keyword::TEMP]))
+            .then_some([at, next])
+    });
+    // The two words have a space between them, which makes room for the third token.
+    for [at, next] in found.collect_vec() {
+        tokens.swap(at, next);
+        (tokens[next - 1].token, tokens[next].token) =
+            (Token::make_word(AGGREGATE, Some('"')), Token::Period);
+    }
+    tokens
 }
 
 /// Where the parser has met `SYSTEM_TIME`, if it has taken the `FOR` before it for that of `FOR UPDATE`.

@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::*;
 
 use super::{
     NodeMut, call, count_references, edit, error_at, name_of, query_of, quoted, rows, search_expressions,
-    taken, template,
+    shorthands, taken, template,
 };
 use crate::digits::Digits;
 
@@ -86,6 +86,7 @@ fn rewrite_expr(expr: &mut Expr) -> Flow {
         }
         Expr::Function(Function { args: FunctionArguments::List(list), .. }) => {
             list.clauses.iter_mut().for_each(keep_constant_sort_terms);
+            shorthands::write_out(expr);
         }
         _ => rows::spell_out(expr),
     }

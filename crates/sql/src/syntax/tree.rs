@@ -86,6 +86,13 @@ pub(crate) fn select_all(from: TableWithJoins) -> Query {
     query_of(SetExpr::Select(Select { from: vec![from], ..template("SELECT *") }.into()))
 }
 
+/// `SELECT items FROM relation GROUP BY keys`.
+pub(crate) fn select_of(items: Vec<SelectItem>, relation: TableFactor, keys: Vec<Expr>) -> Select {
+    let (from, group_by) =
+        (vec![TableWithJoins { relation, joins: Vec::new() }], GroupByExpr::Expressions(keys, Vec::new()));
+    Select { projection: items, from, group_by, ..template("SELECT *") }
+}
+
 /// Parses a `SELECT` that Dorsal itself wrote, and that must be valid.
 pub(crate) fn template(sql: &str) -> Select {
     Parser::new(&GenericDialect)

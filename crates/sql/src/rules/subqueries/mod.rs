@@ -4,6 +4,7 @@
 //! plain `WHERE`. So a subquery anywhere else is [hoisted](super::hoist) into a projection. A subquery that reads the
 //! outer query in any other way is [run for all the outer values at once](per_value).
 
+mod nearest;
 mod outer;
 mod per_value;
 

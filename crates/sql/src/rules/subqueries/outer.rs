@@ -6,11 +6,11 @@ use datafusion::common::Column;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, LogicalPlan, Operator, Projection};
+use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, Filter, LogicalPlan, Operator, Projection};
 use dorsal_exec::functions::intervals::is_elapsed;
 use itertools::Itertools;
 
-use super::{subquery_mut, subquery_of};
+use super::{has_subquery, subquery_mut, subquery_of};
 use crate::rules::rewrite_expressions;
 
 fn is_of_input(node: &LogicalPlan, column: &Column) -> bool {
@@ -49,6 +49,13 @@ fn own_outer_columns(node: &LogicalPlan) -> (BTreeSet<Column>, BTreeSet<Column>)
         })
     });
     (direct, nested)
+}
+
+/// The plan as a filter, if nothing below that reads an outer column, and the filter has no subquery and no `random()`.
+pub(super) fn only_correlation(plan: &LogicalPlan) -> Option<&Filter> {
+    let LogicalPlan::Filter(filter) = plan else { return None };
+    (outer_columns(&filter.input).is_empty() && !has_subquery(plan) && !filter.predicate.is_volatile())
+        .then_some(filter)
 }
 
 /// Replaces a node's outer references with the input columns that `sources` maps them to.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use datafusion::common::alias::AliasGenerator;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, JoinType, NullEquality, plan_err};
+use datafusion::common::{Column, JoinType, NullEquality, internal_err, plan_err};
 use datafusion::error::Result;
 use datafusion::functions::core::coalesce;
 use datafusion::logical_expr::expr::WindowFunction;
@@ -20,7 +20,9 @@ use datafusion::logical_expr::{
 };
 use dorsal_exec::functions::row_number;
 
-use super::outer::{outer_columns, read_from_input};
+use super::has_subquery;
+use super::nearest::Nearest;
+use super::outer::{only_correlation, outer_columns, read_from_input};
 use crate::rules::hoist::projected;
 use crate::rules::keeping_names;
 use crate::rules::volatile::is_volatile;
@@ -112,6 +114,41 @@ impl<'a> PerValue<'a> {
         read_from_input(node, &sources)
     }
 
+    /// `expr` with the keys in place of the outer columns. It must have no subquery.
+    fn reading(&self, expr: &Expr, keys: &[Expr]) -> Result<Expr> {
+        let replace = |part: Expr| match &part {
+            Expr::OuterReferenceColumn(_, column)
+                if let Some(at) = self.outer.iter().position(|own| own == column) =>
+            {
+                Ok(Transformed::yes(keys[at].clone()))
+            }
+            _ => Ok(Transformed::no(part)),
+        };
+        Ok(expr.clone().transform_up(replace)?.data)
+    }
+
+    /// Finds each key's nearest row with an as-of join.
+    fn nearest(&self, nearest: &Nearest<'_>) -> Result<Keyed> {
+        let (all, keys) = self.all_keys()?;
+        let on = conjunction(
+            nearest.equalities.iter().map(|one| self.reading(one, &keys)).collect::<Result<Vec<_>>>()?,
+        );
+        let rows = LogicalPlanBuilder::from(LogicalPlan::clone(nearest.rows));
+        let rows = nearest
+            .others
+            .iter()
+            .try_fold(rows, |rows, &condition| rows.filter(condition.clone()))?
+            .build()?;
+        let condition =
+            binary_expr(self.reading(nearest.limit, &keys)?, nearest.operator, nearest.time.clone());
+        let joined = LogicalPlanBuilder::from(all).asof_join_on(rows, on, condition)?;
+        let matched = joined.filter(nearest.time.clone().is_not_null())?.build()?;
+        let LogicalPlan::Projection(selected) = self.over(nearest.selected, vec![matched], &keys)? else {
+            return internal_err!("a projection has changed its kind");
+        };
+        self.with_keys(selected.expr, keys, Arc::unwrap_or_clone(selected.input))
+    }
+
     fn keyed(&self, plan: &LogicalPlan) -> Result<Keyed> {
         if outer_columns(plan).is_empty() {
             let (all, keys) = self.all_keys()?;
@@ -121,6 +158,18 @@ impl<'a> PerValue<'a> {
             LogicalPlan::Join(join) => return self.join(plan, join),
             LogicalPlan::Limit(limit) => return self.limit(limit),
             LogicalPlan::Union(union) => return self.union(union),
+            LogicalPlan::Aggregate(totals)
+                if totals.group_expr.is_empty()
+                    && !has_subquery(plan)
+                    && let Some(filter) = only_correlation(&totals.input) =>
+            {
+                let all = self.all_keys()?;
+                let calls = totals.aggr_expr.iter().zip(totals.schema.fields());
+                let calls =
+                    calls.map(|(call, field)| Ok(self.reading(call, &all.1)?.unalias().alias(field.name())));
+                let (calls, on) = (calls.collect::<Result<_>>()?, self.reading(&filter.predicate, &all.1)?);
+                return self.totals(all, LogicalPlan::clone(&filter.input), vec![on], calls);
+            }
             LogicalPlan::Aggregate(totals)
                 if !matches!(totals.group_expr[..], [Expr::GroupingSet(_), ..]) => {}
             LogicalPlan::Projection(_)
@@ -165,16 +214,27 @@ impl<'a> PerValue<'a> {
             group_expr.extend(keys.iter().cloned());
             return Ok((LogicalPlan::Aggregate(Aggregate::try_new(input, group_expr, aggr_expr)?), keys));
         }
-        // Without GROUP BY, a key that has no rows must still get a result. A left join gives the key one padding row,
-        // and a FILTER hides that row from every call.
+        let all = self.all_keys()?;
+        let on = same(all.1.clone(), keys);
+        self.totals(all, Arc::unwrap_or_clone(input), on, aggr_expr)
+    }
+
+    /// Aggregates the rows of `input` that each key matches.
+    ///
+    /// A key that has no rows must still get a result. A left join gives the key one padding row, and a `FILTER` hides
+    /// that row from every call.
+    fn totals(
+        &self,
+        (all, all_keys): Keyed,
+        input: LogicalPlan,
+        on: Vec<Expr>,
+        aggr_expr: Vec<Expr>,
+    ) -> Result<Keyed> {
         let is_row = self.names.next("is_row");
         let columns =
             input.schema().columns().into_iter().map(Expr::Column).chain([lit(true).alias(&is_row)]);
-        let input = projected(columns.collect(), Arc::unwrap_or_clone(input))?;
-        let (all, all_keys) = self.all_keys()?;
-        let input = LogicalPlanBuilder::from(all)
-            .join_on(input, JoinType::Left, same(all_keys.clone(), keys))?
-            .build()?;
+        let input = projected(columns.collect(), input)?;
+        let input = LogicalPlanBuilder::from(all).join_on(input, JoinType::Left, on)?.build()?;
         let count_rows = |mut part: Expr| {
             let Expr::AggregateFunction(call) = &mut part else { return Ok(Transformed::no(part)) };
             let filter = call.params.filter.take().map(|filter| *filter);
@@ -204,6 +264,9 @@ impl<'a> PerValue<'a> {
                 Ok(Transformed::yes(LogicalPlan::Limit(Limit { input: input.into(), ..limit.clone() })))
             };
             return self.keyed(&LogicalPlan::clone(&limit.input).map_children(limited)?.data);
+        }
+        if let (0, Some(1), Some(nearest)) = (skip, fetch, Nearest::of(&limit.input)) {
+            return self.nearest(&nearest);
         }
         let (order, (input, keys)) = match &*limit.input {
             sort @ LogicalPlan::Sort(_) => {

@@ -1,0 +1,1 @@
+"""Benchmarks of research SQL and of mapReduce in rounds."""
