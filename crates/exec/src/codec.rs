@@ -14,8 +14,8 @@ use datafusion_proto::logical_plan::to_proto::serialize_expr;
 use datafusion_proto::protobuf::LogicalExprNode;
 use prost::Message;
 
-use crate::functions::python::PythonFunction;
 use crate::functions::registry;
+use crate::python::PythonFunction;
 
 pub(crate) fn encode(expr: &Expr) -> Result<Vec<u8>> {
     Ok(serialize_expr(expr, &Codec)?.encode_to_vec())

@@ -34,6 +34,8 @@ pub mod pace;
 mod pipeline;
 mod plan;
 mod properties;
+pub mod python;
+mod schema_bytes;
 mod sort;
 pub mod spill;
 mod term;

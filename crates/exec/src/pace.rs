@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 
-use crate::functions::python::Interpreter;
+use crate::python::Interpreter;
 
 /// Simple work on this many rows takes about a millisecond.
 const STEP_ROWS: usize = 1 << 15;

@@ -1,16 +1,13 @@
 //! A subtask's plan, in the form that is sent between workers.
 
 use std::fmt;
-use std::sync::Arc;
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use datafusion::common::{JoinType, internal_datafusion_err};
 use datafusion::error::Result;
-use datafusion_proto::protobuf;
 use dorsal_model::TableDefinition;
 use itertools::Itertools;
-use prost::Message;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::{Order, Term};
@@ -46,7 +43,7 @@ pub enum Routing {
 pub struct Step {
     pub operation: Operation,
     pub inputs: Vec<Step>,
-    #[serde(serialize_with = "write_schema", deserialize_with = "read_schema")]
+    #[serde(with = "crate::schema_bytes")]
     pub schema: SchemaRef,
 }
 
@@ -70,7 +67,7 @@ pub enum Operation {
         keys: Vec<Term>,
         /// The calls of the partial aggregates, over `rows`.
         calls: Vec<Term>,
-        #[serde(serialize_with = "write_schema", deserialize_with = "read_schema")]
+        #[serde(with = "crate::schema_bytes")]
         rows: SchemaRef,
     },
     /// Ties keep their order.
@@ -299,15 +296,6 @@ enum Kind {
     RightAnti,
     LeftMark,
     RightMark,
-}
-
-pub(crate) fn write_schema<S: Serializer>(schema: &SchemaRef, to: S) -> Result<S::Ok, S::Error> {
-    to.serialize_bytes(&protobuf::Schema::try_from(&**schema).map_err(ser::Error::custom)?.encode_to_vec())
-}
-
-pub(crate) fn read_schema<'de, D: Deserializer<'de>>(from: D) -> Result<SchemaRef, D::Error> {
-    let schema = protobuf::Schema::decode(<&[u8]>::deserialize(from)?).map_err(de::Error::custom)?;
-    Schema::try_from(&schema).map(Arc::new).map_err(de::Error::custom)
 }
 
 /// A definition leaves out its default fields, which only a format with field names can read back.

@@ -11,7 +11,7 @@ use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::ScalarUDF;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{Statement as Sql, *};
-use dorsal_exec::functions::python::PythonFunction;
+use dorsal_exec::python::PythonFunction;
 
 use crate::bind::{bind, sql_of};
 use crate::bound_values::cast;

@@ -1,10 +1,11 @@
-//! Quicker ways to the same values as DataFusion gives, for two common operations.
+//! Quicker ways to the same values as DataFusion gives, for some common operations.
 
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Decimal128Array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Decimal128Array, TimestampNanosecondArray};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, IntervalMonthDayNano};
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator};
 use regex::Regex;
 
@@ -13,6 +14,8 @@ pub(super) enum Shortcut {
     Like { source: String, regex: OnceLock<Option<Regex>>, negated: bool },
     /// Decimals that fit 64 bits need no check for overflow, which costs more than the product.
     Product(DataType),
+    /// Adds nanoseconds to times in UTC. Arrow would take each time through the calendar.
+    Shift(i64),
 }
 
 impl Shortcut {
@@ -25,6 +28,10 @@ impl Shortcut {
             }
             Expr::BinaryExpr(BinaryExpr { left, op: Operator::Multiply, right }) => {
                 left.try_as_col().and(right.try_as_col()).map(|_| Self::Product(output.clone()))
+            }
+            Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Plus | Operator::Minus), right }) => {
+                let length = left.try_as_col().and(fixed_length(right.as_literal()?))?;
+                length.checked_mul(if *op == Operator::Plus { 1 } else { -1 }).map(Self::Shift)
             }
             _ => None,
         }
@@ -39,6 +46,7 @@ impl Shortcut {
                 Some(Arc::new(BooleanArray::from_unary(texts, |text| regex.is_match(text) != *negated)))
             }
             (Self::Product(output), [a, b]) => product(a.as_primitive_opt()?, b.as_primitive_opt()?, output),
+            (Self::Shift(by), [times]) => shifted(times.as_primitive_opt()?, *by),
             _ => None,
         }
     }
@@ -68,4 +76,24 @@ fn product(a: &Decimal128Array, b: &Decimal128Array, output: &DataType) -> Optio
     let products =
         Decimal128Array::new(products.collect::<Vec<_>>().into(), NullBuffer::union(a.nulls(), b.nulls()));
     all_fit.then(|| Arc::new(products.with_data_type(output.clone())) as ArrayRef)
+}
+
+/// The nanoseconds of an interval that has no months.
+fn fixed_length(interval: &ScalarValue) -> Option<i64> {
+    let ScalarValue::IntervalMonthDayNano(Some(IntervalMonthDayNano { months: 0, days, nanoseconds })) =
+        interval
+    else {
+        return None;
+    };
+    i64::from(*days).checked_mul(86_400_000_000_000)?.checked_add(*nanoseconds)
+}
+
+fn shifted(times: &TimestampNanosecondArray, by: i64) -> Option<ArrayRef> {
+    let is_utc = times.timezone().is_none_or(|zone| ["UTC", "+00:00"].contains(&zone));
+    (is_utc && times.values().iter().fold(true, |all, time| all & time.checked_add(by).is_some())).then(
+        || {
+            let shifted: TimestampNanosecondArray = times.unary(|time| time.wrapping_add(by));
+            Arc::new(shifted.with_data_type(times.data_type().clone())) as ArrayRef
+        },
+    )
 }

@@ -37,6 +37,9 @@ pub(super) fn start_of_month(month: i32) -> Option<i64> {
 impl Grid {
     /// The start of the bucket that holds `time`.
     pub fn floor(&self, time: i64) -> Option<i64> {
+        if self.zone.is_none() {
+            return self.local_floor(time);
+        }
         let (offset, local) = (self.offset(time), self.local_floor(time)?);
         let mut start = local.checked_sub(offset)?;
         if self.offset(start) != offset {
@@ -73,7 +76,10 @@ impl Grid {
         let local = time.checked_add(self.offset(time))?;
         match self.width {
             Width::Nanos(width) => {
-                local.checked_sub((local.rem_euclid(width) - self.origin.rem_euclid(width)).rem_euclid(width))
+                let distance = local
+                    .checked_sub(self.origin)
+                    .unwrap_or_else(|| local.rem_euclid(width) - self.origin.rem_euclid(width));
+                local.checked_sub(distance.rem_euclid(width))
             }
             Width::Months(width) => {
                 start_of_month(month_of(local) - (month_of(local) - month_of(self.origin)).rem_euclid(width))

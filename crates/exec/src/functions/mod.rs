@@ -32,7 +32,7 @@ mod one_group;
 pub mod pivoting;
 mod prepared;
 mod product;
-pub mod python;
+mod python;
 mod refill;
 mod registry;
 pub mod rounding;

@@ -1,42 +1,16 @@
-//! A function that a script has defined in Python. Its definition travels within each plan that calls it.
+//! Lets SQL call a [function in Python](crate::python).
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
-use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::DataType;
 use datafusion::common::{internal_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::binary::comparison_coercion;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility};
 use dorsal_vector::canonical_nans;
-use serde::{Deserialize, Serialize};
 
 use crate::pace;
-use crate::plan::{read_schema, write_schema};
-
-/// Runs the Python of one job on this worker.
-pub trait Interpreter: Send + Sync {
-    /// Gives a value of the function's type for each row. It blocks, and [pauses](pace::pause) between the job's slices.
-    fn call(&self, function: &PythonFunction, arguments: Vec<ArrayRef>) -> Result<ArrayRef>;
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct PythonFunction {
-    pub name: String,
-    /// A module that defines a function of that name.
-    pub python: Arc<str>,
-    /// The type of the result, followed by those of the parameters.
-    #[serde(serialize_with = "write_schema", deserialize_with = "read_schema")]
-    pub types: SchemaRef,
-    /// Whether each argument is a list with a group's values.
-    pub takes_groups: bool,
-}
-
-impl PythonFunction {
-    pub fn result_type(&self) -> &DataType {
-        self.types.field(0).data_type()
-    }
-}
+use crate::python::PythonFunction;
 
 /// Whether a value may be passed with no `CAST`. A number that does not fit, or a text that cannot be read, is then an error.
 fn may_pass(given: &DataType, wanted: &DataType) -> bool {

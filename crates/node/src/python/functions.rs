@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
 use datafusion::error::Result as SqlResult;
 use dorsal_error::{FailureKind, Result};
-use dorsal_exec::functions::python::{Interpreter, PythonFunction};
+use dorsal_exec::python::{Interpreter, PythonFunction};
 use dorsal_exec::spill::Resources;
 use dorsal_model::JobId;
 use dorsal_runtime::block_on;

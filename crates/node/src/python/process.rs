@@ -11,7 +11,7 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use bytes::Bytes;
 use datafusion::execution::memory_pool::MemoryReservation;
 use dorsal_error::{Failure, FailureKind, Result};
-use dorsal_exec::functions::python::PythonFunction;
+use dorsal_exec::python::PythonFunction;
 use dorsal_exec::spill::Resources;
 use dorsal_model::{Checksum, JobId};
 use dorsal_runtime::{JobThreads, Platform, occupy};

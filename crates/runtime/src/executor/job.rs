@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use datafusion::execution::memory_pool::MemoryReservation;
 use dorsal_error::Failure;
-use dorsal_exec::functions::python::Interpreter;
+use dorsal_exec::python::Interpreter;
 use dorsal_exec::spill::{JobSpill, Resources};
 use dorsal_model::{JobId, Owner};
 use dorsal_scheduler::JobKey;

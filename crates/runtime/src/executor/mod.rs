@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use async_task::Runnable;
 use datafusion::execution::memory_pool::MemoryPool;
-use dorsal_exec::functions::python::Interpreter;
+use dorsal_exec::python::Interpreter;
 use dorsal_exec::spill::{Resources, SpillSpace};
 use dorsal_model::{JobId, Owner, Share};
 use dorsal_scheduler::{JobKey, Kind, Levels, Scheduler};

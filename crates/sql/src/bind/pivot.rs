@@ -12,11 +12,11 @@ use dorsal_exec::functions::pivoting::{PIVOT_CELL, PIVOT_ORDER};
 use itertools::Itertools;
 
 use super::provider::Provider;
-use super::resolve::alias_of;
 use super::scope::Scope;
 use crate::bound_values::{number, text};
 use crate::syntax::{
-    binary, call, error_at, last_name, name_of, query_of, quoted, search_expressions, select_of, template,
+    alias_of, binary, call, error_at, last_name, name_of, query_of, quoted, search_expressions, select_of,
+    template,
 };
 
 /// As for a table.

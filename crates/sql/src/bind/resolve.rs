@@ -16,7 +16,8 @@ use super::provider::Provider;
 use super::scope::{Relation, Scope, shared_value};
 use super::{as_of, grouping, insert, pivot, sorting, spelling};
 use crate::syntax::{
-    Part, all_references, count_references, last_name, name_of, quoted, search_expressions, select_all, walk,
+    Part, alias_of, all_references, count_references, last_name, name_of, search_expressions, select_all,
+    walk,
 };
 
 /// The names of a query's columns. `None` if only DataFusion can determine them.
@@ -350,12 +351,6 @@ impl<'a> Resolver<'a> {
 fn listed_columns(alias: Option<&TableAlias>) -> Names {
     let columns = &alias.filter(|alias| !alias.columns.is_empty())?.columns;
     Some(columns.iter().map(|column| name_of(&column.name)).collect())
-}
-
-pub(super) fn alias_of(name: &str, columns: &[String]) -> TableAlias {
-    let columns =
-        columns.iter().map(|name| TableAliasColumnDef { name: quoted(name), data_type: None }).collect();
-    TableAlias { explicit: true, name: quoted(name), columns, at: None }
 }
 
 fn alias_of_table(table: &mut TableFactor) -> Option<&mut Option<TableAlias>> {

@@ -162,3 +162,9 @@ pub(crate) fn walk(
     });
     walked.break_value().map_or(Ok(()), Err)
 }
+
+pub(crate) fn alias_of(name: &str, columns: &[String]) -> TableAlias {
+    let columns =
+        columns.iter().map(|name| TableAliasColumnDef { name: quoted(name), data_type: None }).collect();
+    TableAlias { explicit: true, name: quoted(name), columns, at: None }
+}
