@@ -1,6 +1,5 @@
 """mapReduce: the example's regression against PySpark, and lookups beside busy Python."""
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from ..scheduling.lookups import look_up, look_up_idle
 from ..scheduling.setting import until_working
 from ..scheduling.workload import LOOKUP, right_answer
 from ..server import CORES, Server, serve, until
+from ..spark import session
 from .setting import example, trades
 
 WORK = example("regression")[1]["spec"]["mapReduce"]
@@ -56,16 +56,7 @@ def run_job(server: Server, schedule: str) -> Fit:
 @contextmanager
 def spark(ticks: Ticks) -> Iterator[Any]:
     """Give a session in which the trades' sizes and prices are cached."""
-    from pyspark.sql import SparkSession
-
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    settings = {
-        "spark.driver.memory": "8g",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.sql.legacy.parquet.nanosAsLong": "true",
-    }
-    with SparkSession.builder.master(f"local[{CORES}]").config(map=settings).getOrCreate() as db:
+    with session() as db:
         db.read.parquet(*ticks.files()).select("size", "price").cache().createOrReplaceTempView("trades")
         yield db
 

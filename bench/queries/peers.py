@@ -3,7 +3,6 @@
 Where one lacks a function or spells it otherwise, its queries are reworded to the same meaning.
 """
 
-import os
 import re
 import tempfile
 
@@ -12,6 +11,7 @@ import pyarrow.parquet as pq
 
 from ..data import Ticks
 from ..server import CORES, Query
+from ..spark import session as spark_session
 
 ORDER = {"trades": "symbol, ts", "quotes": "symbol, ts", "symbols": "symbol"}
 QUARTILE = r"percentile_cont\(([\d.]+)\) WITHIN GROUP \(ORDER BY (\w+)\)"
@@ -71,19 +71,8 @@ def clickhouse(ticks: Ticks) -> Query:
 
 
 def spark(ticks: Ticks) -> Query:
-    """Cached in memory, in Dorsal's order. It needs Java, and keeps its times in nanoseconds as integers."""
-    from pyspark.sql import SparkSession
-
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    settings = {
-        "spark.driver.memory": "12g",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.sql.session.timeZone": "UTC",
-        "spark.sql.shuffle.partitions": str(CORES * 4),
-        "spark.sql.legacy.parquet.nanosAsLong": "true",
-    }
-    db = SparkSession.builder.master(f"local[{CORES}]").config(map=settings).getOrCreate()
+    """Cached in memory, in Dorsal's order."""
+    db = spark_session()
     for table, order in ORDER.items():
         rows = db.read.parquet(*ticks.files(table)).sortWithinPartitions(*order.split(", "))
         rows.cache().createOrReplaceTempView(table)
