@@ -16,6 +16,7 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, TryCast, ident};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+use dorsal_exec::functions::intervals::is_utc;
 use dorsal_model::Scalar;
 
 /// Inclusive lower and upper bounds on an [`ordinal`]. `None` means unbounded.
@@ -222,8 +223,7 @@ fn named_zone(expr: &Expr) -> Option<&str> {
 /// Whether `expr` adds months, or adds days in a zone where the result may cross a clock change.
 fn moves_in_calendar(expr: &Expr, operand: &DataType) -> bool {
     let Expr::BinaryExpr(sum) = expr else { return false };
-    let is_local =
-        matches!(operand, DataType::Timestamp(_, Some(zone)) if !["UTC", "+00:00"].contains(&&**zone));
+    let is_local = matches!(operand, DataType::Timestamp(_, zone) if !is_utc(zone.as_deref()));
     match sum.left.as_literal().or(sum.right.as_literal()) {
         Some(ScalarValue::IntervalMonthDayNano(Some(by))) => by.months != 0 || (by.days != 0 && is_local),
         Some(ScalarValue::IntervalYearMonth(_)) => true,

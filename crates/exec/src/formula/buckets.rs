@@ -12,6 +12,7 @@ use dorsal_vector::{Index, Vector, changes, run_ranges};
 use itertools::Itertools;
 
 use crate::functions::Bucketing::{Bin, TimeBucket};
+use crate::functions::intervals::is_utc;
 
 const PROBE_ROWS: usize = 32;
 
@@ -28,7 +29,7 @@ pub(super) fn time_of<'a>(expr: &'a Expr, input: &DFSchema) -> Option<&'a Expr> 
         _ => return None,
     };
     let DataType::Timestamp(_, zone) = time.get_type(input).ok()? else { return None };
-    zone.is_none_or(|zone| ["UTC", "+00:00"].contains(&&*zone)).then_some(time)
+    is_utc(zone.as_deref()).then_some(time)
 }
 
 /// The buckets as runs. `None` if the times are not known to ascend, or the buckets are too short for that to pay.

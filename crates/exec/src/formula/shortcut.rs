@@ -4,10 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Decimal128Array, TimestampNanosecondArray};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{DataType, IntervalMonthDayNano};
+use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator};
 use regex::Regex;
+
+use crate::functions::intervals::{fixed_length, is_utc};
 
 pub(super) enum Shortcut {
     /// Arrow would compile the pattern again for each chunk. The regex is `None` if it is too large.
@@ -30,7 +32,8 @@ impl Shortcut {
                 left.try_as_col().and(right.try_as_col()).map(|_| Self::Product(output.clone()))
             }
             Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Plus | Operator::Minus), right }) => {
-                let length = left.try_as_col().and(fixed_length(right.as_literal()?))?;
+                let ScalarValue::IntervalMonthDayNano(interval) = right.as_literal()? else { return None };
+                let length = left.try_as_col().and(fixed_length((*interval)?))?;
                 length.checked_mul(if *op == Operator::Plus { 1 } else { -1 }).map(Self::Shift)
             }
             _ => None,
@@ -78,22 +81,10 @@ fn product(a: &Decimal128Array, b: &Decimal128Array, output: &DataType) -> Optio
     all_fit.then(|| Arc::new(products.with_data_type(output.clone())) as ArrayRef)
 }
 
-/// The nanoseconds of an interval that has no months.
-fn fixed_length(interval: &ScalarValue) -> Option<i64> {
-    let ScalarValue::IntervalMonthDayNano(Some(IntervalMonthDayNano { months: 0, days, nanoseconds })) =
-        interval
-    else {
-        return None;
-    };
-    i64::from(*days).checked_mul(86_400_000_000_000)?.checked_add(*nanoseconds)
-}
-
 fn shifted(times: &TimestampNanosecondArray, by: i64) -> Option<ArrayRef> {
-    let is_utc = times.timezone().is_none_or(|zone| ["UTC", "+00:00"].contains(&zone));
-    (is_utc && times.values().iter().fold(true, |all, time| all & time.checked_add(by).is_some())).then(
-        || {
-            let shifted: TimestampNanosecondArray = times.unary(|time| time.wrapping_add(by));
-            Arc::new(shifted.with_data_type(times.data_type().clone())) as ArrayRef
-        },
-    )
+    let all_fit = || times.values().iter().fold(true, |all, time| all & time.checked_add(by).is_some());
+    (is_utc(times.timezone()) && all_fit()).then(|| {
+        let shifted: TimestampNanosecondArray = times.unary(|time| time.wrapping_add(by));
+        Arc::new(shifted.with_data_type(times.data_type().clone())) as ArrayRef
+    })
 }

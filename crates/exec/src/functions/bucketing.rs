@@ -1,5 +1,6 @@
 //! `time_bucket` and the functions of gap filling, which all take a width, times, and perhaps an origin and a time zone.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, TimestampNanosecondArray};
@@ -14,6 +15,7 @@ use datafusion::logical_expr::{
 
 use super::grid::{DAY, Grid, Width, month_of, start_of_month};
 use super::growth::admit;
+use super::intervals::fixed_length;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Bucketing {
@@ -59,17 +61,16 @@ impl Bucketing {
         else {
             return Ok(None);
         };
-        let IntervalMonthDayNano { months, days, nanoseconds } = width;
-        let width =
-            match (months, i64::from(days).checked_mul(DAY).and_then(|days| days.checked_add(nanoseconds))) {
-                (0, Some(nanos @ 1..)) => Width::Nanos(nanos),
-                (1.., Some(0)) => Width::Months(months),
-                _ => {
-                    return exec_err!(
-                        "the width of {name} must be positive, and either whole months or have no months"
-                    );
-                }
-            };
+        let months = width.months;
+        let width = match (months, fixed_length(IntervalMonthDayNano { months: 0, ..width })) {
+            (0, Some(nanos @ 1..)) => Width::Nanos(nanos),
+            (1.., Some(0)) => Width::Months(months),
+            _ => {
+                return exec_err!(
+                    "the width of {name} must be positive, and either whole months or have no months"
+                );
+            }
+        };
         let (mut origin, mut zone) = (None, None);
         for &option in options {
             let is_repeated = if let Some(named) =
@@ -155,8 +156,10 @@ impl ScalarUDFImpl for Declared {
         if let [from, to] = times[..] {
             return lists(&grid, from, to).map(ColumnarValue::from);
         }
+        let last = Cell::new(None);
         let floor = |time| {
-            grid.floor(time)
+            last.set(grid.floor_near(time, last.get()));
+            last.get()
                 .ok_or_else(|| exec_datafusion_err!("a bucket of {name} is out of the range of TIMESTAMP"))
         };
         let starts: TimestampNanosecondArray = times[0].try_unary(floor)?;

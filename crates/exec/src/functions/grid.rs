@@ -6,7 +6,9 @@
 use arrow::array::timezone::Tz;
 use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, Offset, TimeZone};
 
-pub(super) const DAY: i64 = 86_400 * SECOND;
+use super::intervals::DAY_NANOS;
+
+pub(super) const DAY: i64 = DAY_NANOS as i64;
 const SECOND: i64 = 1_000_000_000;
 
 #[derive(Clone, Copy)]
@@ -51,10 +53,20 @@ impl Grid {
         if self.local_floor(before)? < self.local_floor(start)? { Some(start) } else { self.floor(before) }
     }
 
+    /// As [`Self::floor`]. It needs no division if `time` is in the bucket that starts at `known`, or in the one before.
+    pub fn floor_near(&self, time: i64, known: Option<i64>) -> Option<i64> {
+        match (self.width, known.filter(|_| self.zone.is_none())) {
+            (Width::Nanos(width), Some(start)) if time.abs_diff(start) < width.unsigned_abs() => {
+                start.checked_sub(if time < start { width } else { 0 })
+            }
+            _ => self.floor(time),
+        }
+    }
+
     /// The starts of the buckets that overlap the times from `from` up to, but not including, `to`, latest first.
     pub fn descending(&self, from: i64, to: i64) -> impl Iterator<Item = i64> {
-        let before = move |&end: &i64| (end > from).then(|| self.floor(end - 1)).flatten();
-        std::iter::successors(before(&to), before)
+        let before = move |end: i64, known| (end > from).then(|| self.floor_near(end - 1, known)).flatten();
+        std::iter::successors(before(to, None), move |&start| before(start, Some(start)))
     }
 
     pub fn least_width(&self) -> i64 {

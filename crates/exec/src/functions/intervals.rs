@@ -83,6 +83,16 @@ pub fn length(interval: IntervalMonthDayNano) -> i128 {
     (months * MONTH_DAYS + days) * DAY_NANOS + nanos
 }
 
+/// The interval's length in nanoseconds, with days of 24 hours. `None` if it has months, or is too long.
+pub(crate) fn fixed_length(interval: IntervalMonthDayNano) -> Option<i64> {
+    i64::try_from(length(interval)).ok().filter(|_| interval.months == 0)
+}
+
+/// Whether timestamps of this zone are on the clocks of UTC, where every day has 24 hours.
+pub fn is_utc(zone: Option<&str>) -> bool {
+    matches!(zone, None | Some("UTC" | "+00:00"))
+}
+
 pub(super) fn parts(interval: IntervalMonthDayNano) -> [i128; 3] {
     [interval.months.into(), interval.days.into(), interval.nanoseconds.into()]
 }

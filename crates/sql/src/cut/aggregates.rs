@@ -15,7 +15,7 @@ use dorsal_exec::{Operation, Order, Step, Term};
 use itertools::Itertools;
 
 use super::fragment::Fragment;
-use super::local::{above_band, has_subquery, is_band};
+use super::local::{has_subquery, is_band};
 use super::subtasks::MOST_ROWS;
 use super::{Cut, Place, Placed, bind, holistic, together};
 use crate::estimate::Rows;
@@ -80,14 +80,11 @@ impl Cut {
             return Ok(merge);
         }
         if is_own && takes_any_order {
-            return match above_band(input, whole()?, &aggregate.schema) {
-                Some(grown) => Ok(grown.into()),
-                None => self.locally(
-                    whole()?,
-                    [(input.clone(), aggregate.input.schema().clone())],
-                    &aggregate.schema,
-                ),
-            };
+            return self.locally(
+                whole()?,
+                [(input.clone(), aggregate.input.schema().clone())],
+                &aggregate.schema,
+            );
         }
         let calls =
             functions.into_iter().zip(calls).map(|(function, call)| match function.needs_preparing() {
@@ -253,7 +250,11 @@ impl Cut {
             Some(fragment) => {
                 fragment.then(operation, &states).map(|partial| partial.close(self, None)).transpose()?
             }
-            None => above_band(input, operation, &states),
+            None => {
+                let place =
+                    self.locally(operation, [(input.clone(), aggregate.input.schema().clone())], &states)?;
+                Some(self.gather(input.at(place))?)
+            }
         };
         let Some(partial) = partial else { return Ok(None) };
         let group_expr = group_expr.map_ok(|key| key.data).try_collect()?;

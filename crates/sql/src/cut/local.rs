@@ -15,12 +15,21 @@ use crate::handover::Handover;
 
 impl Cut {
     /// Runs `operation` in Dorsal's operator. Each input comes with its schema.
+    ///
+    /// Above a band join, it extends the join's pipeline, so that an aggregate can take the matches as ranges.
     pub(super) fn locally(
         &self,
         operation: Operation,
         inputs: impl IntoIterator<Item = (Placed, DFSchemaRef)>,
         output: &DFSchemaRef,
     ) -> Result<Place> {
+        let inputs = Vec::from_iter(inputs);
+        if let [(input, _)] = &inputs[..]
+            && let Some((handover, below)) = band_handover(input)
+        {
+            let step = Step::new(operation, [handover.step.clone()], output.inner());
+            return Ok(Handover { step, ..handover.clone() }.into_plan(below.into(), output).into());
+        }
         let (mut reads, mut plans) = (Vec::new(), Vec::new());
         for (placed, schema) in inputs {
             reads.push(Step::read(reads.len(), schema.inner()));
@@ -51,15 +60,9 @@ fn band_handover(input: &Placed) -> Option<(&Handover, &[LogicalPlan])> {
     matches!(&below.operation, Operation::Join(join) if join.band.is_some()).then_some((handover, inputs))
 }
 
+/// Whether the next operator should run [`Cut::locally`], to stay in a band join's pipeline.
 pub(super) fn is_band(input: &Placed) -> bool {
     band_handover(input).is_some()
-}
-
-/// Runs `operation` in one pipeline with such a join, so that an aggregate can take the join's matches as ranges.
-pub(super) fn above_band(input: &Placed, operation: Operation, output: &DFSchemaRef) -> Option<LogicalPlan> {
-    let (handover, inputs) = band_handover(input)?;
-    let step = Step::new(operation, [handover.step.clone()], output.inner());
-    Some(Handover { step, ..handover.clone() }.into_plan(inputs.into(), output))
 }
 
 /// Whether the node's expressions still contain a subquery, which only DataFusion can evaluate.

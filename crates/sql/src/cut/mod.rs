@@ -34,7 +34,7 @@ use dorsal_exec::{Operation, Routing, Term};
 use itertools::Itertools;
 
 use self::fragment::Fragment;
-use self::local::{above_band, has_subquery, may_be_wide, plain_unnest};
+use self::local::{has_subquery, is_band, may_be_wide, plain_unnest};
 use crate::estimate::Estimate;
 use crate::rules::before_cut;
 use crate::tables::PoolTable;
@@ -131,10 +131,8 @@ impl Cut {
             LogicalPlan::SubqueryAlias(_) if let Some(fragment) = inputs[0].fragment() => {
                 fragment.renamed(plan.schema()).into()
             }
-            LogicalPlan::SubqueryAlias(_)
-                if let Some(renamed) = above_band(&inputs[0], all_columns(plan), plan.schema()) =>
-            {
-                renamed.into()
+            LogicalPlan::SubqueryAlias(_) if is_band(&inputs[0]) => {
+                self.row_by_row(plan, all_columns(plan), inputs)?
             }
             LogicalPlan::Filter(filter) if !has_subquery(plan)? => {
                 let condition = Term::bind(&filter.predicate, filter.input.schema())?;
@@ -163,10 +161,7 @@ impl Cut {
         {
             return Ok(grown.into());
         }
-        if let Some(grown) = above_band(&inputs[0], operation.clone(), plan.schema()) {
-            return Ok(grown.into());
-        }
-        match may_be_wide(plan)? {
+        match is_band(&inputs[0]) || may_be_wide(plan)? {
             true => self.locally(
                 operation,
                 [(inputs.remove(0), plan.inputs()[0].schema().clone())],

@@ -10,10 +10,10 @@ use arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalUnit, TimeUnit};
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, binary_expr, cast, lit, not};
+use dorsal_exec::functions::intervals::{DAY_NANOS, is_utc};
 
 use super::operand::{Operand, Use};
 
-const DAY_NANOS: i128 = 86_400 * 1_000_000_000;
 const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Nanosecond, None);
 
 /// The common type when text is combined with dates and times. It is a `TIMESTAMP` if the text has a time of day.
@@ -61,11 +61,7 @@ fn instant(expr: &Expr) -> Option<i128> {
         Expr::Alias(alias) => instant(&alias.expr),
         Expr::Cast(cast) => match cast.field.data_type() {
             DataType::Date32 => instant(&cast.expr).map(|nanos| nanos - nanos.rem_euclid(DAY_NANOS)),
-            DataType::Timestamp(TimeUnit::Nanosecond, zone)
-                if zone.as_deref().is_none_or(|zone| zone == "UTC") =>
-            {
-                instant(&cast.expr)
-            }
+            DataType::Timestamp(TimeUnit::Nanosecond, zone) if is_utc(zone.as_deref()) => instant(&cast.expr),
             _ => None,
         },
         _ => None,

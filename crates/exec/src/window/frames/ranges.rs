@@ -19,7 +19,7 @@ use datafusion::logical_expr::{WindowFrame, WindowFrameBound};
 use dorsal_vector::{float_ordinal, ordinals};
 
 use super::{Frames, each};
-use crate::functions::intervals::{DAY_NANOS, length, unit_nanos};
+use crate::functions::intervals::{DAY_NANOS, is_utc, length, unit_nanos};
 use crate::window::block::Stretches;
 
 /// One end of a frame that is not unbounded.
@@ -72,11 +72,7 @@ fn step(offset: Offset<'_>, key: &DataType) -> Option<i128> {
         (
             Some(&ScalarValue::IntervalMonthDayNano(Some(interval))),
             DataType::Timestamp(TimeUnit::Nanosecond, zone),
-        ) if interval.months == 0
-            && (interval.days == 0 || zone.as_deref().is_none_or(|zone| zone == "UTC")) =>
-        {
-            length(interval)
-        }
+        ) if interval.months == 0 && (interval.days == 0 || is_utc(zone.as_deref())) => length(interval),
         _ => return None,
     };
     Some(units * i128::from(offset.sign))
