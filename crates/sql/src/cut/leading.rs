@@ -33,16 +33,19 @@ pub(super) fn rows_that_matter(node: &LogicalPlan, ancestors: &[&LogicalPlan]) -
         return Ok(None);
     };
     let input: &DFSchema = node.inputs()[0].schema();
-    let is_safe = |expr: &Expr| !expr.is_volatile() && !may_fail(expr, input);
     if !(1..=MOST_COUNT).contains(&count)
         || !has_ordinals(&value.get_type(input)?)
-        || !keys.iter().chain([&value]).chain(&counted).all(is_safe)
+        || !keys.iter().chain([&value]).chain(&counted).all(|expr| is_safe(expr, input))
     {
         return Ok(None);
     }
     let bind = |expr: &Expr| Term::bind(expr, input);
     let (keys, counted) = (keys.iter().map(bind).try_collect()?, counted.as_ref().map(bind).transpose()?);
     Ok(Some(Leading { keys, value: bind(&value)?, is_greatest, count, counted, only_at_ends }))
+}
+
+fn is_safe(expr: &Expr, input: &DFSchema) -> bool {
+    !expr.is_volatile() && !may_fail(expr, input)
 }
 
 fn wanted(node: &LogicalPlan, ancestors: &[&LogicalPlan]) -> Option<Wanted> {
@@ -64,9 +67,15 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
+    /// `None` if an expression on the way could fail. The groups and ranks that the reader drops come from only some
+    /// of their rows, and their values, such as a sum of zero, must do no harm.
     fn of(node: &LogicalPlan, ancestors: &[&'a LogicalPlan]) -> Option<Self> {
         let mut sources: Vec<_> = (0..node.schema().fields().len()).map(Some).collect();
         for &plan in ancestors.iter().rev() {
+            let [input] = plan.inputs()[..] else { return None };
+            if !plan.expressions().iter().all(|expr| is_safe(expr, input.schema())) {
+                return None;
+            }
             let reader = Self { plan, sources };
             sources = match plan {
                 LogicalPlan::Projection(projection) => {

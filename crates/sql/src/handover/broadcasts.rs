@@ -12,11 +12,11 @@ use super::keys::prune_by_keys;
 use crate::{Capacity, Host, Stages};
 
 /// A stage's broadcasts travel in one message.
-const MOST_BROADCAST_BYTES: f64 = (320 << 20) as f64;
+const MOST_MESSAGE_BYTES: f64 = (320 << 20) as f64;
 
 /// Whether each worker can be sent these rows, and can hold them in a hash table.
 pub(crate) fn can_broadcast(rows: f64, bytes: f64, capacity: &Capacity) -> bool {
-    bytes <= MOST_BROADCAST_BYTES
+    bytes <= MOST_MESSAGE_BYTES
         && rows <= f64::from(u32::MAX)
         && bytes as usize + build_bytes(bytes as usize, rows as usize) <= capacity.operator_bytes
 }

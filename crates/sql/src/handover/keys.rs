@@ -54,16 +54,14 @@ fn find(step: &Step, stage: &Stage, conditions: &mut Vec<(usize, Condition)>) {
     }
 }
 
-/// The scan, and the column in it, that the step's column `at` copies. If the scan lost rows, the step's rows with any
-/// other value there would stay as they are.
+/// The scan, and the column in it, that the step's column `at` copies. If the scan lost rows, the step would only lose
+/// rows too. That is not so for an aggregate, whose other groups would get false totals, on which an expression can fail.
 fn origin(step: &Step, at: usize) -> Option<(usize, usize)> {
     let width = |side: usize| step.inputs[side].schema.fields().len();
     let (input, at) = match &step.operation {
         Operation::Read(scan) => return Some((*scan, at)),
         Operation::Filter(_) => (0, at),
-        Operation::Project(terms) | Operation::Aggregate { keys: terms, .. } => {
-            (0, terms.get(at)?.as_column()?)
-        }
+        Operation::Project(terms) => (0, terms[at].as_column()?),
         Operation::AsOf(_) if at < width(0) => (0, at),
         Operation::Join(join) => {
             let (side, at) = match shown(join.kind) {
