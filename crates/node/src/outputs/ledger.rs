@@ -31,12 +31,15 @@ struct State {
     listed: BTreeSet<(OutputKey, WorkerId)>,
     /// How many stages have had each plan.
     plans: BTreeMap<u128, u64>,
+    /// Stages whose reader has stopped before their end.
+    interrupted: Vec<u128>,
 }
 
 impl Ledger {
     pub fn new(service: Arc<OutputService>, start: Start) -> Arc<Self> {
-        let (keepers, listed, plans) = Default::default();
-        let state = Mutex::new(State { start, lineage: None, outlives: false, keepers, listed, plans });
+        let (keepers, listed, plans, interrupted) = Default::default();
+        let state =
+            Mutex::new(State { start, lineage: None, outlives: false, keepers, listed, plans, interrupted });
         Arc::new(Self { run: service.begin_run(), service, state, earlier: OnceCell::new() })
     }
 
@@ -63,7 +66,7 @@ impl Ledger {
         self.state.lock().outlives = outlives;
     }
 
-    pub fn outlives(&self) -> bool {
+    fn outlives(&self) -> bool {
         let state = self.state.lock();
         state.outlives && state.lineage.is_some()
     }
@@ -146,8 +149,24 @@ impl Ledger {
         self.state.lock().keepers.insert(worker.id.clone(), worker.clone());
     }
 
+    /// Frees the outputs of stages that are no longer read. If they had not ended, the attempt may be failing, and the
+    /// next one would take them over. They then stay until [`Self::go_on`] shows that only a limit had stopped them.
+    pub fn close(&self, stages: Vec<u128>, have_ended: bool) {
+        if !have_ended && self.outlives() {
+            self.state.lock().interrupted.extend(stages);
+        } else if !stages.is_empty() {
+            self.release(Some(stages));
+        }
+    }
+
+    /// Notes that the attempt starts more stages.
+    pub fn go_on(&self) {
+        let interrupted = std::mem::take(&mut self.state.lock().interrupted);
+        self.close(interrupted, true);
+    }
+
     /// Frees the outputs of these stages, or of all.
-    pub fn release(&self, stages: Option<Vec<u128>>) {
+    fn release(&self, stages: Option<Vec<u128>>) {
         let (keepers, release) =
             (self.state.lock().keepers.clone(), ReleaseOutputs { run: self.run, stages });
         keepers.values().for_each(|worker| self.service.release(worker, &release));

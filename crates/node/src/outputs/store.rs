@@ -83,7 +83,9 @@ impl OutputStore {
         let room =
             self.limits.read_ahead_bytes().min(self.limits.kept_bytes(threads.owner.max_memory_bytes) / 2);
         self.with_holding(claim, threads, |holding| {
-            if holding.sent_bytes + kept.output.bytes() > room || !kept.output.is_in_memory() {
+            let fits = holding.sent_bytes + kept.output.bytes() <= room && kept.output.is_in_memory();
+            // A later stage needs the partitions. Rows that the coordinator is sent only help a later attempt.
+            if kept.partitions.is_none() && !fits {
                 return kept.output;
             }
             holding.sent_bytes += kept.output.bytes();

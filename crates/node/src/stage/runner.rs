@@ -53,6 +53,7 @@ impl StageRunner {
         sink: Sink,
     ) -> BoxStream<'static, Result<Output>> {
         options.job.progress().has_seen_rows = true;
+        options.ledger.go_on();
         let mut run = Run {
             runner: self.clone(),
             options: Arc::new(options),
@@ -306,10 +307,7 @@ impl Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        let exchanges: Vec<_> =
-            self.stages[..self.stages.len() - 1].iter().filter_map(|state| state.name).collect();
-        if !exchanges.is_empty() && (self.has_ended || !self.options.ledger.outlives()) {
-            self.options.ledger.release(Some(exchanges));
-        }
+        let exchanges = self.stages[..self.stages.len() - 1].iter().filter_map(|state| state.name);
+        self.options.ledger.close(exchanges.collect(), self.has_ended);
     }
 }

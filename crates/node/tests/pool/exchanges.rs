@@ -174,6 +174,21 @@ fn counts(outcome: &Outcome) -> SubtaskCounts {
     subtasks.clone()
 }
 
+#[tokio::test]
+async fn a_job_frees_the_exchanged_rows_of_statements_that_a_limit_has_stopped() {
+    let (pool, mut client) = pool(3, 1).await;
+    let mut held_after = async |statements: usize| {
+        let pairs = "SELECT a.word, b.word AS other FROM facts a JOIN others b ON a.k = b.k LIMIT 1";
+        let limited = (0..statements).map(|n| format!("CREATE TEMPORARY TABLE first_{n} AS {pairs};"));
+        let script = limited.collect::<String>() + "SELECT memory_bytes FROM system.jobs WHERE is_self";
+        let name = format!("limits-{statements}");
+        pool.job(0, &name, &script).run().await.unwrap();
+        client.get(dorsal_protocol::flight::result(&name)).await.unwrap()[0].parse::<u64>().unwrap()
+    };
+    let (one, many) = (held_after(1).await, held_after(12).await);
+    assert!(many < one * 4, "{many} bytes against {one}");
+}
+
 /// Its last stage gives far more than a client that does not read can be sent.
 const WIDE_JOIN: &str = "SELECT a.id, b.id, repeat('x', 20000) FROM facts a JOIN others b ON a.k = b.k";
 
