@@ -78,7 +78,7 @@ impl Planner<'_> {
     /// Joins are arranged last, when the values of subqueries are there to estimate with.
     async fn finish(&self, optimised: LogicalPlan) -> Result<(LogicalPlan, Vec<(Query, String)>)> {
         let (logical, subqueries) = self.run_subqueries(optimised).await?;
-        Ok((planning(|| joins::arrange(logical))?, subqueries))
+        Ok((planning(|| joins::arrange(logical, self.host.capacity()?.exchange_rows))?, subqueries))
     }
 
     /// Runs uncorrelated scalar subqueries first and substitutes their values. As constants, the values can be sent to

@@ -6,10 +6,10 @@ use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, make_comparator};
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::take;
-use arrow::datatypes::{DataType, Decimal128Type};
-use foldhash::HashMap;
+use arrow::datatypes::{DECIMAL64_MAX_PRECISION, DataType, Decimal128Type};
+use foldhash::{HashMap, HashMapExt};
 
-use crate::{Index, Result, Vector, ordinals};
+use crate::{Index, Result, Vector, ordinals, text_numbers};
 
 /// A column is kept encoded only if it averages at least this many rows for each stored value.
 const LEAST_REPEATS: usize = 16;
@@ -33,15 +33,8 @@ impl Vector {
         if vector.index != Index::Flat {
             return Ok(vector);
         }
-        let (values, most) = (&vector.values, vector.rows() / LEAST_REPEATS);
-        // Only wide types get a dictionary. Narrow values are as fast to process as their codes.
-        let dictionary = match values.data_type() {
-            DataType::Utf8 => dictionary(values.as_string::<i32>().iter(), most),
-            DataType::Binary => dictionary(values.as_binary::<i32>().iter(), most),
-            DataType::Decimal128(..) => dictionary(values.as_primitive::<Decimal128Type>().iter(), most),
-            _ => None,
-        };
-        if let Some((firsts, codes)) = dictionary {
+        let values = &vector.values;
+        if let Some((firsts, codes)) = dictionary(values) {
             return Ok(Self::new(
                 take(values, &UInt32Array::from(firsts), None)?,
                 Index::Codes(codes.into()),
@@ -90,18 +83,44 @@ fn stretches(values: &dyn Array) -> Option<ScalarBuffer<u32>> {
     (ends.len() <= most).then(|| ends.into())
 }
 
-/// The first row of each distinct value, and each row's code. `None` if there are over `most`.
-fn dictionary<T: Hash + Eq>(values: impl Iterator<Item = T>, most: usize) -> Option<(Vec<u32>, Vec<u32>)> {
-    let (mut known, mut firsts) = (HashMap::default(), Vec::new());
-    let mut codes = Vec::with_capacity(values.size_hint().0);
-    for (row, value) in values.enumerate() {
-        codes.push(*known.entry(value).or_insert_with(|| {
-            firsts.push(row as u32);
-            firsts.len() as u32 - 1
-        }));
-        if firsts.len() > most {
-            return None;
+/// The first row of each distinct value, and each row's code. `None` if the values repeat too little, or are of a narrow
+/// type, which is as fast to process as codes.
+fn dictionary(values: &dyn Array) -> Option<(Vec<u32>, Vec<u32>)> {
+    // Numbers of 64 bits are hashed and compared several times as fast as texts or wider numbers.
+    let is_dense = values.null_count() == 0;
+    match values.data_type() {
+        DataType::Utf8 => {
+            let texts = values.as_string::<i32>();
+            match is_dense && texts.offsets().lengths().all(|length| length < size_of::<u128>()) {
+                true => numbered(text_numbers(texts).map(|number| ((number >> 64) as u64, number as u64))),
+                false => numbered(texts.iter()),
+            }
         }
+        DataType::Binary => numbered(values.as_binary::<i32>().iter()),
+        &DataType::Decimal128(precision, _) => {
+            let decimals = values.as_primitive::<Decimal128Type>();
+            match is_dense && precision <= DECIMAL64_MAX_PRECISION {
+                true => numbered(decimals.values().iter().map(|&value| value as i64)),
+                false => numbered(decimals.iter()),
+            }
+        }
+        _ => None,
+    }
+}
+
+fn numbered<T: Hash + Eq>(values: impl ExactSizeIterator<Item = T>) -> Option<(Vec<u32>, Vec<u32>)> {
+    let (most, mut firsts, mut codes) = (values.len() / LEAST_REPEATS, Vec::new(), vec![0; values.len()]);
+    let mut known = HashMap::with_capacity(most + 1);
+    for ((row, value), code) in (0..).zip(values).zip(&mut codes) {
+        *code = match known.get(&value) {
+            Some(&code) => code,
+            None if firsts.len() == most => return None,
+            None => {
+                known.insert(value, firsts.len() as u32);
+                firsts.push(row);
+                firsts.len() as u32 - 1
+            }
+        };
     }
     Some((firsts, codes))
 }

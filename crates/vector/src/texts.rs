@@ -15,7 +15,7 @@ const SHORT: usize = 16;
 pub const LONG_TEXT: u128 = u128::MAX;
 
 /// For each text of under 16 bytes, a number that no other text has. The number of a NULL is meaningless.
-pub fn text_numbers(texts: &StringArray) -> impl Iterator<Item = u128> {
+pub fn text_numbers(texts: &StringArray) -> impl ExactSizeIterator<Item = u128> {
     let bytes = texts.value_data();
     texts.value_offsets().windows(2).map(move |ends| {
         let (rest, length) = (&bytes[ends[0] as usize..], (ends[1] - ends[0]) as usize);

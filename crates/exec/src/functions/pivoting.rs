@@ -16,7 +16,14 @@ pub const PIVOT_ORDER: Internal = Internal::new("pivot_order", |arguments| {
     let (slots, places, values) = lists(slots, values)?;
     let mut order = (0..values.values().len() as u32).collect_vec();
     for (own, items) in slots.zip(places) {
-        order[items.clone()].sort_unstable_by_key(|&item| own[item as usize - items.start]);
+        let order = &mut order[items.clone()];
+        match own.iter().copied().minmax().into_option() {
+            // No slot occurs twice, so here none is missing, and each one tells its place.
+            Some((least, greatest)) if greatest.abs_diff(least) < own.len() as u64 => {
+                izip!(own, items).for_each(|(slot, item)| order[(slot - least) as usize] = item as u32);
+            }
+            _ => order.sort_unstable_by_key(|&item| own[item as usize - items.start]),
+        }
     }
     let (field, offsets, items, nulls) = values.clone().into_parts();
     let items = take(&items, &UInt32Array::from(order), None);
@@ -32,10 +39,15 @@ pub const PIVOT_CELL: Internal = Internal::new("pivot_cell", |arguments| {
     let [slots, values, wanted] = arguments else { return None };
     let ((slots, places, values), wanted) = (lists(slots, values)?, wanted.as_primitive_opt::<Int64Type>()?);
     let found = izip!(slots, places, wanted)
-        .map(|(own, items, wanted)| Some((items.start + own.binary_search(&wanted?).ok()?) as u32));
+        .map(|(own, items, wanted)| Some((items.start + place_of(wanted?, own)?) as u32));
     Some(take(values.values(), &found.collect::<UInt32Array>(), None).map_err(Into::into))
 })
 .making_nulls();
+
+fn place_of(wanted: i64, slots: &[i64]) -> Option<usize> {
+    let if_all_are_there = usize::try_from(wanted).ok().filter(|&at| slots.get(at) == Some(&wanted));
+    if_all_are_there.or_else(|| slots.binary_search(&wanted).ok())
+}
 
 /// Each row's slots, the places of its values, and those values. `None` unless the lists have the same lengths.
 fn lists<'a>(

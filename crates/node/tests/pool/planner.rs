@@ -1,11 +1,16 @@
 //! Plans that skip work, and give the answers of those that do not.
 
+use dorsal_node::Config;
 use serde_json::json;
 
 use crate::support::{Client, Pool, outline, table};
 
 /// Customers have orders, and orders have items. Three customers are `rare`.
 async fn shop() -> (Pool, Client) {
+    shop_that_exchanges(Config::EXCHANGE_ROWS).await
+}
+
+async fn shop_that_exchanges(rows: usize) -> (Pool, Client) {
     let by = |column: &str| json!([{"column": column, "type": "Hash", "buckets": 8}]);
     let tables = vec![
         table("customers", "c BIGINT, kind VARCHAR", by("c"), &[]),
@@ -13,7 +18,7 @@ async fn shop() -> (Pool, Client) {
         table("items", "o BIGINT, c BIGINT, price BIGINT", by("o"), &[]),
         table("picks", "o BIGINT", json!([]), &[]),
     ];
-    let pool = Pool::start(2, tables).await;
+    let pool = Pool::configured(2, tables, move |config| config.exchange_rows = rows).await;
     let mut client = pool.client(0).await;
     let fill =
         "INSERT INTO customers SELECT n, CASE WHEN n < 3 THEN 'rare' ELSE 'k' || n END FROM range(90) r(n);
@@ -54,6 +59,16 @@ async fn a_correlated_subquery_aggregates_only_the_keys_that_are_wanted() {
     assert_eq!(scans(&mut client, &sql("kind = 'rare'")).await, ["customers", "items", "customers"]);
     assert_eq!(scans(&mut client, plain).await, ["customers", "items"]);
     assert_eq!(client.rows(&sql("kind = 'rare'")).await, client.rows(plain).await[..3]);
+}
+
+#[tokio::test]
+async fn a_table_is_thinned_before_its_join_with_a_large_side() {
+    let sql = "SELECT count(*), sum(price) FROM items, orders, customers
+        WHERE items.c = orders.c AND orders.c = customers.c AND kind = 'rare'";
+    let [(_small, mut small), (_large, mut large)] = [shop().await, shop_that_exchanges(1).await];
+    assert_eq!(scans(&mut small, sql).await, ["items", "orders", "customers"]);
+    assert_eq!(scans(&mut large, sql).await, ["items", "customers", "orders", "customers"]);
+    assert_eq!(large.rows(sql).await, small.rows(sql).await);
 }
 
 #[tokio::test]

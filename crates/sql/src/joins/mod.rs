@@ -1,6 +1,6 @@
 //! Rearranges the joins of an optimised plan by their estimated sizes.
 //!
-//! - `passing` gives an aggregate only the keys that a join above it can match.
+//! - `passing` gives an aggregate, or an exchange, only the keys that a join above it can match.
 //! - `semi` moves a semi join down to the table that it thins.
 //! - `order` chooses the order of inner joins, with the costs in `search`.
 //! - `columns` follows a column through the operators that only copy it.
@@ -15,12 +15,16 @@ use datafusion::common::tree_node::{TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 
+use self::passing::{Saving, pass_keys};
 use crate::estimate::Estimator;
 
 /// Each join's inputs are estimated anew, so with more joins than this planning could take longer than the query.
 const MOST_JOINS: usize = 64;
 
-pub(crate) fn arrange(plan: LogicalPlan) -> Result<LogicalPlan> {
+/// A side of a join with this many times the rows that are worth an exchange is unlikely to be broadcast.
+const LARGE_SIDE: f64 = 4.0;
+
+pub(crate) fn arrange(plan: LogicalPlan, exchange_rows: usize) -> Result<LogicalPlan> {
     let mut joins = 0;
     plan.exists(|node| {
         joins += usize::from(matches!(node, LogicalPlan::Join(_)));
@@ -30,7 +34,9 @@ pub(crate) fn arrange(plan: LogicalPlan) -> Result<LogicalPlan> {
         return Ok(plan);
     }
     let estimator = Estimator::default();
-    let plan = plan.transform_up(|node| passing::pass_keys(node, &estimator)).data()?;
+    let plan = plan.transform_up(|node| pass_keys(node, Saving::Groups, &estimator)).data()?;
     let plan = plan.transform_down(|node| semi::push_down(node, &estimator)).data()?;
-    order::reorder(plan, &estimator).data()
+    let (plan, saving) =
+        (order::reorder(plan, &estimator).data()?, Saving::Exchange(LARGE_SIDE * exchange_rows as f64));
+    plan.transform_up(|node| pass_keys(node, saving, &estimator)).data()
 }

@@ -1,8 +1,10 @@
-//! Passes the keys of one side of a join to the scan below the other side's aggregate or window.
+//! Passes the keys of one side of a join to the scan on the other side, where that saves work.
 //!
 //! A correlated subquery becomes a join with an aggregate of its whole table, though the outer query may want few of the
 //! groups. If the outer keys all come from one small, filtered table, a semi join with that table drops the other rows
 //! before they are aggregated. The small table is scanned twice.
+//!
+//! The same pays before a join with a side that is too large to broadcast, since fewer rows are then exchanged.
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinConstraint, JoinType, NullEquality};
@@ -27,7 +29,19 @@ struct Source<'a> {
     rows: Rows,
 }
 
-pub(super) fn pass_keys(node: LogicalPlan, estimator: &Estimator) -> Result<Transformed<LogicalPlan>> {
+#[derive(Clone, Copy)]
+pub(super) enum Saving {
+    /// The groups of an aggregate or a window.
+    Groups,
+    /// The exchange of rows with a side that has at least this many.
+    Exchange(f64),
+}
+
+pub(super) fn pass_keys(
+    node: LogicalPlan,
+    saving: Saving,
+    estimator: &Estimator,
+) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Join(join) = &node else { return Ok(Transformed::no(node)) };
     if join.null_aware || join.null_equality == NullEquality::NullEqualsNull {
         return Ok(Transformed::no(node));
@@ -38,8 +52,11 @@ pub(super) fn pass_keys(node: LogicalPlan, estimator: &Estimator) -> Result<Tran
         let (from, to) = (node.inputs()[1 - target], node.inputs()[target]);
         if needs_match(join.join_type)[target]
             && let Some((at, other)) = position(own, to).zip(position(other, from))
-            && let Some(path) = path_below_groups(to, at)
+            && let (path, leads_below_groups) = path_to_table(to, at)
+            && leads_below_groups == matches!(saving, Saving::Groups)
+            && let Some(most_rows) = most_source_rows(from, saving, estimator)?
             && let Some(source) = smallest_source(from, other, estimator, 0)?
+            && source.rows.likely <= most_rows
             && let Some(thinned) = thinned(to, at, &path, &source, estimator)?
         {
             sides[target] = thinned.into();
@@ -47,6 +64,14 @@ pub(super) fn pass_keys(node: LogicalPlan, estimator: &Estimator) -> Result<Tran
     }
     let [left, right] = sides;
     Ok(Transformed::yes(LogicalPlan::Join(Join { left, right, ..join.clone() })))
+}
+
+/// How large a source in the join's side `from` may be. `None` if there is nothing to save.
+fn most_source_rows(from: &LogicalPlan, saving: Saving, estimator: &Estimator) -> Result<Option<f64>> {
+    let Saving::Exchange(least_rows) = saving else { return Ok(Some(f64::INFINITY)) };
+    let rows = estimator.of(from)?.rows.likely;
+    // A source that is about as large as the side would only repeat the join.
+    Ok((rows >= least_rows).then_some(rows / 2.0))
 }
 
 /// Whether the plan is one scan with filters and projections, which gives the same rows when it runs again.
@@ -59,10 +84,10 @@ fn is_filtered_table(plan: &LogicalPlan) -> bool {
     matches!(plan.exists(is_other), Ok(false)) && !is_volatile(plan)
 }
 
-/// The input to take at each step, and the column in it, down to a table. `None` unless the way leads through an aggregate
+/// The input to take at each step, and the column in it, down to a table. Also whether the way leads through an aggregate
 /// or a window.
-fn path_below_groups(mut plan: &LogicalPlan, mut at: usize) -> Option<Vec<(usize, usize)>> {
-    let (mut path, mut saves_work) = (Vec::new(), false);
+fn path_to_table(mut plan: &LogicalPlan, mut at: usize) -> (Vec<(usize, usize)>, bool) {
+    let (mut path, mut leads_below_groups) = (Vec::new(), false);
     while !is_filtered_table(plan)
         && path.len() < MOST_DEPTH
         && let Some((input, column)) = origin(plan, at)
@@ -72,11 +97,11 @@ fn path_below_groups(mut plan: &LogicalPlan, mut at: usize) -> Option<Vec<(usize
         {
             break;
         }
-        saves_work |= matches!(plan, LogicalPlan::Aggregate(_) | LogicalPlan::Window(_));
+        leads_below_groups |= matches!(plan, LogicalPlan::Aggregate(_) | LogicalPlan::Window(_));
         (plan, at) = (plan.inputs()[input], column);
         path.push((input, column));
     }
-    saves_work.then_some(path)
+    (path, leads_below_groups)
 }
 
 fn smallest_source<'a>(
