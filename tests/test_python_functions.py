@@ -22,6 +22,10 @@ SPAN = python_function(
     "AGGREGATE",
 )
 
+TOTAL = python_function(
+    "total(x BIGINT) RETURNS BIGINT", "def total(x): return sum(x.to_pylist())", "AGGREGATE"
+)
+
 
 def apply(server, folder, *resources):
     (file := folder / "applied.json").write_text("\n---\n".join(map(json.dumps, resources)))
@@ -70,6 +74,19 @@ def server(tmp_path_factory):
             [(0.0001,), (1.0002,)],
         ),
         (
+            TOTAL + "SELECT total(n), locf(total(n)), interpolate(total(n)) FROM"
+            " (SELECT n, TIMESTAMP '2024-03-01' + n * INTERVAL '1 minute' AS ts"
+            " FROM numbers WHERE n IN (1, 3))"
+            " WHERE ts >= '2024-03-01 00:01' AND ts < '2024-03-01 00:04'"
+            " GROUP BY date_bin_gapfill('1 minute', ts) ORDER BY 3",
+            [(1, 1, 1.0), (None, 1, 2.0), (3, 3, 3.0)],
+        ),
+        (
+            TOTAL + TWICE + "SELECT * FROM (SELECT n, twice(n % 2) AS k FROM numbers WHERE n < 5)"
+            " PIVOT (total(n) FOR k IN (ANY))",
+            [(6, 4)],
+        ),
+        (
             python_function(
                 "running(x BIGINT) RETURNS BIGINT[]",
                 "def running(x): return x.to_numpy().cumsum()",
@@ -101,6 +118,25 @@ def calling(python):
     return python_function("f(x BIGINT) RETURNS BIGINT", python) + "SELECT sum(f(n)) FROM numbers"
 
 
+def returning(value, declared):
+    python = f"from datetime import datetime\ndef f(x): return [{value}]"
+    return python_function(f"f(x BIGINT) RETURNS {declared}", python) + "SELECT CAST(f(1) AS VARCHAR)"
+
+
+@pytest.mark.parametrize(
+    ("value", "declared", "text"),
+    [
+        ("1", "BOOLEAN", "true"),
+        ("0.1", "REAL", "0.1"),
+        ("0.1 + 0.2", "DECIMAL(9, 2)", "0.30"),
+        ("datetime(2024, 3, 1)", "DATE", "2024-03-01"),
+        ("None", "DOUBLE[]", None),
+    ],
+)
+def test_a_result_is_converted_if_it_keeps_its_meaning(server, value, declared, text):
+    assert server.dorsal.sql(returning(value, declared)) == [(text,)]
+
+
 @pytest.mark.parametrize(
     ("sql", "cause"),
     [
@@ -110,6 +146,11 @@ def calling(python):
         (calling("def f(x): return x[:1]"), r"f has returned 1 values for \d+ rows"),
         (calling("def f(x): return [0.5] * len(x)"), "does not fit its type"),
         (calling("def f(x): return 3"), "does not fit its type"),
+        (returning("0.5", "BOOLEAN"), "no truth value"),
+        (returning("1e300", "REAL"), "too large"),
+        (returning("[1e300]", "REAL[]"), "too large"),
+        (returning("5", "TIMESTAMP"), "a number is no time"),
+        (returning("datetime(2024, 3, 1, 12)", "DATE"), "no time of day"),
         (calling("import os\ndef f(x): os._exit(3)"), "exited with code 3"),
         (
             calling("import time\ndef f(x):\n  kept = b'x' * (600 << 20)\n  time.sleep(60)"),
@@ -199,6 +240,7 @@ def test_each_round_gets_the_value_of_the_last(server, tmp_path, name, python, s
     [
         ("unbounded", COUNTING, {}, "so set maxIterations"),
         ("no-initial", "def map(table, value): return 1", {"maxIterations": 2}, r"must define initial\(\)"),
+        ("default", COUNTING.replace("rows, value", "rows, value=2"), {"maxIterations": 2}, "no default"),
         (
             "huge",
             ONLY_MAP.replace("return 1", "return bytes(17 << 20)"),

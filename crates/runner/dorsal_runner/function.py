@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from .tables import as_stream
 from .tracebacks import FUNCTION, Misuse, run_module
@@ -32,7 +33,10 @@ class Function:
         batch = pa.ipc.open_stream(payload).read_next_batch()
         if self._takes_groups:
             groups = zip(*batch.columns, strict=True)
-            result = [self._code(*map(_items, lists)) for lists in groups]
+            # A group with no rows has NULL for a list, and gives NULL as in SQL's own aggregates.
+            result = [
+                self._code(*(one.values for one in lists)) if lists[0].is_valid else None for lists in groups
+            ]
         else:
             result = self._code(*batch.columns)
         try:
@@ -49,8 +53,24 @@ class Function:
         elif isinstance(result, str | bytes | dict):
             raise TypeError("it is no array")
         # The values keep their own type first, since converting them directly would drop a fraction.
-        return pa.array(result).cast(self._type)
+        values = pa.array(result)
+        converted = values.cast(self._type)
+        _check_meaning(values, converted)
+        return converted
 
 
-def _items(group: pa.ListScalar) -> pa.Array:
-    return group.values if group.is_valid else pa.array([], group.type.value_type)
+def _check_meaning(given: pa.Array, converted: pa.Array) -> None:
+    """Refuse the casts that Arrow calls safe, though they change a value by more than rounding."""
+    kinds, source, target = pa.types, given.type, converted.type
+    if kinds.is_list(target) and hasattr(given, "flatten"):
+        _check_meaning(given.flatten(), converted.flatten())
+    elif kinds.is_temporal(target) and kinds.is_integer(source):
+        raise TypeError("a number is no time")
+    elif kinds.is_floating(source) and kinds.is_floating(target):
+        if not pc.is_inf(given).equals(pc.is_inf(converted)):
+            raise OverflowError("a value is too large")
+    elif kinds.is_boolean(target) and (kinds.is_integer(source) or kinds.is_floating(source)):
+        if not converted.cast(source).equals(given):
+            raise ValueError("a number other than 0 and 1 is no truth value")
+    elif kinds.is_date(target) and kinds.is_timestamp(source) and not converted.cast(source).equals(given):
+        raise ValueError("a date has no time of day")

@@ -37,6 +37,9 @@ class MapReduce:
             raise Misuse("the Python must define map(table)")
         if order["iterates"] and not (self._function("initial") and _accepts(mapper, 2)):
             raise Misuse("with maxIterations, the Python must define initial() and map(table, value)")
+        final = self._function("final")
+        if order["iterates"] and final and _accepts(final, 1) and _accepts(final, 2):
+            raise Misuse("final's second parameter gets the last round's value, so it must have no default")
         if not order["iterates"] and self._function("initial") and not _accepts(mapper, 1):
             raise Misuse("the Python defines initial() and map(table, value), so set maxIterations")
         return b""

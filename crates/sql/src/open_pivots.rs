@@ -6,10 +6,14 @@ use std::ops::ControlFlow;
 
 use arrow::array::RecordBatch;
 use arrow::util::display::array_value_to_string;
+use datafusion::common::plan_err;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::{self, LogicalPlan};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{Statement as Sql, *};
+use dorsal_exec::python::PythonFunction;
 use futures::TryStreamExt;
 use itertools::Itertools;
 
@@ -95,6 +99,23 @@ fn values_of(pivot: &TableFactor) -> Option<Query> {
     let limit = Some(number(&(MOST_PIVOT_COLUMNS + 1).to_string()));
     let limit_clause = Some(LimitClause::LimitOffset { limit, offset: None, limit_by: Vec::new() });
     Some(Query { order_by: Some(order_by), limit_clause, ..query_of(SetExpr::Select(select.into())) })
+}
+
+/// Refuses a plan of [`next_query`] that calls a function such as `random()`, since the pivot would then meet other
+/// values. A function in Python promises the same result for the same row.
+pub(crate) fn check_repeatable(values: &LogicalPlan) -> Result<()> {
+    let refuse = |part: &logical_expr::Expr| match part {
+        logical_expr::Expr::ScalarFunction(call)
+            if part.is_volatile_node() && !call.func.inner().is::<PythonFunction>() =>
+        {
+            plan_err!(
+                "this PIVOT reads its values first, and {}() would give others the next time; store the rows in a temporary table",
+                call.name()
+            )
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    };
+    values.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(refuse))).map(drop)
 }
 
 /// Lists the distinct rows of [`next_query`] in its pivot. It reads no further once they are too many, which the binder reports.

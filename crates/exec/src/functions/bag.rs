@@ -86,7 +86,9 @@ impl<T: Number> Bag<T> {
 
     /// The first value that has at least `fraction` of the rows at or before it.
     pub fn discrete(&self, fraction: f64) -> Option<T::Native> {
-        self.at(|rows| (rows - (rows - fraction * rows).floor()).max(1.0) - 1.0).map(|(low, ..)| low)
+        // The float nearest to 0.55 is a little more than that, and must still mean 55 rows of 100.
+        let fraction = fraction * (1.0 - 2.0 * f64::EPSILON);
+        self.at(|rows| (fraction * rows).ceil().max(1.0) - 1.0).map(|(low, ..)| low)
     }
 
     /// As [`Self::around`], for the place that `choose` finds from the number of rows.

@@ -12,15 +12,19 @@ pub(super) fn keys_as_sets(select: &mut Select) {
     if !keys.iter().any(is_set) {
         return;
     }
-    for key in keys.iter_mut().filter(|key| !is_set(key)) {
-        if let Some(value) = value_of(key, &select.projection).cloned() {
+    for key in keys {
+        if let Expr::Rollup(sets) | Expr::Cube(sets) | Expr::GroupingSets(sets) = key {
+            for member in sets.iter_mut().flatten() {
+                *member = value_of(member, &select.projection).unwrap_or(member).clone();
+            }
+        } else if let Some(value) = value_of(key, &select.projection).cloned() {
             *key = Expr::GroupingSets(vec![vec![value]]);
         }
     }
 }
 
-/// Resolves a positional key such as `GROUP BY 1` to its expression, because a number inside a grouping set is not a
-/// position. `None` if there is no such column.
+/// Resolves a positional key such as `GROUP BY 1` to its expression, because DataFusion takes a number inside a grouping
+/// set for a constant. `None` if there is no such column.
 fn value_of<'a>(key: &'a Expr, selected: &'a [SelectItem]) -> Option<&'a Expr> {
     let Expr::Value(literal) = key else { return Some(key) };
     let Value::Number(place, _) = &literal.value else { return Some(key) };

@@ -28,7 +28,7 @@ use itertools::Itertools;
 use super::provider::Provider;
 use crate::markers::{NEGATED, OPERATION, ZONED};
 use crate::rules::{coerce, note_types};
-use crate::syntax::{call, edit_expressions, error_at, name_of, start_of, taken};
+use crate::syntax::{call, edit_expressions, error_at, last_name, name_of, start_of, taken};
 
 /// The position in the SQL text where each column name last appears.
 #[derive(Default)]
@@ -61,6 +61,12 @@ pub(super) fn mark(sql: &mut ast::Statement, provider: &Provider) -> Result<Plac
     use ast::Expr::*;
     let mut places = Places::default();
     let marked = edit_expressions(sql, |expr| {
+        // DataFusion plans a list's items with no outer columns and no common table expressions in scope.
+        if let Array(list) = expr
+            && !list.elem.iter().all(|item| matches!(item, Value(_)))
+        {
+            *expr = call("make_array", std::mem::take(&mut list.elem));
+        }
         let start = match expr {
             Function(function) => match check_clauses(function, provider) {
                 Ok(()) => function.name.span().start,
@@ -104,6 +110,15 @@ pub(super) fn mark(sql: &mut ast::Statement, provider: &Provider) -> Result<Plac
 
 /// Refuses aggregate and window clauses on any other function, where DataFusion would silently ignore them.
 fn check_clauses(call: &ast::Function, provider: &Provider) -> Result<()> {
+    let name = last_name(&call.name);
+    let is_sorted = matches!(&call.args, ast::FunctionArguments::List(list)
+        if list.clauses.iter().any(|clause| matches!(clause, ast::FunctionArgumentClause::OrderBy(_))));
+    if is_sorted && ["quantile_disc", "mode"].contains(&&*name) {
+        return Err(error_at(
+            &call.name,
+            format_args!("{name} takes no ORDER BY; it counts from the least value"),
+        ));
+    }
     let has_list_clauses = matches!(&call.args, ast::FunctionArguments::List(list)
         if list.duplicate_treatment.is_some() || !list.clauses.is_empty());
     let has_clauses = has_list_clauses

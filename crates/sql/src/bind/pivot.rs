@@ -65,7 +65,7 @@ pub(super) fn as_query(table: &TableFactor, source: &Scope, provider: &Provider)
                     "in a stored view or a stream, PIVOT must list its values, since its columns cannot change",
                 ));
             };
-            let is_aggregate = |expr: &Expr| matches!(expr, Expr::Function(call) if call.over.is_none() && provider.is_aggregate(call));
+            let is_aggregate = |expr: &Expr| matches!(expr, Expr::Function(call) if call.over.is_none() && (provider.is_aggregate(call) || provider.is_python_aggregate(call)));
             if let Some(other) = aggregate_functions.iter().find(|call| !is_aggregate(&call.expr)) {
                 return Err(error_at(
                     &other.expr,

@@ -26,6 +26,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use dorsal_error::Failure;
 use dorsal_exec::pace;
+use dorsal_exec::python::PythonFunction;
 use itertools::Itertools;
 
 use crate::markers::marker;
@@ -68,6 +69,11 @@ impl<'a> Provider<'a> {
 
     pub fn is_aggregate(&self, function: &ast::Function) -> bool {
         self.state.aggregate_functions().contains_key(&last_name(&function.name))
+    }
+
+    pub fn is_python_aggregate(&self, function: &ast::Function) -> bool {
+        let python = self.scalar(function).and_then(|found| found.inner().downcast_ref::<PythonFunction>());
+        python.is_some_and(|python| python.takes_groups)
     }
 
     /// Whether the function is known, and is neither an aggregate nor a window function.

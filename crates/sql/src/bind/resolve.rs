@@ -13,7 +13,7 @@ use dorsal_exec::pace;
 
 use super::outputs::{Outputs, Renamed, Side};
 use super::provider::Provider;
-use super::scope::{Relation, Scope, shared_value};
+use super::scope::{Relation, Scope, check_reads_own_rows, shared_value};
 use super::{as_of, grouping, insert, pivot, sorting, spelling};
 use crate::syntax::{
     Part, alias_of, all_references, count_references, last_name, name_of, search_expressions, select_all,
@@ -207,6 +207,7 @@ impl<'a> Resolver<'a> {
             let joined = self.joined(tables, &scope, &mut relations)?;
             scope = scope.beside(joined);
         }
+        sorting::name_computed(select, order, self.provider)?;
         let named =
             Outputs { scope: &scope, side, renamed: &mut self.renamed }.name(&mut select.projection)?;
         let sorting = sorting::resolve(select, order, &scope, self.provider, named.names.is_some())?;
@@ -340,6 +341,11 @@ impl<'a> Resolver<'a> {
                     {
                         *expr = value;
                     }
+                }
+                Part::Enter(Expr::Function(call))
+                    if call.over.is_none() && self.provider.is_aggregate(call) =>
+                {
+                    check_reads_own_rows(&self.scopes, call)?;
                 }
                 Part::Enter(_) => {}
             }

@@ -1,11 +1,13 @@
 //! The columns that a `FROM` clause exposes, including the single column into which `USING` merges each pair.
 
+use std::ops::ControlFlow;
+
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Ident, JoinConstraint, JoinOperator, TableFactor, Value,
+    BinaryOperator, Expr, Function, Ident, JoinConstraint, JoinOperator, TableFactor, Value,
 };
 
-use crate::syntax::{binary, call, error_at, last_name, name_of, quoted};
+use crate::syntax::{binary, call, error_at, last_name, name_of, quoted, search_expressions};
 
 /// A table, subquery or function in `FROM`.
 #[derive(Clone)]
@@ -195,4 +197,25 @@ pub(super) fn shared_value(scopes: &[Scope], name: &Ident) -> Result<Option<Expr
         }
     }
     Ok(None)
+}
+
+/// Refuses an aggregate in a subquery that reads only outer columns. In SQL it aggregates the outer query's rows, but
+/// DataFusion would aggregate the subquery's.
+pub(super) fn check_reads_own_rows(scopes: &[Scope], aggregate: &Function) -> Result<()> {
+    let [outer @ .., own] = scopes else { return Ok(()) };
+    let mut reads_outer = false;
+    let found_other = search_expressions(aggregate, |part| match part {
+        Expr::Identifier(_) | Expr::CompoundIdentifier(_) => {
+            reads_outer = own.is_known()
+                && own.column(part).is_none()
+                && outer.iter().any(|scope| scope.column(part).is_some());
+            if reads_outer { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        }
+        _ => ControlFlow::Continue(()),
+    });
+    if reads_outer && found_other.is_continue() {
+        let cause = "this aggregate reads only columns of an outer query; compute it there first, as in a WITH, and read its result here";
+        return Err(error_at(&aggregate.name, cause));
+    }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! Resolves a name in `ORDER BY` that is both a column and an alias.
+//! Resolves the terms of `ORDER BY` that DataFusion would misread, such as a name that is both a column and an alias.
 //!
 //! A bare name means the alias. Within an expression the name means the column, although DataFusion would still use the
 //! alias. So `SELECT -id AS id FROM t ORDER BY id + 0` sorts by the table's `id`.
@@ -6,11 +6,14 @@
 use std::collections::HashSet;
 
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectItem};
+use datafusion::sql::sqlparser::ast::{
+    Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectItem, VisitMut,
+};
 
 use super::provider::Provider;
 use super::scope::{Column, Scope};
-use crate::syntax::{Part, name_of, quoted, walk};
+use super::spelling::{Detail, outline};
+use crate::syntax::{Part, name_of, quoted, taken, walk};
 
 #[derive(Default)]
 pub(super) struct Sorting {
@@ -35,22 +38,17 @@ pub(super) fn resolve(
     if shadows.is_empty() || order.is_empty() || select.distinct == Some(Distinct::Distinct) {
         return Ok(sorting);
     }
-    let is_aggregate = |expr: &Expr| matches!(expr, Expr::Function(call) if call.over.is_none() && provider.is_aggregate(call));
     let grouped: Vec<_> =
         group_keys(select).into_iter().filter_map(|key| scope.column(key)).map(|key| key.name).collect();
-    let mut is_grouped = !group_keys(select).is_empty() || matches!(select.group_by, GroupByExpr::All(_));
-    walk(&mut select.projection, |part| {
-        is_grouped |= matches!(part, Part::Enter(expr) if is_aggregate(expr));
-        Ok(())
-    })?;
+    let is_grouped = is_grouped(select, provider)?;
 
     let mut hidden = HashSet::new();
     for term in order.iter_mut().filter(|term| !matches!(term.expr, Expr::Identifier(_))) {
         let mut aggregates = 0;
         walk(term, |part| {
             match part {
-                Part::Enter(expr) if is_aggregate(expr) => aggregates += 1,
-                Part::Leave(expr) if is_aggregate(expr) => aggregates -= 1,
+                Part::Enter(expr) if is_aggregate(expr, provider) => aggregates += 1,
+                Part::Leave(expr) if is_aggregate(expr, provider) => aggregates -= 1,
                 Part::Leave(expr @ (Expr::Identifier(_) | Expr::CompoundIdentifier(_))) => {
                     // A column that is neither grouped nor aggregated has no single value, so the name means the alias.
                     let can_be_meant =
@@ -86,6 +84,58 @@ pub(super) fn resolve(
         }
     }
     Ok(Sorting { hides_aliases: !hidden.is_empty(), ..sorting })
+}
+
+/// Gives an alias to each column of a grouped query that is sorted by, and is computed from its keys and aggregates.
+/// Without one, DataFusion refuses `SELECT sum(x) + 1 … ORDER BY 1`.
+pub(super) fn name_computed(select: &mut Select, order: &[OrderByExpr], provider: &Provider) -> Result<()> {
+    if order.is_empty() || !is_grouped(select, provider)? {
+        return Ok(());
+    }
+    let terms: HashSet<_> = order.iter().map(|term| outline(&term.expr, Detail::Meaning)).collect();
+    let keys: HashSet<_> =
+        group_keys(select).into_iter().map(|key| outline(key, Detail::ColumnName)).collect();
+    let (is_distinct, groups_by_all) =
+        (select.distinct.is_some(), matches!(select.group_by, GroupByExpr::All(_)));
+    for (item, position) in select.projection.iter_mut().zip((1..).map(|at: usize| at.to_string())) {
+        let SelectItem::UnnamedExpr(expr) = item else { continue };
+        if !(terms.contains(&position) || is_distinct && terms.contains(&outline(expr, Detail::Meaning))) {
+            continue;
+        }
+        let (own, calls) = (outline(expr, Detail::ColumnName), aggregates_in(expr, provider)?);
+        let is_key = keys.contains(&own) || keys.contains(&position) || groups_by_all && calls.is_empty();
+        if !is_key
+            && !calls.contains(&own)
+            && !matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+        {
+            *item = SelectItem::ExprWithAlias { alias: quoted(expr.to_string()), expr: taken(expr) };
+        }
+    }
+    Ok(())
+}
+
+fn is_aggregate(expr: &Expr, provider: &Provider) -> bool {
+    matches!(expr, Expr::Function(call) if call.over.is_none() && provider.is_aggregate(call))
+}
+
+/// The outline of each call.
+fn aggregates_in(syntax: &mut impl VisitMut, provider: &Provider) -> Result<Vec<String>> {
+    let mut calls = Vec::new();
+    walk(syntax, |part| {
+        if let Part::Enter(expr) = part
+            && is_aggregate(expr, provider)
+        {
+            calls.push(outline(expr, Detail::ColumnName));
+        }
+        Ok(())
+    })?;
+    Ok(calls)
+}
+
+fn is_grouped(select: &mut Select, provider: &Provider) -> Result<bool> {
+    Ok(!group_keys(select).is_empty()
+        || matches!(select.group_by, GroupByExpr::All(_))
+        || !aggregates_in(&mut select.projection, provider)?.is_empty())
 }
 
 fn alias(item: &SelectItem) -> Option<String> {

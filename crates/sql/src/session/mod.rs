@@ -246,7 +246,9 @@ impl Session {
 
     async fn bind(&self, state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
         while let Some(query) = open_pivots::next_query(&mut statement) {
-            let values = Box::pin(self.query(bind(state, query).await?)).await?;
+            let plan = bind(state, query).await?;
+            open_pivots::check_repeatable(&plan)?;
+            let values = Box::pin(self.query(plan)).await?;
             open_pivots::list_values(&mut statement, values).await?;
         }
         bind(state, statement).await

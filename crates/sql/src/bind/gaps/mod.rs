@@ -31,7 +31,7 @@ pub(super) fn is_function(name: &str) -> bool {
 pub(super) fn check_none_left(node: &LogicalPlan) -> Result<()> {
     let refuse = |part: &Expr| match part {
         Expr::ScalarFunction(call) if call.name() == GapFill.name() => {
-            plan_err!("date_bin_gapfill must be a key of a plain GROUP BY, and the only such key")
+            plan_err!("date_bin_gapfill must be a key of a plain GROUP BY, whose other keys do not call it")
         }
         Expr::ScalarFunction(call) if is_function(call.name()) => {
             plan_err!(
