@@ -172,6 +172,11 @@ AS_IN_DUCKDB = [
     "SELECT id, (SELECT id FROM u WHERE t.ts < ts ORDER BY ts LIMIT 1) FROM t",
     f"SELECT t.id, l.* FROM t, LATERAL (SELECT ts, x {NEAREST} ORDER BY ts DESC LIMIT 1) l",
     f"SELECT t.id, l.* FROM t LEFT JOIN LATERAL (SELECT id {NEAREST} ORDER BY ts DESC LIMIT 3) l ON true",
+    *(
+        f"SELECT t.id, l.* FROM t {join} LATERAL"
+        f" (SELECT 1 AS one, x {NEAREST} ORDER BY ts DESC LIMIT 1) l ON {on}"
+        for join, on in [("LEFT JOIN", "true"), ("JOIN", "l.x > t.x")]
+    ),
     f"SELECT id FROM t WHERE x > (SELECT x {NEAREST} ORDER BY ts DESC LIMIT 1)",
     "SELECT id FROM t WHERE EXISTS"
     " (SELECT 1 FROM u WHERE u.n = t.n AND u.x > (SELECT avg(x) + 10 FROM q WHERE q.sym = t.sym))",

@@ -153,6 +153,30 @@ async fn the_ends_of_sorted_segments_give_the_latest_rows_and_windows() {
 }
 
 #[tokio::test]
+async fn the_latest_row_by_subquery_reads_each_table_once() {
+    let (_pool, mut client) = shop().await;
+    let latest = "SELECT o FROM items WHERE c = orders.c AND o < orders.o ORDER BY o DESC LIMIT 1";
+    for (sql, expected) in [
+        (format!("SELECT count(*), sum(o - ({latest})) FROM orders"), "900|72900"),
+        (
+            format!(
+                "SELECT count(*), sum(orders.o - l.o) FROM orders LEFT JOIN LATERAL ({latest}) l ON true"
+            ),
+            "900|72900",
+        ),
+        (
+            format!(
+                "SELECT count(*), sum(orders.o - l.o) FROM orders JOIN LATERAL ({latest}) l ON l.o >= 10"
+            ),
+            "800|72000",
+        ),
+    ] {
+        assert_eq!(scans(&mut client, &sql).await, ["orders", "items"], "{sql}");
+        assert_eq!(client.rows(&sql).await, [expected], "{sql}");
+    }
+}
+
+#[tokio::test]
 async fn a_join_on_a_range_searches_sorted_rows() {
     let (_pool, mut client) = shop().await;
     let mean = |of, on| format!("SELECT orders.o, avg({of}) FROM orders JOIN items i ON {on} GROUP BY 1");

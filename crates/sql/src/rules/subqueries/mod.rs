@@ -4,6 +4,7 @@
 //! plain `WHERE`. So a subquery anywhere else is [hoisted](super::hoist) into a projection. A subquery that reads the
 //! outer query in any other way is [run for all the outer values at once](per_value).
 
+mod latest;
 mod nearest;
 mod outer;
 mod per_value;
@@ -23,6 +24,7 @@ use datafusion::logical_expr::{
 use dorsal_exec::functions::first_value;
 use dorsal_exec::functions::single::ONLY_VALUE;
 
+use self::latest::Latest;
 use self::outer::{Shape, is_plain, outer_columns};
 use self::per_value::{PerValue, same};
 use super::hoist::{hoist, lift_conditions, narrowed, projected};
@@ -229,6 +231,9 @@ fn join_value(
     subquery: &LogicalPlan,
     names: &AliasGenerator,
 ) -> Result<(LogicalPlan, Expr)> {
+    if let Some(Latest { joined, mut values, .. }) = latest::join(&left, subquery, names)? {
+        return Ok((joined, values.remove(0)));
+    }
     let per_value = PerValue::new(rows, subquery, names)?;
     let (answers, keys) = per_value.run(subquery)?;
     let (value, how_many) = (names.next("value"), names.next("rows"));
@@ -255,6 +260,21 @@ fn lateral(join: Join, names: &AliasGenerator) -> Result<Transformed<LogicalPlan
     let Some(right) = right.filter(|right| !is_plain(right, Shape::Rows)) else {
         return Ok(Transformed::no(LogicalPlan::Join(join)));
     };
+    let keeps_all =
+        join.join_type == JoinType::Left && join.filter.as_ref().is_none_or(|on| *on == lit(true));
+    if (keeps_all || join.join_type == JoinType::Inner)
+        && let Some(Latest { joined, values, has_row }) = latest::join(&join.left, &right, names)?
+    {
+        let named = values.into_iter().zip(right.schema().columns());
+        let named = named.map(|(value, column)| value.alias_qualified(column.relation, column.name));
+        let columns = join.left.schema().columns().into_iter().map(Expr::Column).chain(named);
+        let rows = LogicalPlanBuilder::from(joined);
+        let rows = match keeps_all {
+            true => rows.project(columns)?,
+            false => rows.filter(has_row)?.project(columns)?.filter(join.filter.unwrap_or(lit(true)))?,
+        };
+        return rows.build().map(Transformed::yes);
+    }
     let per_value = PerValue::new(&join.left, &right, names)?;
     let (answers, keys) = per_value.run(&right)?;
     let conditions = same(per_value.columns(), keys).into_iter().chain(join.filter);

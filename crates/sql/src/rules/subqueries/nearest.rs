@@ -4,8 +4,9 @@
 //! SELECT bid FROM quotes q WHERE q.symbol = t.symbol AND q.ts <= t.ts ORDER BY q.ts DESC LIMIT 1
 //! ```
 
+use datafusion::error::Result;
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator};
 use dorsal_vector::has_ordinals;
 use itertools::Itertools;
 
@@ -23,11 +24,11 @@ pub(super) struct Nearest<'a> {
     pub time: &'a Expr,
     /// The conditions that equate an outer value with an inner one, and those that read nothing outer.
     pub equalities: Vec<&'a Expr>,
-    pub others: Vec<&'a Expr>,
+    others: Vec<&'a Expr>,
 }
 
 /// The outer operand, the operator and the inner operand, if the condition has one of each.
-fn sides(condition: &Expr) -> Option<(&Expr, Operator, &Expr)> {
+pub(super) fn sides(condition: &Expr) -> Option<(&Expr, Operator, &Expr)> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else { return None };
     let are_apart = |outer: &Expr, inner: &Expr| {
         !outer.any_column_refs() && inner.any_column_refs() && !inner.contains_outer()
@@ -76,5 +77,11 @@ impl<'a> Nearest<'a> {
             equalities,
             others,
         })
+    }
+
+    /// The rows that pass the conditions which read nothing outer.
+    pub fn candidates(&self) -> Result<LogicalPlanBuilder> {
+        let rows = LogicalPlanBuilder::from(self.rows.clone());
+        self.others.iter().try_fold(rows, |rows, &condition| rows.filter(condition.clone()))
     }
 }

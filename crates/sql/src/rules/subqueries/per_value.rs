@@ -133,12 +133,7 @@ impl<'a> PerValue<'a> {
         let on = conjunction(
             nearest.equalities.iter().map(|one| self.reading(one, &keys)).collect::<Result<Vec<_>>>()?,
         );
-        let rows = LogicalPlanBuilder::from(LogicalPlan::clone(nearest.rows));
-        let rows = nearest
-            .others
-            .iter()
-            .try_fold(rows, |rows, &condition| rows.filter(condition.clone()))?
-            .build()?;
+        let rows = nearest.candidates()?.build()?;
         let condition =
             binary_expr(self.reading(nearest.limit, &keys)?, nearest.operator, nearest.time.clone());
         let joined = LogicalPlanBuilder::from(all).asof_join_on(rows, on, condition)?;
