@@ -20,6 +20,7 @@ mod insert;
 mod operations;
 mod outputs;
 mod pivot;
+mod positions;
 mod provider;
 mod resolve;
 mod scope;

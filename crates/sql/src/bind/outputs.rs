@@ -92,6 +92,13 @@ impl Outputs<'_> {
         Ok(Named { names: Some(names), is_expanded })
     }
 
+    /// Replaces each `*` with its columns, if those are known. Returns whether there was any to replace.
+    pub fn expand_all(&self, items: &mut Vec<SelectItem>) -> Result<bool> {
+        let has_star = items.iter().any(|item| wildcard_options(item).is_some());
+        let expanded = if has_star { self.expand(items)? } else { None };
+        Ok(expanded.map(|expanded| *items = expanded).is_some())
+    }
+
     /// Expands each `*`. `None` if the scope does not know all the columns.
     fn expand(&self, items: &[SelectItem]) -> Result<Option<Vec<SelectItem>>> {
         let mut expanded = Vec::new();

@@ -17,7 +17,7 @@ use datafusion::logical_expr::planner::{
 };
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
-    AggregateUDF, Expr, HigherOrderUDF, LogicalPlanBuilder, ScalarUDF, TableSource, WindowUDF,
+    AggregateUDF, Expr, HigherOrderUDF, LogicalPlanBuilder, ScalarUDF, TableSource, Volatility, WindowUDF,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::parser::Statement;
@@ -69,6 +69,10 @@ impl<'a> Provider<'a> {
 
     pub fn is_aggregate(&self, function: &ast::Function) -> bool {
         self.state.aggregate_functions().contains_key(&last_name(&function.name))
+    }
+
+    pub fn is_volatile(&self, function: &ast::Function) -> bool {
+        self.scalar(function).is_some_and(|found| found.signature().volatility == Volatility::Volatile)
     }
 
     pub fn is_python_aggregate(&self, function: &ast::Function) -> bool {

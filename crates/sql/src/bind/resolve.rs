@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::error::Result;
-use datafusion::logical_expr::Volatility;
 use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::*;
@@ -14,7 +13,7 @@ use dorsal_exec::pace;
 use super::outputs::{Outputs, Renamed, Side};
 use super::provider::Provider;
 use super::scope::{Relation, Scope, check_reads_own_rows, shared_value};
-use super::{as_of, grouping, insert, pivot, sorting, spelling};
+use super::{as_of, grouping, insert, pivot, positions, sorting, spelling};
 use crate::syntax::{
     Part, alias_of, all_references, count_references, last_name, name_of, search_expressions, select_all,
     walk,
@@ -71,15 +70,17 @@ impl<'a> Resolver<'a> {
         let outer = self.common.len();
         self.with(query)?;
         let (mut names, mut hidden) = (None, false);
+        let terms = match &mut query.order_by {
+            Some(OrderBy { kind: OrderByKind::Expressions(terms), .. }) => &mut terms[..],
+            _ => &mut [],
+        };
         match &mut *query.body {
-            SetExpr::Select(select) => {
-                let terms = match &mut query.order_by {
-                    Some(OrderBy { kind: OrderByKind::Expressions(terms), .. }) => &mut terms[..],
-                    _ => &mut [],
-                };
-                hidden = self.select(select, terms, side, &mut names)?;
+            SetExpr::Select(select) => hidden = self.select(select, terms, side, &mut names)?,
+            other => {
+                positions::in_set_operation(other, terms);
+                names = self.body(other, side)?;
+                names.as_ref().map(|names| positions::check_given(other, names, terms)).transpose()?;
             }
-            other => names = self.body(other, side)?,
         }
         if !query.pipe_operators.is_empty() {
             names = None;
@@ -146,14 +147,7 @@ impl<'a> Resolver<'a> {
 
     fn calls_volatile(&self, query: &Query) -> bool {
         let stop_at_volatile = |expr: &Expr| match expr {
-            Expr::Function(call)
-                if self
-                    .provider
-                    .scalar(call)
-                    .is_some_and(|found| found.signature().volatility == Volatility::Volatile) =>
-            {
-                ControlFlow::Break(())
-            }
+            Expr::Function(call) if self.provider.is_volatile(call) => ControlFlow::Break(()),
             _ => ControlFlow::Continue(()),
         };
         search_expressions(query, stop_at_volatile).is_break()
@@ -207,12 +201,22 @@ impl<'a> Resolver<'a> {
             let joined = self.joined(tables, &scope, &mut relations)?;
             scope = scope.beside(joined);
         }
-        sorting::name_computed(select, order, self.provider)?;
-        let named =
-            Outputs { scope: &scope, side, renamed: &mut self.renamed }.name(&mut select.projection)?;
+        let aliases = if order.is_empty() { Vec::new() } else { sorting::aliased(&select.projection) };
+        let mut outputs = Outputs { scope: &scope, side, renamed: &mut self.renamed };
+        // Positions count the columns of a `*`.
+        let is_expanded =
+            grouping::is_grouped(select, self.provider)? && outputs.expand_all(&mut select.projection)?;
+        grouping::list_all(select, self.provider)?;
+        positions::in_select(select, order, self.provider)?;
+        let named = outputs.name(&mut select.projection)?;
+        sorting::follow_aliases(&aliases, &select.projection, order);
         let sorting = sorting::resolve(select, order, &scope, self.provider, named.names.is_some())?;
         let mut from = std::mem::take(&mut select.from);
-        if named.is_expanded || sorting.names_tables || relations.iter().any(|(_, is_needed)| *is_needed) {
+        if is_expanded
+            || named.is_expanded
+            || sorting.names_tables
+            || relations.iter().any(|(_, is_needed)| *is_needed)
+        {
             let mut relations = relations.into_iter().map(|(relation, _)| relation);
             from.iter_mut().for_each(|tables| pin_names(tables, &mut relations));
         }

@@ -1,4 +1,4 @@
-//! Resolves the terms of `ORDER BY` that DataFusion would misread, such as a name that is both a column and an alias.
+//! Resolves a name in `ORDER BY` that is both a column and an alias.
 //!
 //! A bare name means the alias. Within an expression the name means the column, although DataFusion would still use the
 //! alias. So `SELECT -id AS id FROM t ORDER BY id + 0` sorts by the table's `id`.
@@ -6,14 +6,12 @@
 use std::collections::HashSet;
 
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{
-    Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectItem, VisitMut,
-};
+use datafusion::sql::sqlparser::ast::{Distinct, Expr, OrderByExpr, Select, SelectItem};
 
+use super::grouping::{group_keys, is_aggregate, is_grouped};
 use super::provider::Provider;
 use super::scope::{Column, Scope};
-use super::spelling::{Detail, outline};
-use crate::syntax::{Part, name_of, quoted, taken, walk};
+use crate::syntax::{Part, name_of, quoted, walk};
 
 #[derive(Default)]
 pub(super) struct Sorting {
@@ -86,56 +84,29 @@ pub(super) fn resolve(
     Ok(Sorting { hides_aliases: !hidden.is_empty(), ..sorting })
 }
 
-/// Gives an alias to each column of a grouped query that is sorted by, and is computed from its keys and aggregates.
-/// Without one, DataFusion refuses `SELECT sum(x) + 1 … ORDER BY 1`.
-pub(super) fn name_computed(select: &mut Select, order: &[OrderByExpr], provider: &Provider) -> Result<()> {
-    if order.is_empty() || !is_grouped(select, provider)? {
-        return Ok(());
-    }
-    let terms: HashSet<_> = order.iter().map(|term| outline(&term.expr, Detail::Meaning)).collect();
-    let keys: HashSet<_> =
-        group_keys(select).into_iter().map(|key| outline(key, Detail::ColumnName)).collect();
-    let (is_distinct, groups_by_all) =
-        (select.distinct.is_some(), matches!(select.group_by, GroupByExpr::All(_)));
-    for (item, position) in select.projection.iter_mut().zip((1..).map(|at: usize| at.to_string())) {
-        let SelectItem::UnnamedExpr(expr) = item else { continue };
-        if !(terms.contains(&position) || is_distinct && terms.contains(&outline(expr, Detail::Meaning))) {
-            continue;
-        }
-        let (own, calls) = (outline(expr, Detail::ColumnName), aggregates_in(expr, provider)?);
-        let is_key = keys.contains(&own) || keys.contains(&position) || groups_by_all && calls.is_empty();
-        if !is_key
-            && !calls.contains(&own)
-            && !matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
-        {
-            *item = SelectItem::ExprWithAlias { alias: quoted(expr.to_string()), expr: taken(expr) };
+/// Makes a bare name that is an alias in `written` mean that column, where an earlier one of the same name has forced it
+/// to be renamed, as in `SELECT *, -x AS x … ORDER BY x`.
+pub(super) fn follow_aliases(written: &[(String, Expr)], items: &[SelectItem], order: &mut [OrderByExpr]) {
+    let named = aliased(items);
+    for term in order {
+        let Expr::Identifier(name) = &mut term.expr else { continue };
+        let Some((own, value)) = written.iter().find(|(own, _)| *own == name_of(name)) else { continue };
+        let renamed = named.iter().find(|(alias, expr)| {
+            expr == value && (alias == own || alias.rsplit_once(':').is_some_and(|(start, _)| start == own))
+        });
+        if let Some((alias, _)) = renamed.filter(|(alias, _)| alias != own) {
+            *name = quoted(alias);
         }
     }
-    Ok(())
 }
 
-fn is_aggregate(expr: &Expr, provider: &Provider) -> bool {
-    matches!(expr, Expr::Function(call) if call.over.is_none() && provider.is_aggregate(call))
-}
-
-/// The outline of each call.
-fn aggregates_in(syntax: &mut impl VisitMut, provider: &Provider) -> Result<Vec<String>> {
-    let mut calls = Vec::new();
-    walk(syntax, |part| {
-        if let Part::Enter(expr) = part
-            && is_aggregate(expr, provider)
-        {
-            calls.push(outline(expr, Detail::ColumnName));
-        }
-        Ok(())
-    })?;
-    Ok(calls)
-}
-
-fn is_grouped(select: &mut Select, provider: &Provider) -> Result<bool> {
-    Ok(!group_keys(select).is_empty()
-        || matches!(select.group_by, GroupByExpr::All(_))
-        || !aggregates_in(&mut select.projection, provider)?.is_empty())
+/// Each alias, with its expression.
+pub(super) fn aliased(items: &[SelectItem]) -> Vec<(String, Expr)> {
+    let pair = |item: &SelectItem| match item {
+        SelectItem::ExprWithAlias { expr, alias } => Some((name_of(alias), expr.clone())),
+        _ => None,
+    };
+    items.iter().filter_map(pair).collect()
 }
 
 fn alias(item: &SelectItem) -> Option<String> {
@@ -152,16 +123,4 @@ pub(super) fn keys<'a>(
         _ => &mut [],
     };
     order.iter_mut().map(|term| &mut term.expr).chain(distinct)
-}
-
-/// The keys of `GROUP BY`, including the keys inside `ROLLUP`, `CUBE` and `GROUPING SETS`.
-pub(super) fn group_keys(select: &Select) -> Vec<&Expr> {
-    let GroupByExpr::Expressions(keys, _) = &select.group_by else { return Vec::new() };
-    let within = |key| match key {
-        &Expr::Rollup(ref sets) | &Expr::Cube(ref sets) | &Expr::GroupingSets(ref sets) => {
-            sets.iter().flatten().collect()
-        }
-        other => vec![other],
-    };
-    keys.iter().flat_map(within).collect()
 }

@@ -15,8 +15,8 @@ use datafusion::sql::sqlparser::ast::{
     OrderByExpr, Select, SelectItem, SetExpr, UnaryOperator, Value,
 };
 
+use super::grouping;
 use super::provider::Provider;
-use super::sorting;
 use crate::markers::SPELLED;
 use crate::syntax::{Part, call, edit_expressions, first_argument, name_of, taken, walk};
 
@@ -116,7 +116,7 @@ pub(super) fn mark_if_needed(
     };
     order.iter_mut().try_for_each(|term| walk(term, &mut note_column))?;
 
-    let keys = sorting::group_keys(select);
+    let keys = grouping::group_keys(select);
     let is_grouped = !keys.is_empty() || matches!(select.group_by, GroupByExpr::All(_));
     let items = select.projection.iter().filter_map(|item| match item {
         SelectItem::UnnamedExpr(expr) if is_grouped || !order.is_empty() => Some(expr),

@@ -30,6 +30,7 @@ type Flow = ControlFlow<DataFusionError>;
 
 fn rewrite_query(query: &mut Query) -> Flow {
     fetch_as_limit(query);
+    spell_out_positions(query)?;
     let mut recursive =
         query.with.iter_mut().filter(|with| with.recursive).flat_map(|with| &mut with.cte_tables);
     recursive.try_for_each(|cte| {
@@ -114,6 +115,49 @@ fn replace_position(key: &mut Expr, items: &[SelectItem]) -> Flow {
                 format_args!("DISTINCT ON finds no column at position {key}; name it"),
             ));
         }
+    }
+    ControlFlow::Continue(())
+}
+
+/// Replaces `ORDER BY ALL` with every position, and `ORDER BY (1)`, which DataFusion would take for a constant, with that one.
+fn spell_out_positions(query: &mut Query) -> Flow {
+    fn width(body: &SetExpr) -> Option<usize> {
+        let is_one =
+            |item: &SelectItem| matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. });
+        match body {
+            SetExpr::Select(select) => {
+                select.projection.iter().all(is_one).then_some(select.projection.len())
+            }
+            SetExpr::Query(query) => width(&query.body),
+            SetExpr::SetOperation { left, .. } => width(left),
+            _ => None,
+        }
+    }
+    fn position(term: &Expr) -> Option<&Expr> {
+        match term {
+            Expr::Nested(inner) => position(inner),
+            Expr::Value(literal) => matches!(literal.value, Value::Number(..)).then_some(term),
+            _ => None,
+        }
+    }
+    let Some(OrderBy { kind: OrderByKind::Expressions(terms), .. }) = &mut query.order_by else {
+        return ControlFlow::Continue(());
+    };
+    if let [all @ OrderByExpr { expr: Expr::Identifier(word), .. }] = &terms[..]
+        && word.quote_style.is_none()
+        && name_of(word) == "all"
+    {
+        let Some(width) = width(&query.body) else {
+            return ControlFlow::Break(error_at(&all.expr, "ORDER BY ALL needs a list of columns with no *"));
+        };
+        let term = |at: usize| OrderByExpr {
+            expr: Expr::value(Value::Number(at.to_string(), false)),
+            ..all.clone()
+        };
+        *terms = (1..=width).map(term).collect();
+    }
+    for term in terms {
+        term.expr = position(&term.expr).cloned().unwrap_or_else(|| taken(&mut term.expr));
     }
     ControlFlow::Continue(())
 }
