@@ -177,16 +177,15 @@ fn counts(outcome: &Outcome) -> SubtaskCounts {
 #[tokio::test]
 async fn a_job_frees_the_exchanged_rows_of_statements_that_a_limit_has_stopped() {
     let (pool, mut client) = pool(3, 1).await;
-    let mut held_after = async |statements: usize| {
-        let pairs = "SELECT a.word, b.word AS other FROM facts a JOIN others b ON a.k = b.k LIMIT 1";
-        let limited = (0..statements).map(|n| format!("CREATE TEMPORARY TABLE first_{n} AS {pairs};"));
-        let script = limited.collect::<String>() + "SELECT memory_bytes FROM system.jobs WHERE is_self";
-        let name = format!("limits-{statements}");
-        pool.job(0, &name, &script).run().await.unwrap();
-        client.get(dorsal_protocol::flight::result(&name)).await.unwrap()[0].parse::<u64>().unwrap()
-    };
-    let (one, many) = (held_after(1).await, held_after(12).await);
-    assert!(many < one * 4, "{many} bytes against {one}");
+    let pairs = "SELECT a.word, b.word AS other FROM facts a JOIN others b ON a.k = b.k LIMIT 1";
+    let limited = (0..12).map(|n| format!("CREATE TEMPORARY TABLE first_{n} AS {pairs};"));
+    let script = limited.collect::<String>()
+        + "CREATE TEMPORARY TABLE later AS SELECT sum(k) AS k FROM facts;
+           SELECT memory_bytes FROM system.jobs WHERE is_self";
+    pool.job(0, "limits", &script).run().await.unwrap();
+    let held = client.get(dorsal_protocol::flight::result("limits")).await.unwrap().remove(0);
+    // The temporary tables take 8 kB, and each join exchanges 11,000 rows.
+    assert!(held.parse::<u64>().unwrap() < 50_000, "{held}");
 }
 
 /// Its last stage gives far more than a client that does not read can be sent.
