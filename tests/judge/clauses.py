@@ -43,6 +43,8 @@ class Body:
     ids: int
     # After a join, a further equality between its sides, which a WHERE may hold.
     link: Sql | None = None
+    # The list in its GROUP BY, if it has one.
+    group_by: Sql | None = None
 
     def then(self, clause: Sql) -> "Body":
         return replace(self, sql=sql("{}{}", self.sql, clause))
@@ -101,7 +103,8 @@ class Clauses:
             also = optional(" AND {}", having) if having else NOTHING
             return grouped.then(sql(" HAVING count(*) >= 0{}", also))
         clause = optional(" HAVING {}", having) if having else NOTHING
-        return grouped.then(sql(" GROUP BY {}{}", listed(keys), clause))
+        group_by = listed(keys)
+        return replace(grouped, group_by=group_by).then(sql(" GROUP BY {}{}", group_by, clause))
 
     def _having(self, scope: Scope) -> Sql:
         forms = ["count(*) > 1", "count(*) > (SELECT count(*) FROM c)", "(SELECT max(n) FROM c) < <int>"]

@@ -1,5 +1,6 @@
 """Generates whole statements."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,6 +13,7 @@ from judge.sql import NOTHING, Kind, Sql, joined, listed, optional, shrinking_to
 from judge.tables import COLUMNS, Table
 
 _SET_OPERATORS = ["UNION", "UNION ALL", "EXCEPT", "EXCEPT ALL", "INTERSECT", "INTERSECT ALL"]
+_READS_ROWS = re.compile(r"\bt\d+\.|count\(\*\)")
 
 
 @dataclass(frozen=True)
@@ -105,15 +107,14 @@ class _Statements:
                     "SELECT DISTINCT {}{}{}", self._list(keys), body.sql, self._order_by_all(len(keys))
                 )
             case "count":
-                items = listed(sql(f"{{}} AS c{at}", key) for at, key in enumerate(keys))
                 template = "SELECT count(*) FROM (SELECT DISTINCT {}{}{}) distinct_rows"
-                return sql(template, items, body.sql, self._clauses.limit())
+                return sql(template, self._list(keys), body.sql, self._clauses.limit())
             case _:
-                items = self._list([keys[0], expressions.value(expressions.kind(body.scope), body.scope)])
+                value = expressions.value(expressions.kind(body.scope), body.scope)
+                items, references = self._list_and_references([keys[0], value])
+                on, first = random.choices(references[0], k=2)
                 order = expressions.total_order(body.scope)
-                return sql(
-                    "SELECT DISTINCT ON ({0}) {1}{2} ORDER BY {0}, {3}", keys[0], items, body.sql, order
-                )
+                return sql("SELECT DISTINCT ON ({}) {}{} ORDER BY {}, {}", on, items, body.sql, first, order)
 
     def _set_operation(self) -> Sql:
         random = self._random
@@ -218,29 +219,62 @@ class _Statements:
         random, scope = self._random, body.scope
         keys = scope.columns if len(scope.columns) <= 3 else random.sample(scope.columns, 1)
         values = [self._expressions.value(self._result_kind(), scope) for _ in range(random.randint(1, 3))]
-        order = NOTHING
-        if random.random() < 0.3:
-            limit = self._clauses.limit() if random.random() < 0.7 else NOTHING
-            order = replace(
-                optional(" ORDER BY {}{}", self._expressions.total_order(scope), limit), orders=True
-            )
-        return sql("SELECT {}{}{}", self._list([*keys, *items, *values]), body.sql, order)
+        selected = [*keys, *items, *values]
+        if body.group_by and random.random() < 0.4:
+            # The keys come first in the list. Any other item without an aggregate depends only on them.
+            terms = joined(random.choice([sql(str(at)), key]) for at, key in enumerate(keys, 1))
+            group_by = shrinking_to(random.choice([terms, terms, sql("ALL")]), body.group_by)
+            body = replace(body, sql=body.sql.swap(body.group_by, group_by))
+        if random.random() < 0.3 and (exact := [item for item in selected if item.kind in EXACT_KINDS]):
+            return self._sorted_by_items(body, exact)
+        order = self._order_by(self._expressions.total_order(scope)) if random.random() < 0.3 else NOTHING
+        return sql("SELECT {}{}{}", self._list(selected), body.sql, order)
+
+    def _sorted_by_items(self, body: Body, items: Sequence[Sql]) -> Sql:
+        random, expressions = self._random, self._expressions
+        select, references = self._list_and_references(items)
+        terms = listed(
+            sql("{}{}", random.choice(ways), expressions.word("direction"))
+            for ways in random.choices(references, k=random.randint(1, 2))
+        )
+        total = sql("{}, {}", terms, expressions.total_order(body.scope))
+        order = self._order_by(total) if random.random() < 0.7 else self._order_by_all(len(items))
+        return sql("SELECT {}{}{}", select, body.sql, order)
 
     def _result_kind(self) -> Kind:
         return self._random.choice([*EXACT_KINDS, Kind.BIG, Kind.BOOL, *[Kind.ROUNDED] * 3])
 
     def _list(self, items: Sequence[Sql]) -> Sql:
-        """Return a select list. Most have aliases; the others have none, and may repeat an item."""
-        if self._random.random() < 0.8:
-            return listed(sql(f"{{}} AS c{at}", item) for at, item in enumerate(items))
-        return listed(
-            sql("{}", item) for item in [*items, *self._random.sample(items, self._random.randint(0, 1))]
-        )
+        return self._list_and_references(items)[0]
+
+    def _list_and_references(self, items: Sequence[Sql]) -> tuple[Sql, list[list[Sql]]]:
+        """Return a select list, and for each item the ways in which an ORDER BY can refer to it."""
+        random = self._random
+        # A constant is not repeated, since a bare number would be a position.
+        references = [
+            [sql(str(at)), item] if _READS_ROWS.search(item.spell("dorsal")) else [sql(str(at))]
+            for at, item in enumerate(items, 1)
+        ]
+        if random.random() < 0.5:
+            repeated = random.sample(items, random.randint(0, 1))
+            return listed(sql("{}", item) for item in [*items, *repeated]), references
+        # If an alias hides a source column, `k` in an ORDER BY means the alias, and `t1.k` the column.
+        aliases = [f"c{at}" for at in range(len(items))]
+        aliases = random.choice([aliases, random.sample(list(COLUMNS)[:8], len(items))])
+        select = listed(sql(f"{{}} AS {alias}", item) for item, alias in zip(items, aliases, strict=True))
+        return select, [[*ways, sql(alias)] for ways, alias in zip(references, aliases, strict=True)]
+
+    def _order_by(self, terms: Sql) -> Sql:
+        limit = self._clauses.limit() if self._random.random() < 0.7 else NOTHING
+        return replace(optional(" ORDER BY {}{}", terms, limit), orders=True)
 
     def _order_by_all(self, columns: int) -> Sql:
         """Perhaps sort by every column, so that only equal rows tie."""
-        if self._random.random() < 0.6:
+        random = self._random
+        if random.random() < 0.4:
             return NOTHING
-        positions = self._random.sample(range(1, columns + 1), columns)
-        terms = joined(sql(f"{position}{{}}", self._expressions.word("direction")) for position in positions)
-        return replace(optional(" ORDER BY {}{}", terms, self._clauses.limit()), orders=True)
+        positions = [str(at) for at in random.sample(range(1, columns + 1), columns)]
+        terms = random.choice([["ALL"], positions])
+        return self._order_by(
+            joined(sql(f"{term}{{}}", self._expressions.word("direction")) for term in terms)
+        )
