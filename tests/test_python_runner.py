@@ -11,9 +11,14 @@ from support.commands import CommandFailed
 from support.manifests import COUNT_ROWS, PARTITIONS, insert, job, map_reduce, numbers, python_function
 from support.namespace import condition
 from support.users import User
-from support.waiting import until
+from support.waiting import until, until_equal
 
 EXAMPLE = ROOT / "examples/regression.yaml"
+HOST = python_function(
+    "host(n BIGINT) RETURNS VARCHAR", "import socket\ndef host(n): return [socket.gethostname()] * len(n)"
+)
+HOSTS = HOST + "SELECT DISTINCT host(n) FROM numbers ORDER BY 1"
+EVERYWHERE = [(worker,) for worker in WORKERS]
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +35,12 @@ def output_of(pool, name: str, start: str) -> str:
     printed = until(f"{name} to print", lambda: pool.dorsal.logs(name), lambda seen: start in seen)
     assert start not in json.dumps(pool.status("djob", name))
     return printed.partition(start)[2].splitlines()[0]
+
+
+def until_python_is_back(pool) -> None:
+    """Until a killed container has started again, other replicas do its work."""
+    pool.until_workers_are_up()
+    until_equal("the workers that run Python", lambda: pool.dorsal.sql(HOSTS), EVERYWHERE)
 
 
 def test_the_example_agrees_with_numpy(pool):
@@ -120,21 +131,15 @@ def test_a_lost_runners_partitions_are_mapped_elsewhere_and_count_once(pool):
     status = pool.until_succeeded("lost")
     assert (status["subtasks"]["completed"], status["subtasks"]["retried"] > 1) == (PARTITIONS, True)
     assert pool.dorsal.result("lost") == [(1000,)]
-
-
-HOST = python_function(
-    "host(n BIGINT) RETURNS VARCHAR", "import socket\ndef host(n): return [socket.gethostname()] * len(n)"
-)
-HOSTS = HOST + "SELECT DISTINCT host(n) FROM numbers ORDER BY 1"
+    until_python_is_back(pool)
 
 
 def test_a_function_runs_beside_the_data_for_managers_and_jobs_only(pool):
-    everywhere = [(worker,) for worker in WORKERS]
-    assert User(pool, "manager", "dorsal-manager").dorsal.sql(HOSTS) == everywhere
+    assert User(pool, "manager", "dorsal-manager").dorsal.sql(HOSTS) == EVERYWHERE
     with pytest.raises(CommandFailed, match="create on workerpools/functions"):
         User(pool, "writer", "dorsal-writer").dorsal.sql(HOSTS)
     pool.run_job(job("hosts", HOSTS))
-    assert pool.dorsal.result("hosts") == everywhere
+    assert pool.dorsal.result("hosts") == EVERYWHERE
 
 
 def test_a_lost_coordinator_costs_one_round_and_keeps_the_snapshot(pool):
@@ -163,7 +168,7 @@ def test_a_lost_coordinator_costs_one_round_and_keeps_the_snapshot(pool):
     last = pool.until_succeeded("rounds")
     assert [rows for rows, _ in pool.dorsal.result("rounds")] == [0, 100, 100, 100, 100]
     assert (last["subtasks"]["round"], last["subtasks"]["completed"]) == (4, 2 * PARTITIONS)
-    pool.until_ready("dpool", "default")
+    until_python_is_back(pool)
 
 
 def test_a_job_waits_for_a_pool_with_python(shared_pool):
