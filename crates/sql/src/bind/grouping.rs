@@ -1,14 +1,17 @@
 //! Spells out the keys of a `GROUP BY` where DataFusion would choose others.
 
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{Expr, GroupByExpr, Select, SelectItem, Value, VisitMut};
+use datafusion::sql::sqlparser::ast::{Expr, GroupByExpr, Select, SelectItem, VisitMut};
 
 use super::provider::Provider;
-use crate::bound_values::number;
-use crate::syntax::{Part, walk};
+use crate::syntax::{Part, as_position, position, selected_at, walk};
 
 pub(super) fn is_aggregate(expr: &Expr, provider: &Provider) -> bool {
     matches!(expr, Expr::Function(call) if call.over.is_none() && provider.is_aggregate(call))
+}
+
+pub(super) fn is_aggregate_or_window(expr: &Expr, provider: &Provider) -> bool {
+    matches!(expr, Expr::Function(call) if call.over.is_some() || provider.is_aggregate(call))
 }
 
 /// Whether any expression outside subqueries passes the test.
@@ -45,7 +48,6 @@ pub(super) fn list_all(select: &mut Select, provider: &Provider) -> Result<()> {
     if !matches!(&select.group_by, GroupByExpr::All(modifiers) if modifiers.is_empty()) {
         return Ok(());
     }
-    let is_computed_later = |expr: &Expr| matches!(expr, Expr::Function(call) if call.over.is_some() || provider.is_aggregate(call));
     let varies = |expr: &Expr| match expr {
         Expr::Identifier(_) | Expr::CompoundIdentifier(_) => true,
         Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => true,
@@ -53,12 +55,12 @@ pub(super) fn list_all(select: &mut Select, provider: &Provider) -> Result<()> {
         _ => false,
     };
     let mut keys = Vec::new();
-    for (item, position) in select.projection.iter_mut().zip(1_usize..) {
+    for (item, at) in select.projection.iter_mut().zip(1..) {
         let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = item else {
             return Ok(());
         };
-        if !has(expr, is_computed_later)? && has(expr, varies)? {
-            keys.push(number(&position.to_string()));
+        if !has(expr, |part| is_aggregate_or_window(part, provider))? && has(expr, varies)? {
+            keys.push(position(at));
         }
     }
     if !keys.is_empty() || has(&mut select.projection, |expr| is_aggregate(expr, provider))? {
@@ -91,11 +93,5 @@ pub(super) fn keys_as_sets(select: &mut Select) {
 /// Resolves a positional key such as `GROUP BY 1` to its expression, because DataFusion takes a number inside a grouping
 /// set for a constant. `None` if there is no such column.
 fn value_of<'a>(key: &'a Expr, selected: &'a [SelectItem]) -> Option<&'a Expr> {
-    let Expr::Value(literal) = key else { return Some(key) };
-    let Value::Number(place, _) = &literal.value else { return Some(key) };
-    let values = selected.iter().map_while(|item| match item {
-        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
-        _ => None,
-    });
-    values.zip(1_usize..).find(|(_, at)| place.parse() == Ok(*at)).map(|(value, _)| value)
+    as_position(key).map_or(Some(key), |at| selected_at(selected, at))
 }

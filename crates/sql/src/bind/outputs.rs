@@ -20,6 +20,11 @@ use crate::syntax::{error_at, last_name, name_of, quoted, taken};
 pub(super) struct Renamed(HashMap<String, String>);
 
 impl Renamed {
+    /// The name that the user gave the column.
+    pub fn written<'a>(&'a self, name: &'a String) -> &'a String {
+        self.0.get(name).unwrap_or(name)
+    }
+
     /// Restores the user's column names, which may repeat, in a query's result.
     pub fn restore(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         if self.0.is_empty() {
@@ -27,7 +32,7 @@ impl Renamed {
         }
         let columns = plan.schema().iter().enumerate().map(|(at, (table, field))| {
             let column = common::Column::from((table, field));
-            let name = self.0.get(&column.name).unwrap_or(&column.name).clone();
+            let name = self.written(&column.name).clone();
             // DataFusion would cast a `Utf8View` itself, and in doing so give two columns the same name.
             let value = match field.data_type() {
                 DataType::Utf8View => cast(column.into(), DataType::LargeUtf8),

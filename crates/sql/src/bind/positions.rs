@@ -1,72 +1,116 @@
-//! Ties each term of `ORDER BY` that means a selected column to that column, in a form that DataFusion accepts.
+//! Ties each key of `ORDER BY` and `DISTINCT ON` that means a selected column to that column, in a form that DataFusion
+//! accepts.
 
 use std::collections::HashSet;
 
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{Distinct, Expr, OrderByExpr, Select, SelectItem, SetExpr};
 
-use super::grouping::{group_keys, is_aggregate, is_grouped};
+use super::grouping::{group_keys, is_aggregate};
 use super::provider::Provider;
 use super::spelling::{Detail, outline};
-use crate::bound_values::number;
-use crate::syntax::{Part, error_at, name_of, quoted, taken, walk};
+use crate::syntax::{
+    Part, as_position, error_at, name_of, position, quoted, selected, selected_at, taken, walk,
+};
 
 fn is_name(expr: &Expr) -> bool {
     matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
 }
 
-/// The selected expressions before any `*`, each with its position.
-fn selected(select: &Select) -> impl Iterator<Item = (&Expr, Expr)> {
-    let values = select.projection.iter().map_while(|item| match item {
-        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
-        _ => None,
-    });
-    values.zip((1_usize..).map(|at| number(&at.to_string())))
+fn is_computed(expr: &Expr) -> bool {
+    !is_name(expr) && !matches!(expr, Expr::Value(_))
+}
+
+fn is_all(order: &[OrderByExpr]) -> bool {
+    matches!(order, [OrderByExpr { expr: Expr::Identifier(word), .. }] if word.quote_style.is_none() && name_of(word) == "all")
+}
+
+/// Whether the keys can only be tied to their columns once `*` is expanded.
+pub(super) fn count_columns(select: &Select, order: &[OrderByExpr]) -> bool {
+    is_all(order)
+        || matches!(&select.distinct, Some(Distinct::On(keys)) if keys.iter().any(|key| as_position(key).is_some()))
+}
+
+/// Replaces `ORDER BY ALL` with every position, and `ORDER BY (1)`, which DataFusion would take for a constant, with that
+/// one. `width` is the number of columns, if that is known.
+pub(super) fn spell_out(order: &mut Vec<OrderByExpr>, width: Option<usize>) -> Result<()> {
+    if is_all(order) {
+        let all = order.remove(0);
+        let cause = "ORDER BY ALL needs the names of all columns; list them after the alias";
+        let width = width.ok_or_else(|| error_at(&all.expr, cause))?;
+        order.extend((1..=width).map(|at| OrderByExpr { expr: position(at), ..all.clone() }));
+    }
+    for term in order {
+        if let (Expr::Nested(_), Some(at)) = (&term.expr, as_position(&term.expr)) {
+            term.expr = position(at);
+        }
+    }
+    Ok(())
 }
 
 /// Replaces each term that repeats a computed column with the column's position.
 fn by_position(select: &Select, order: &mut [OrderByExpr]) {
-    for term in order.iter_mut().filter(|term| !is_name(&term.expr) && !matches!(term.expr, Expr::Value(_))) {
-        if let Some((_, position)) = selected(select).find(|(value, _)| **value == term.expr) {
-            term.expr = position;
+    for term in order.iter_mut().filter(|term| is_computed(&term.expr)) {
+        if let Some((_, at)) = selected(&select.projection).find(|(value, _)| **value == term.expr) {
+            term.expr = position(at);
         }
     }
 }
 
-pub(super) fn in_select(select: &mut Select, order: &mut [OrderByExpr], provider: &Provider) -> Result<()> {
+/// For a `SELECT` whose columns have yet to get unique names.
+pub(super) fn in_select(select: &Select, order: &mut Vec<OrderByExpr>) -> Result<()> {
+    let items = &select.projection;
+    spell_out(order, Some(items.len()).filter(|&width| selected(items).count() == width))?;
     match select.distinct {
         Some(Distinct::Distinct) => by_position(select, order),
         // It sorts its input, which has no computed column yet.
         Some(Distinct::On(_)) => {
-            for ((value, position), item) in selected(select).zip(&select.projection) {
-                if matches!(item, SelectItem::UnnamedExpr(_))
-                    && !is_name(value)
-                    && !matches!(value, Expr::Value(_))
+            for term in order {
+                if let Some(at) = as_position(&term.expr)
+                    && let Some(value) = selected_at(items, at).filter(|value| is_computed(value))
+                    && matches!(items[at - 1], SelectItem::UnnamedExpr(_))
                 {
-                    order
-                        .iter_mut()
-                        .filter(|term| term.expr == position)
-                        .for_each(|term| term.expr = value.clone());
+                    term.expr = value.clone();
                 }
             }
         }
         _ => {}
     }
-    if !order.is_empty() && is_grouped(select, provider)? {
-        name_computed(select, order, provider);
+    Ok(())
+}
+
+/// Replaces each position in `DISTINCT ON`, which DataFusion would take for a constant. The columns must have unique names.
+pub(super) fn in_distinct_on(Select { distinct, projection, .. }: &mut Select) -> Result<()> {
+    let Some(Distinct::On(keys)) = distinct else { return Ok(()) };
+    for key in keys {
+        let Some(at) = as_position(key) else { continue };
+        let Some(value) = selected_at(projection, at) else {
+            return Err(error_at(
+                key,
+                format_args!("DISTINCT ON finds no column at position {key}; name it"),
+            ));
+        };
+        // In `a AS b, b AS a`, the key `a` would mean the second column.
+        *key = match &projection[at - 1] {
+            SelectItem::ExprWithAlias { alias, .. } if is_name(value) => Expr::Identifier(alias.clone()),
+            _ => value.clone(),
+        };
     }
     Ok(())
 }
 
-/// Gives an alias to each column that is sorted by its position, and is computed from the keys and the aggregates. Without
-/// one, DataFusion refuses `SELECT sum(x) + 1 … ORDER BY 1`.
-fn name_computed(select: &mut Select, order: &[OrderByExpr], provider: &Provider) {
+/// Gives an alias to each column of a grouped `SELECT` that is sorted by its position, and is computed from the keys and
+/// the aggregates. Without one, DataFusion refuses `SELECT sum(x) + 1 … ORDER BY 1`.
+pub(super) fn name_computed(select: &mut Select, order: &[OrderByExpr], provider: &Provider) {
     let keys: HashSet<_> = group_keys(select).into_iter().map(|key| outline(key, Detail::Meaning)).collect();
     let is_key = |expr: &Expr| keys.contains(&outline(expr, Detail::Meaning));
-    let needs_name: Vec<_> = selected(select)
-        .map(|(value, position)| {
-            order.iter().any(|term| term.expr == position)
-                && !(is_name(value) || is_aggregate(value, provider) || is_key(value) || is_key(&position))
+    let needs_name: Vec<_> = selected(&select.projection)
+        .map(|(value, at)| {
+            order.iter().any(|term| as_position(&term.expr) == Some(at))
+                && !(is_name(value)
+                    || is_aggregate(value, provider)
+                    || is_key(value)
+                    || is_key(&position(at)))
         })
         .collect();
     for (item, needs_name) in select.projection.iter_mut().zip(needs_name) {

@@ -71,14 +71,15 @@ impl<'a> Resolver<'a> {
         self.with(query)?;
         let (mut names, mut hidden) = (None, false);
         let terms = match &mut query.order_by {
-            Some(OrderBy { kind: OrderByKind::Expressions(terms), .. }) => &mut terms[..],
-            _ => &mut [],
+            Some(OrderBy { kind: OrderByKind::Expressions(terms), .. }) => terms,
+            _ => &mut Vec::new(),
         };
         match &mut *query.body {
             SetExpr::Select(select) => hidden = self.select(select, terms, side, &mut names)?,
             other => {
                 positions::in_set_operation(other, terms);
                 names = self.body(other, side)?;
+                positions::spell_out(terms, names.as_ref().map(Vec::len))?;
                 names.as_ref().map(|names| positions::check_given(other, names, terms)).transpose()?;
             }
         }
@@ -156,7 +157,7 @@ impl<'a> Resolver<'a> {
     fn body(&mut self, body: &mut SetExpr, side: Side) -> Result<Names> {
         let mut names = None;
         match body {
-            SetExpr::Select(select) => _ = self.select(select, &mut [], side, &mut names)?,
+            SetExpr::Select(select) => _ = self.select(select, &mut Vec::new(), side, &mut names)?,
             SetExpr::Query(query) => names = self.query(query, side)?,
             SetExpr::SetOperation { left, right, set_quantifier, .. } => {
                 use SetQuantifier::{AllByName, ByName, DistinctByName};
@@ -192,7 +193,7 @@ impl<'a> Resolver<'a> {
     fn select(
         &mut self,
         select: &mut Select,
-        order: &mut [OrderByExpr],
+        order: &mut Vec<OrderByExpr>,
         side: Side,
         names: &mut Names,
     ) -> Result<bool> {
@@ -201,16 +202,22 @@ impl<'a> Resolver<'a> {
             let joined = self.joined(tables, &scope, &mut relations)?;
             scope = scope.beside(joined);
         }
-        let aliases = if order.is_empty() { Vec::new() } else { sorting::aliased(&select.projection) };
+        let aliases = sorting::aliases_among_keys(select, order);
         let mut outputs = Outputs { scope: &scope, side, renamed: &mut self.renamed };
+        let is_grouped = grouping::is_grouped(select, self.provider)?;
         // Positions count the columns of a `*`.
-        let is_expanded =
-            grouping::is_grouped(select, self.provider)? && outputs.expand_all(&mut select.projection)?;
+        let is_expanded = (is_grouped || positions::count_columns(select, order))
+            && outputs.expand_all(&mut select.projection)?;
         grouping::list_all(select, self.provider)?;
-        positions::in_select(select, order, self.provider)?;
+        positions::in_select(select, order)?;
+        if is_grouped && !order.is_empty() {
+            positions::name_computed(select, order, self.provider);
+        }
         let named = outputs.name(&mut select.projection)?;
-        sorting::follow_aliases(&aliases, &select.projection, order);
-        let sorting = sorting::resolve(select, order, &scope, self.provider, named.names.is_some())?;
+        sorting::follow_aliases(&aliases, select, order, &self.renamed);
+        positions::in_distinct_on(select)?;
+        let sorting =
+            sorting::resolve(select, order, &scope, self.provider, is_grouped, named.names.is_some())?;
         let mut from = std::mem::take(&mut select.from);
         if is_expanded
             || named.is_expanded
@@ -346,10 +353,8 @@ impl<'a> Resolver<'a> {
                         *expr = value;
                     }
                 }
-                Part::Enter(Expr::Function(call))
-                    if call.over.is_none() && self.provider.is_aggregate(call) =>
-                {
-                    check_reads_own_rows(&self.scopes, call)?;
+                Part::Enter(expr) if grouping::is_aggregate(expr, self.provider) => {
+                    check_reads_own_rows(&self.scopes, expr)?;
                 }
                 Part::Enter(_) => {}
             }

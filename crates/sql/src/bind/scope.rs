@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, Ident, JoinConstraint, JoinOperator, TableFactor, Value,
+    BinaryOperator, Expr, Ident, JoinConstraint, JoinOperator, TableFactor, Value,
 };
 
 use crate::syntax::{binary, call, error_at, last_name, name_of, quoted, search_expressions};
@@ -201,7 +201,7 @@ pub(super) fn shared_value(scopes: &[Scope], name: &Ident) -> Result<Option<Expr
 
 /// Refuses an aggregate in a subquery that reads only outer columns. In SQL it aggregates the outer query's rows, but
 /// DataFusion would aggregate the subquery's.
-pub(super) fn check_reads_own_rows(scopes: &[Scope], aggregate: &Function) -> Result<()> {
+pub(super) fn check_reads_own_rows(scopes: &[Scope], aggregate: &Expr) -> Result<()> {
     let [outer @ .., own] = scopes else { return Ok(()) };
     let mut reads_outer = false;
     let found_other = search_expressions(aggregate, |part| match part {
@@ -215,7 +215,7 @@ pub(super) fn check_reads_own_rows(scopes: &[Scope], aggregate: &Function) -> Re
     });
     if reads_outer && found_other.is_continue() {
         let cause = "this aggregate reads only columns of an outer query; compute it there first, as in a WITH, and read its result here";
-        return Err(error_at(&aggregate.name, cause));
+        return Err(error_at(aggregate, cause));
     }
     Ok(())
 }

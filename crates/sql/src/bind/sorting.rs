@@ -3,12 +3,13 @@
 //! A bare name means the alias. Within an expression the name means the column, although DataFusion would still use the
 //! alias. So `SELECT -id AS id FROM t ORDER BY id + 0` sorts by the table's `id`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{Distinct, Expr, OrderByExpr, Select, SelectItem};
 
-use super::grouping::{group_keys, is_aggregate, is_grouped};
+use super::grouping::{group_keys, is_aggregate};
+use super::outputs::Renamed;
 use super::provider::Provider;
 use super::scope::{Column, Scope};
 use crate::syntax::{Part, name_of, quoted, walk};
@@ -26,19 +27,19 @@ pub(super) fn resolve(
     order: &mut [OrderByExpr],
     scope: &Scope,
     provider: &Provider,
+    is_grouped: bool,
     may_hide: bool,
 ) -> Result<Sorting> {
     let is_column = |name: &String| {
         scope.relations.iter().flat_map(|table| table.columns.iter().flatten()).any(|own| own == name)
     };
-    let shadows: HashSet<_> = select.projection.iter().filter_map(alias).filter(is_column).collect();
+    let shadows: HashSet<_> = aliased(&select.projection).map(|(alias, _)| alias).filter(is_column).collect();
     let mut sorting = Sorting::default();
     if shadows.is_empty() || order.is_empty() || select.distinct == Some(Distinct::Distinct) {
         return Ok(sorting);
     }
     let grouped: Vec<_> =
         group_keys(select).into_iter().filter_map(|key| scope.column(key)).map(|key| key.name).collect();
-    let is_grouped = is_grouped(select, provider)?;
 
     let mut hidden = HashSet::new();
     for term in order.iter_mut().filter(|term| !matches!(term.expr, Expr::Identifier(_))) {
@@ -84,33 +85,43 @@ pub(super) fn resolve(
     Ok(Sorting { hides_aliases: !hidden.is_empty(), ..sorting })
 }
 
+/// The aliases that `ORDER BY` or `DISTINCT ON` has as bare names, each with its expression.
+pub(super) fn aliases_among_keys(select: &mut Select, order: &mut [OrderByExpr]) -> Vec<(String, Expr)> {
+    let bare = |key: &mut Expr| if let Expr::Identifier(name) = key { Some(name_of(name)) } else { None };
+    let names: HashSet<_> = keys(select, order).filter_map(bare).collect();
+    let used = aliased(&select.projection).filter(|(alias, _)| names.contains(alias));
+    used.map(|(alias, value)| (alias, value.clone())).collect()
+}
+
 /// Makes a bare name that is an alias in `written` mean that column, where an earlier one of the same name has forced it
 /// to be renamed, as in `SELECT *, -x AS x … ORDER BY x`.
-pub(super) fn follow_aliases(written: &[(String, Expr)], items: &[SelectItem], order: &mut [OrderByExpr]) {
-    let named = aliased(items);
-    for term in order {
-        let Expr::Identifier(name) = &mut term.expr else { continue };
-        let Some((own, value)) = written.iter().find(|(own, _)| *own == name_of(name)) else { continue };
-        let renamed = named.iter().find(|(alias, expr)| {
-            expr == value && (alias == own || alias.rsplit_once(':').is_some_and(|(start, _)| start == own))
-        });
-        if let Some((alias, _)) = renamed.filter(|(alias, _)| alias != own) {
-            *name = quoted(alias);
+pub(super) fn follow_aliases(
+    written: &[(String, Expr)],
+    select: &mut Select,
+    order: &mut [OrderByExpr],
+    renamed: &Renamed,
+) {
+    let mut new_names = HashMap::new();
+    for (own, value) in written {
+        let same =
+            aliased(&select.projection).find(|(alias, expr)| renamed.written(alias) == own && *expr == value);
+        new_names.entry(own).or_insert(same.map(|(alias, _)| alias).filter(|alias| alias != own));
+    }
+    for key in keys(select, order) {
+        if let Expr::Identifier(name) = key
+            && let Some(Some(new_name)) = new_names.get(&name_of(name))
+        {
+            *name = quoted(new_name);
         }
     }
 }
 
 /// Each alias, with its expression.
-pub(super) fn aliased(items: &[SelectItem]) -> Vec<(String, Expr)> {
-    let pair = |item: &SelectItem| match item {
-        SelectItem::ExprWithAlias { expr, alias } => Some((name_of(alias), expr.clone())),
+fn aliased(items: &[SelectItem]) -> impl Iterator<Item = (String, &Expr)> {
+    items.iter().filter_map(|item| match item {
+        SelectItem::ExprWithAlias { expr, alias } => Some((name_of(alias), expr)),
         _ => None,
-    };
-    items.iter().filter_map(pair).collect()
-}
-
-fn alias(item: &SelectItem) -> Option<String> {
-    if let SelectItem::ExprWithAlias { alias, .. } = item { Some(name_of(alias)) } else { None }
+    })
 }
 
 /// The keys of `ORDER BY` and `DISTINCT ON`, where a bare name may be an alias.

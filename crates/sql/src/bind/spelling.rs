@@ -99,7 +99,7 @@ pub(super) fn mark_if_needed(
     let mut parts = Vec::new();
     let mut note_call = |part: Part<'_>| {
         if let Part::Enter(expr) = part
-            && matches!(expr, Expr::Function(call) if call.over.is_some() || provider.is_aggregate(call))
+            && grouping::is_aggregate_or_window(expr, provider)
         {
             parts.push(expr.clone());
         }

@@ -30,7 +30,6 @@ type Flow = ControlFlow<DataFusionError>;
 
 fn rewrite_query(query: &mut Query) -> Flow {
     fetch_as_limit(query);
-    spell_out_positions(query)?;
     let mut recursive =
         query.with.iter_mut().filter(|with| with.recursive).flat_map(|with| &mut with.cte_tables);
     recursive.try_for_each(|cte| {
@@ -42,9 +41,6 @@ fn rewrite_query(query: &mut Query) -> Flow {
 fn rewrite_select(select: &mut Select) -> Flow {
     if replace(&mut select.flavor, SelectFlavor::Standard) == SelectFlavor::FromFirstNoSelect {
         select.projection = vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())];
-    }
-    if let Some(Distinct::On(keys)) = &mut select.distinct {
-        keys.iter_mut().try_for_each(|key| replace_position(key, &select.projection))?;
     }
     if let GroupByExpr::Expressions(keys, modifiers) = &mut select.group_by {
         if let Some(modifier) = modifiers.pop() {
@@ -90,74 +86,6 @@ fn rewrite_expr(expr: &mut Expr) -> Flow {
             shorthands::write_out(expr);
         }
         _ => rows::spell_out(expr),
-    }
-    ControlFlow::Continue(())
-}
-
-/// In `DISTINCT ON`, a number is a column's position. DataFusion would take it for a constant.
-fn replace_position(key: &mut Expr, items: &[SelectItem]) -> Flow {
-    let Expr::Value(ValueWithSpan { value: Value::Number(position, _), .. }) = key else {
-        return ControlFlow::Continue(());
-    };
-    let expr_of = |item: &SelectItem| match item {
-        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr.clone()),
-        _ => None,
-    };
-    match position
-        .parse::<usize>()
-        .ok()
-        .and_then(|position| items.iter().map_while(expr_of).nth(position.checked_sub(1)?))
-    {
-        Some(expr) => *key = expr,
-        None => {
-            return ControlFlow::Break(error_at(
-                key,
-                format_args!("DISTINCT ON finds no column at position {key}; name it"),
-            ));
-        }
-    }
-    ControlFlow::Continue(())
-}
-
-/// Replaces `ORDER BY ALL` with every position, and `ORDER BY (1)`, which DataFusion would take for a constant, with that one.
-fn spell_out_positions(query: &mut Query) -> Flow {
-    fn width(body: &SetExpr) -> Option<usize> {
-        let is_one =
-            |item: &SelectItem| matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. });
-        match body {
-            SetExpr::Select(select) => {
-                select.projection.iter().all(is_one).then_some(select.projection.len())
-            }
-            SetExpr::Query(query) => width(&query.body),
-            SetExpr::SetOperation { left, .. } => width(left),
-            _ => None,
-        }
-    }
-    fn position(term: &Expr) -> Option<&Expr> {
-        match term {
-            Expr::Nested(inner) => position(inner),
-            Expr::Value(literal) => matches!(literal.value, Value::Number(..)).then_some(term),
-            _ => None,
-        }
-    }
-    let Some(OrderBy { kind: OrderByKind::Expressions(terms), .. }) = &mut query.order_by else {
-        return ControlFlow::Continue(());
-    };
-    if let [all @ OrderByExpr { expr: Expr::Identifier(word), .. }] = &terms[..]
-        && word.quote_style.is_none()
-        && name_of(word) == "all"
-    {
-        let Some(width) = width(&query.body) else {
-            return ControlFlow::Break(error_at(&all.expr, "ORDER BY ALL needs a list of columns with no *"));
-        };
-        let term = |at: usize| OrderByExpr {
-            expr: Expr::value(Value::Number(at.to_string(), false)),
-            ..all.clone()
-        };
-        *terms = (1..=width).map(term).collect();
-    }
-    for term in terms {
-        term.expr = position(&term.expr).cloned().unwrap_or_else(|| taken(&mut term.expr));
     }
     ControlFlow::Continue(())
 }

@@ -66,6 +66,35 @@ pub(crate) fn first_argument(call: &mut Function) -> Option<&mut Expr> {
     Some(first)
 }
 
+/// The key that means the selected column at `at`, as in `GROUP BY 2`. The first column is at 1.
+pub(crate) fn position(at: usize) -> Expr {
+    Expr::value(Value::Number(at.to_string(), false))
+}
+
+/// The position that a key such as `2` or `(2)` means. A number that is not whole gives 0, where no column is.
+pub(crate) fn as_position(key: &Expr) -> Option<usize> {
+    match key {
+        Expr::Nested(inner) => as_position(inner),
+        Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) => {
+            Some(digits.parse().unwrap_or(0))
+        }
+        _ => None,
+    }
+}
+
+/// The selected expressions before any `*`, each with its position.
+pub(crate) fn selected(items: &[SelectItem]) -> impl Iterator<Item = (&Expr, usize)> {
+    let values = items.iter().map_while(|item| match item {
+        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
+        _ => None,
+    });
+    values.zip(1..)
+}
+
+pub(crate) fn selected_at(items: &[SelectItem], position: usize) -> Option<&Expr> {
+    selected(items).find_map(|(value, at)| (at == position).then_some(value))
+}
+
 pub(crate) fn query_of(body: SetExpr) -> Query {
     Query {
         with: None,
