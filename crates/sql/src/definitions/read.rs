@@ -172,7 +172,7 @@ fn create_view(mut view: CreateView) -> Result<Definition> {
         return plan_err!("a view's query cannot have parameters");
     }
     let (sql, columns) =
-        (view.query.to_string(), view.columns.iter().map(|column| name_of(&column.name)).collect());
+        (syntax::as_written(&view.query), view.columns.iter().map(|column| name_of(&column.name)).collect());
     // The parser prints a few things wrongly, such as two quotes in a row within a string.
     let read_back = syntax::read(&sql, |parser| parser.parse_statement());
     if read_back.ok() != Some(Statement::Statement(Sql::Query(view.query.clone()).into())) {

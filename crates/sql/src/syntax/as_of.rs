@@ -1,12 +1,15 @@
 //! Lets the parser read DuckDB's `ASOF [LEFT] JOIN`, which has no `MATCH_CONDITION`.
 //!
-//! Such a join gets a `MATCH_CONDITION` that only names its kind. Stored views have it in that form, so these two texts
-//! must not change. The [binder](crate::bind) then finds the real condition in the `ON`.
+//! Such a join gets a `MATCH_CONDITION` that only names its kind. The [binder](crate::bind) then finds the real
+//! condition in the `ON`.
 
+use datafusion::sql::sqlparser::ast::Query;
 use datafusion::sql::sqlparser::keywords::Keyword::{
     self, ASOF, INNER, JOIN, LEFT, MATCH_CONDITION, ON, OUTER, USING,
 };
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Whitespace};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
+
+use super::dialect::Dorsal;
 
 pub(crate) const INNER_AS_OF: &str = "in the ON of an inner join";
 pub(crate) const LEFT_AS_OF: &str = "in the ON of a left join";
@@ -46,6 +49,32 @@ pub(super) fn with_match_conditions(tokens: Vec<TokenWithSpan>) -> Vec<TokenWith
         all.push(token);
     }
     all
+}
+
+/// Prints the query, with each such join as DuckDB spells it.
+pub(crate) fn as_written(query: &Query) -> String {
+    let sql = query.to_string();
+    let has_kinds = sql.contains(INNER_AS_OF) || sql.contains(LEFT_AS_OF);
+    let mut tokenizer = Tokenizer::new(&Dorsal { has_time_travel: false }, &sql).with_unescape(false);
+    let Some(Ok(tokens)) = has_kinds.then(|| tokenizer.tokenize_with_location()) else { return sql };
+    let mut parts: Vec<_> = tokens.iter().map(|token| token.token.to_string()).collect();
+    // The printer puts one space between words. `joins` has each `ASOF` whose condition is still to come.
+    let mut joins = Vec::new();
+    for (at, next) in tokens.windows(5).enumerate() {
+        match (keyword(&next[0]), keyword(&next[2]), &next[2].token) {
+            (ASOF, JOIN, _) => joins.push(at),
+            (MATCH_CONDITION, _, Token::LParen) => {
+                if let (Some(join), Token::SingleQuotedString(kind)) = (joins.pop(), &next[3].token)
+                    && [INNER_AS_OF, LEFT_AS_OF].contains(&kind.as_str())
+                {
+                    parts[at - 1..at + 5].fill(String::new());
+                    parts[join] += if kind == LEFT_AS_OF { " LEFT" } else { "" };
+                }
+            }
+            _ => {}
+        }
+    }
+    parts.concat()
 }
 
 /// If the tokens end in `ASOF` and perhaps a kind of join, blanks out the kind. Returns it, and whether it was `INNER`.

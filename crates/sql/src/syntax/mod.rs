@@ -21,7 +21,7 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 use itertools::Itertools;
 
-pub(crate) use self::as_of::{INNER_AS_OF, LEFT_AS_OF};
+pub(crate) use self::as_of::{INNER_AS_OF, LEFT_AS_OF, as_written};
 pub(crate) use self::chains::{LONG_CHAIN, balance_chains, balanced};
 pub(crate) use self::dialect::AS_MANIFEST;
 use self::dialect::Dorsal;
