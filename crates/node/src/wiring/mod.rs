@@ -4,6 +4,7 @@ mod base;
 mod execution;
 mod jobs;
 mod maintenance;
+mod service;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -20,16 +21,14 @@ use self::base::Base;
 use self::execution::Execution;
 use self::jobs::{bootstrap, job_runner};
 use self::maintenance::Maintenance;
+use self::service::service;
 use crate::backup::Bootstrap;
 use crate::config::Config;
 use crate::jobs::{JobDeletions, JobRunner, ResultReader};
-use crate::load::Uploads;
 use crate::python::MapRunner;
-use crate::query::{Canceller, ClientTransactions, QueryQueues, QueryRunner, Sessions};
 use crate::service::Service;
 use crate::status::{Heartbeat, Reporter, ResourceGauges};
 use crate::system::ReplicaLister;
-use crate::watch::{ChangeReader, Subscriptions};
 
 /// The parts that [`Node`](crate::Node) calls.
 pub(crate) struct Parts {
@@ -78,63 +77,15 @@ impl Parts {
             tables,
             python,
         } = &base;
-        let Execution { engine, registry, subtasks, transactions, .. } = &execution;
-        let (name, Maintenance { inventory, repair, keys, views, .. }) = (&config.name, &maintenance);
+        let subtasks = &execution.subtasks;
+        let Maintenance { inventory, repair, keys, views, .. } = &maintenance;
 
         let results =
             ResultReader { membership: membership.clone(), log: log.clone(), replicas: replicas.clone() };
         let bootstrap = Arc::new(bootstrap(config, &base, &execution));
         config.restore.iter().for_each(|from| _ = tasks.spawn(bootstrap.clone().run(from.clone())));
         let jobs = job_runner(config, &base, &execution, results.clone(), &bootstrap).map_err(internal)?;
-        let sessions = Sessions::new(
-            membership.clone(),
-            config.platform.clone(),
-            config.max_transaction_idle,
-            config.max_snapshot_age,
-            router,
-        );
-        tasks.spawn(sessions.clone().expire());
-        let service = Service {
-            name: name.clone(),
-            log: log.clone(),
-            tables: tables.clone(),
-            registry: registry.clone(),
-            queries: Arc::new(QueryRunner {
-                queues: QueryQueues::new(membership.clone(), router),
-                within: ClientTransactions { sessions, transactions: transactions.clone(), log: log.clone() },
-                registry: registry.clone(),
-                transactions: transactions.clone(),
-                log: log.clone(),
-                committer: committer.clone(),
-                engine: engine.clone(),
-                tables: tables.clone(),
-            }),
-            uploads: Uploads {
-                transactions: transactions.clone(),
-                log: log.clone(),
-                committer: committer.clone(),
-            },
-            subscriptions: Subscriptions {
-                registry: registry.clone(),
-                transactions: transactions.clone(),
-                reader: ChangeReader {
-                    log: log.clone(),
-                    committer: committer.clone(),
-                    disk: disk.clone(),
-                    platform: config.platform.clone(),
-                    max_lag: config.max_subscriber_lag,
-                },
-                closing: closing.clone(),
-            },
-            canceller: Canceller {
-                membership: membership.clone(),
-                log: log.clone(),
-                committer: committer.clone(),
-            },
-            results,
-            gate: bootstrap.gate.clone(),
-            closing: closing.clone(),
-        };
+        let service = service(config, &base, &execution, results, &bootstrap, &closing, tasks);
         let handlers: Vec<Arc<dyn Any + Send + Sync>> = vec![
             MapRunner::new(subtasks.clone(), python.clone(), router),
             ReplicaLister {
@@ -156,7 +107,7 @@ impl Parts {
         Ok(Self {
             deletions: JobDeletions::new(membership.clone(), log.clone(), committer.clone(), router),
             reporter: Reporter {
-                name: name.clone(),
+                name: config.name.clone(),
                 volume,
                 membership: membership.clone(),
                 log: log.clone(),
