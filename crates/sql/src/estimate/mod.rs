@@ -19,7 +19,7 @@ use datafusion::logical_expr::{Aggregate, Expr, FetchType, Join, LogicalPlan, Ta
 use dorsal_exec::{is_preserved, shown};
 
 pub(crate) use self::rows::{Rows, row_bytes};
-pub(crate) use self::values::Values;
+pub(crate) use self::values::{Values, nanoseconds};
 use crate::TableView;
 use crate::tables::PoolTable;
 use crate::temporary::TemporaryTable;

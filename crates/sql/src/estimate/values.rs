@@ -126,7 +126,7 @@ fn is_timestamp(expr: &Expr, schema: &DFSchema) -> bool {
 }
 
 /// The least length of a bucket.
-fn nanoseconds(unit: &ScalarValue) -> Option<f64> {
+pub(crate) fn nanoseconds(unit: &ScalarValue) -> Option<f64> {
     if let ScalarValue::IntervalMonthDayNano(Some(length)) = unit {
         return Some(
             (f64::from(length.months) * 28.0 + f64::from(length.days)) * DAY + length.nanoseconds as f64,

@@ -55,13 +55,16 @@ impl Reach {
             return refuse("other windows", "add window_start to its PARTITION BY, or set window.lookback");
         }
         let goes_forward =
-            params.order_by.first().is_some_and(|key| key.asc && input.of(&key.expr).is_time());
+            params.order_by.first().is_some_and(|key| key.asc && input.of(&key.expr).position().is_some());
         let frame = &params.window_frame;
         if !goes_forward
             || READ_LATER_ROWS.contains(&name)
             || matches!(frame.end_bound, WindowFrameBound::Following(_))
         {
-            return refuse("later windows", "order it by ascending time and let it read only earlier rows");
+            return refuse(
+                "later windows",
+                "order it first by window_start, ascending, and let it read only earlier rows",
+            );
         }
         let uses_frame = matches!(call.fun, WindowFunctionDefinition::AggregateUDF(_))
             || COUNT_FROM_FIRST_ROW.contains(&name);
@@ -94,16 +97,16 @@ impl Reach {
 
     pub fn check_as_of(self, join: &AsOfJoin, sides: [&Origins; 2]) -> Result<()> {
         let condition = &join.match_condition;
+        let times = sides[0].of(&condition.left).position().zip(sides[1].of(&condition.right).position());
         let looks_back = matches!(condition.op, Operator::Gt | Operator::GtEq)
-            && sides[0].of(&condition.left).is_time()
-            && sides[1].of(&condition.right).is_time();
+            && times.is_some_and(|(left, right)| left.bounds(right, condition.op == Operator::Gt));
         match (looks_back && self == Self::Lookback)
             || join.on.iter().any(|(a, b)| is_same_window((a, b), sides))
         {
             true => Ok(()),
             false => Err(self.refuse(
                 "an ASOF JOIN of the table with its own rows of other windows",
-                "set window.lookback and match earlier times",
+                "set window.lookback and match earlier times, as in a.ts >= b.ts",
             )),
         }
     }

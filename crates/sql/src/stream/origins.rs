@@ -3,12 +3,14 @@
 use datafusion::common::{Column, DFSchemaRef};
 use datafusion::logical_expr::Expr;
 
+use super::position::Position;
+
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Origin {
     /// Rows that have the same value here are in the same window.
-    Window(WindowKey),
-    /// It is computed from the rows' time, or from their window.
-    Time,
+    Window(WindowKey, Position),
+    /// It is computed from the rows' time, or from their window. It has a position if it ascends with the windows.
+    Time(Option<Position>),
     /// It is a copy of this column of the source, and the row depends on no source row that has another value there.
     Group(String),
     Other,
@@ -23,16 +25,24 @@ pub(super) enum WindowKey {
 
 impl Origin {
     pub fn is_window(&self) -> bool {
-        matches!(self, Self::Window(_))
+        matches!(self, Self::Window(..))
     }
 
     pub fn is_time(&self) -> bool {
-        matches!(self, Self::Window(_) | Self::Time)
+        matches!(self, Self::Window(..) | Self::Time(_))
+    }
+
+    pub fn position(&self) -> Option<Position> {
+        match *self {
+            Self::Window(_, position) => Some(position),
+            Self::Time(position) => position,
+            _ => None,
+        }
     }
 
     /// What is left when the value may come from another row than the one that is traced.
     pub fn loosened(&self) -> Self {
-        if self.is_time() { Self::Time } else { Self::Other }
+        if self.is_time() { Self::Time(None) } else { Self::Other }
     }
 
     /// What is left when the row may depend on rows of other groups.
@@ -50,9 +60,9 @@ pub(super) struct Origins {
 
 impl Origins {
     /// The column that `expr` copies, if it is no more than that.
-    pub fn position(&self, expr: &Expr) -> Option<usize> {
+    pub fn copied(&self, expr: &Expr) -> Option<usize> {
         match expr {
-            Expr::Alias(alias) => self.position(&alias.expr),
+            Expr::Alias(alias) => self.copied(&alias.expr),
             Expr::Column(column) => self.schema.maybe_index_of_column(column),
             _ => None,
         }
@@ -62,9 +72,11 @@ impl Origins {
         let is_time = |column: &Column| {
             self.schema.maybe_index_of_column(column).is_some_and(|at| self.columns[at].is_time())
         };
-        match self.position(expr) {
+        match self.copied(expr) {
             Some(at) => self.columns[at].clone(),
-            None if expr.column_refs().into_iter().any(is_time) => Origin::Time,
+            None if expr.column_refs().into_iter().any(is_time) => {
+                Origin::Time(Position::of(expr, &|column| self.columns[self.copied(column)?].position()))
+            }
             None => Origin::Other,
         }
     }

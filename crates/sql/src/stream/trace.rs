@@ -17,9 +17,11 @@ use datafusion::logical_expr::{
 };
 use dorsal_exec::pace;
 use dorsal_storage::ROW_ID_COLUMN;
+use itertools::Itertools;
 
 use super::locality::Reach;
 use super::origins::{Origin, Origins, WindowKey};
+use super::position::Position;
 use super::view::{SOURCE, StreamInput, WINDOW_END, WINDOW_START, visible_name};
 
 pub(crate) struct TracedQuery {
@@ -79,7 +81,7 @@ impl Traced {
     }
 
     fn is_trace(&self, expr: &Expr) -> bool {
-        self.origins.position(expr) == Some(self.trace)
+        self.origins.copied(expr) == Some(self.trace)
     }
 
     fn origins_of<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<Origin> {
@@ -127,11 +129,11 @@ impl Tracer<'_> {
         let origin = |name: &String| match self.input {
             StreamInput::Rows { .. } => Origin::Other,
             StreamInput::Windows { column, grid, .. } => match name.as_str() {
-                WINDOW_START => Origin::Window(WindowKey::Start),
-                WINDOW_END => Origin::Window(WindowKey::End),
+                WINDOW_START => Origin::Window(WindowKey::Start, Position::within(grid)),
+                WINDOW_END => Origin::Window(WindowKey::End, Position::end(grid)),
                 _ if *name != visible_name(column) => Origin::Group(name.clone()),
-                _ if grid.windows_per_row() > 1 => Origin::Time,
-                _ => Origin::Window(WindowKey::Time),
+                _ if grid.windows_per_row() > 1 => Origin::Time(None),
+                _ => Origin::Window(WindowKey::Time, Position::within(grid)),
             },
         };
         let (schema, trace) =
@@ -169,7 +171,7 @@ impl Tracer<'_> {
             LogicalPlan::Unnest(_) => {
                 let plan = over(node, [Some(input)])?;
                 let places =
-                    plan.schema().columns().into_iter().map(|column| input.origins.position(&column.into()));
+                    plan.schema().columns().into_iter().map(|column| input.origins.copied(&column.into()));
                 let places: Vec<_> = places.collect();
                 let trace = places.iter().position(|&place| place == Some(input.trace));
                 let origins = places
@@ -287,7 +289,9 @@ impl Tracer<'_> {
             let all = || parts.iter().map(|part| &part.origins.columns[at]);
             match all().all(|origin| origin == first) {
                 true => first.clone(),
-                false if all().all(Origin::is_time) => Origin::Time,
+                false if all().all(Origin::is_time) => {
+                    Origin::Time(all().map(Origin::position).all_equal_value().ok().flatten())
+                }
                 false => Origin::Other,
             }
         };

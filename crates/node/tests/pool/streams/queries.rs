@@ -74,6 +74,11 @@ async fn queries_that_look_back() {
         format!("SELECT t AS ts, device, sum(n) OVER (ORDER BY t RANGE INTERVAL '2 minutes' PRECEDING) AS n FROM {BARS}"),
         "SELECT ts, device, n - lag(n, 2) OVER (PARTITION BY device ORDER BY ts) AS n FROM a".into(),
         "SELECT x.ts, x.device, y.n FROM a x ASOF JOIN (SELECT * FROM a WHERE device = 'd1') y MATCH_CONDITION (x.ts > y.ts)".into(),
+        "SELECT x.ts, x.device, y.n FROM a x ASOF LEFT JOIN a y ON x.ts - INTERVAL '30 seconds' >= y.ts".into(),
+        "SELECT x.ts, x.device, y.n FROM a x ASOF JOIN a y ON x.window_end > y.ts".into(),
+        "SELECT max(ts) AS ts, device, lag(sum(n)) OVER (PARTITION BY device ORDER BY max(ts)) AS n FROM a GROUP BY window_end, 2".into(),
+        "SELECT date_bin('30 seconds', ts) AS ts, 'all' AS device, lag(sum(n)) OVER (ORDER BY date_bin('30 seconds', ts)) AS n FROM a GROUP BY 1".into(),
+        "SELECT ts, device, sum(n) OVER (ORDER BY date_trunc('minute', ts) RANGE INTERVAL '1 minute' PRECEDING) AS n FROM a".into(),
     ];
     check(queries.iter().map(|sql| (windowed(sql, json!({"lookback": "2m"})), MINUTES)).collect(), 0, 7)
         .await;
@@ -150,6 +155,28 @@ async fn a_query_that_depends_on_how_windows_are_batched_is_refused() {
         (back("SELECT lead(n) OVER (ORDER BY ts) AS n FROM a"), "later windows"),
         (back("SELECT sum(n) OVER (ORDER BY ts) AS n FROM a"), "all earlier windows"),
         (back("SELECT y.n FROM a x ASOF JOIN a y MATCH_CONDITION (x.ts < y.ts)"), "match earlier times"),
+        (
+            back("SELECT y.n FROM a x ASOF JOIN a y ON x.ts + INTERVAL '5 seconds' >= y.ts"),
+            "match earlier times",
+        ),
+        (
+            back("SELECT y.n FROM a x ASOF JOIN a y ON x.ts >= y.ts - INTERVAL '5 seconds'"),
+            "match earlier times",
+        ),
+        (back("SELECT y.n FROM a x ASOF JOIN a y ON x.window_end >= y.ts"), "match earlier times"),
+        (
+            back("SELECT y.n FROM a x ASOF JOIN a y ON x.ts >= date_trunc('hour', y.ts)"),
+            "match earlier times",
+        ),
+        (back("SELECT lag(n) OVER (ORDER BY extract(second FROM ts)) AS n FROM a"), "later windows"),
+        (back("SELECT lag(n) OVER (ORDER BY date_trunc('hour', ts), n) AS n FROM a"), "later windows"),
+        (
+            windowed(
+                "SELECT lag(n) OVER (ORDER BY ts) AS n FROM a",
+                json!({"slide": "30s", "lookback": "1h"}),
+            ),
+            "later windows",
+        ),
         (windowed(SUMS, json!({"size": "1d", "slide": "1s"})), "3600 times its slide"),
     ];
     for (at, (stream, cause)) in cases.into_iter().enumerate() {
