@@ -25,6 +25,9 @@ SPAN = python_function(
 TOTAL = python_function(
     "total(x BIGINT) RETURNS BIGINT", "def total(x): return sum(x.to_pylist())", "AGGREGATE"
 )
+SHARE = python_function(
+    "share(n BIGINT) RETURNS BIGINT", "def share(n): return [12 // one for one in n.to_pylist()]"
+)
 
 
 def apply(server, folder, *resources):
@@ -107,6 +110,30 @@ def server(tmp_path_factory):
 )
 def test_the_result(server, sql, rows):
     assert server.dorsal.sql(sql) == rows
+
+
+@pytest.mark.parametrize(
+    ("sql", "value"),
+    [
+        ("SELECT sum(CASE WHEN n <> 0 THEN share(n) END) FROM {}", 18),
+        ("SELECT sum(share(n)) FILTER (WHERE n <> 0) FROM {}", 18),
+        ("SELECT sum(share(n)) FILTER (WHERE n <> 0) OVER () FROM {} LIMIT 1", 18),
+        ("SELECT count(*) FROM {} WHERE n = 0 OR share(n) > 6", 2),
+        ("SELECT count(*) FROM {} WHERE share(n) BETWEEN 7 AND 12 AND n <> 0", 1),
+        ("SELECT sum(coalesce(CASE WHEN n = 0 THEN 1 END, share(n))) FROM {}", 19),
+        ("SELECT n FROM {} ORDER BY CASE WHEN n > 0 THEN share(n) + share(n) END LIMIT 1", 2),
+        (
+            "CREATE OR REPLACE TABLE shares AS SELECT n, 0 AS part FROM range(4) r(n);"
+            " MERGE INTO shares USING {} s ON shares.n = s.n WHEN MATCHED AND s.n = 0 THEN DELETE"
+            " WHEN MATCHED THEN UPDATE SET part = share(s.n) WHEN NOT MATCHED BY SOURCE THEN DELETE;"
+            " SELECT sum(part) FROM shares",
+            18,
+        ),
+    ],
+)
+@pytest.mark.parametrize("rows", ["(SELECT n FROM numbers WHERE n < 3)", "(SELECT n FROM range(3) r(n))"])
+def test_a_guard_keeps_rows_from_the_function(server, sql, value, rows):
+    assert server.dorsal.sql(SHARE + sql.format(rows)) == [(value,)]
 
 
 def test_a_driver_prepares_and_binds(server):

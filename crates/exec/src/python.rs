@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::error::Result;
+use datafusion::logical_expr::Expr;
 use serde::{Deserialize, Serialize};
 
 /// Runs the Python of one job on this worker.
@@ -29,4 +30,8 @@ impl PythonFunction {
     pub fn result_type(&self) -> &DataType {
         self.types.field(0).data_type()
     }
+}
+
+pub fn is_call(expr: &Expr) -> bool {
+    matches!(expr, Expr::ScalarFunction(call) if call.func.inner().is::<PythonFunction>())
 }

@@ -13,7 +13,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{self, LogicalPlan};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{Statement as Sql, *};
-use dorsal_exec::python::PythonFunction;
+use dorsal_exec::python;
 use futures::TryStreamExt;
 use itertools::Itertools;
 
@@ -105,9 +105,7 @@ fn values_of(pivot: &TableFactor) -> Option<Query> {
 /// values. A function in Python promises the same result for the same row.
 pub(crate) fn check_repeatable(values: &LogicalPlan) -> Result<()> {
     let refuse = |part: &logical_expr::Expr| match part {
-        logical_expr::Expr::ScalarFunction(call)
-            if part.is_volatile_node() && !call.func.inner().is::<PythonFunction>() =>
-        {
+        logical_expr::Expr::ScalarFunction(call) if part.is_volatile_node() && !python::is_call(part) => {
             plan_err!(
                 "this PIVOT reads its values first, and {}() would give others the next time; store the rows in a temporary table",
                 call.name()

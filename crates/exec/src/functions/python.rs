@@ -30,7 +30,7 @@ impl ScalarUDFImpl for PythonFunction {
         &self.name
     }
 
-    /// Nothing is known of the code, so no call is skipped, repeated or made while planning.
+    /// Nothing is known of the code, so no call is folded, or made while planning.
     fn signature(&self) -> &Signature {
         static VOLATILE: LazyLock<Signature> =
             LazyLock::new(|| Signature::user_defined(Volatility::Volatile));

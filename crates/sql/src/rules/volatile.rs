@@ -3,12 +3,16 @@
 //! The optimiser duplicates expressions, as when it turns `x BETWEEN a AND b` into two comparisons. So this rule first
 //! turns each call into a column. The optimiser's last rule may inline the call again, so this rule runs at the start
 //! of every pass.
+//!
+//! A function in Python is moved too, to save calls. But it may fail, and it may be called twice, so it stays in an
+//! operator that has a guard such as a `CASE`.
 
 use datafusion::common::plan_err;
-use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use dorsal_exec::python;
 
 use super::hoist::{hoist, lift_conditions};
 
@@ -19,6 +23,16 @@ pub(crate) fn is_volatile(plan: &LogicalPlan) -> bool {
         false => Ok(TreeNodeRecursion::Continue),
     });
     matches!(search, Ok(TreeNodeRecursion::Stop))
+}
+
+/// Whether the node evaluates some volatile call on only some rows.
+fn guards_volatile(node: &LogicalPlan) -> bool {
+    let is_guard = |part: &Expr| match part {
+        Expr::AggregateFunction(call) => Ok(call.params.filter.is_some()),
+        Expr::WindowFunction(call) => Ok(call.params.filter.is_some()),
+        other => Ok(other.short_circuits()),
+    };
+    node.expressions().iter().any(|expr| expr.is_volatile() && expr.exists(is_guard).unwrap_or(true))
 }
 
 #[derive(Debug)]
@@ -55,7 +69,10 @@ impl OptimizerRule for EvaluateOnce {
         };
         match is_needed {
             true => lifted.transform_data(|node| {
-                hoist(node, config.alias_generator(), |part| part.is_volatile_node().then_some(0))
+                let keeps_python = guards_volatile(&node);
+                let is_moved =
+                    |part: &Expr| part.is_volatile_node() && !(keeps_python && python::is_call(part));
+                hoist(node, config.alias_generator(), |part| is_moved(part).then_some(0))
             }),
             false => Ok(lifted),
         }
