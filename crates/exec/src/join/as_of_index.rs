@@ -41,7 +41,7 @@ impl SortedRight {
         let (times, keys) = rows.columns[width..].split_last().expect("there is a time");
         let mut bounds: Vec<_> = starts(keys, rows.rows)?.set_indices_u32().collect();
         let (count, firsts) = (bounds.len(), UInt32Array::from(bounds.clone()));
-        let keys = keys.iter().map(|key| key.take(&firsts)?.flat()).collect::<Result<Vec<_>, _>>()?;
+        let keys = keys.iter().map(|key| key.take(&firsts)).collect::<Result<Vec<_>, _>>()?;
         bounds.push(rows.rows as u32);
         let (times, keys) = (ascending(times, plan)?, KeyIndex::new(&keys, count, false)?);
         Ok(Self { rows, times, bounds, keys, cursors: vec![0; count] })

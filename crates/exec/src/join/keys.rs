@@ -5,7 +5,7 @@ use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::float_semantics::normalize_floats;
 use datafusion::error::Result;
-use dorsal_vector::{CHUNK_ROWS, LONG_TEXT, ordinals, text_numbers};
+use dorsal_vector::{CHUNK_ROWS, Joint, LONG_TEXT, Vector, ordinals, text_numbers};
 use foldhash::HashMap;
 
 use crate::pace;
@@ -169,22 +169,27 @@ impl KeyIndex {
     /// The index's approximate memory per row, excluding the keys themselves.
     pub const ROW_BYTES: usize = 48;
 
-    pub fn new(keys: &[ArrayRef], rows: usize, nulls_equal: bool) -> Result<Self> {
-        let (numbers, count) = Numbers::new(keys, nulls_equal)?;
+    pub fn new(keys: &[Vector], rows: usize, nulls_equal: bool) -> Result<Self> {
+        // An encoding may have values that no row uses, so only flat keys can show that each key has exactly one row.
+        let joint = Some(Joint::of(keys, rows)?).filter(|joint| joint.combinations < rows);
+        let joint = joint.map_or_else(|| Joint::flat(keys, rows), Ok)?;
+        let (numbers, count) = Numbers::new(&joint.values, nulls_equal)?;
         let mut index = Self { numbers, nulls_equal, starts: Vec::new(), rows: vec![0; rows] };
-        let mut numbers = Vec::with_capacity(rows);
-        for some in slices(keys) {
+        let mut numbers = Vec::with_capacity(joint.combinations);
+        for some in slices(&joint.values) {
             pace::pause()?;
             numbers.extend(index.numbers.find(&some, some[0].len())?);
         }
-        numbers.resize(rows, 0);
-        let valid = nulls(keys).filter(|nulls| !nulls_equal && nulls.null_count() > 0);
+        numbers.resize(joint.combinations, 0);
+        let numbers = joint.index.spread(numbers);
+        let valid = nulls(&joint.values).filter(|nulls| !nulls_equal && nulls.null_count() > 0);
+        let valid = valid.map(|valid| joint.index.spread_bits(valid.into_inner()));
         if count == rows && valid.is_none() {
             pace::in_steps(rows, |some| some.for_each(|row| index.rows[numbers[row] as usize] = row as u32))?;
             return Ok(index);
         }
         // Skip NULL keys: the arbitrary value stored under a NULL also gets a number, which may be a real key's.
-        let is_counted = |row: &usize| valid.as_ref().is_none_or(|valid| valid.is_valid(*row));
+        let is_counted = |row: &usize| valid.as_ref().is_none_or(|valid| valid.value(*row));
         let mut starts = vec![0; count + 1];
         pace::in_steps(rows, |some| {
             some.filter(is_counted).for_each(|row| starts[numbers[row] as usize] += 1)
@@ -209,7 +214,7 @@ impl KeyIndex {
         Ok(numbers)
     }
 
-    /// The number of distinct keys.
+    /// The number of distinct keys. Some may have no rows.
     pub fn count(&self) -> usize {
         if self.is_unique() { self.rows.len() } else { self.starts.len() - 1 }
     }

@@ -165,8 +165,7 @@ impl Matcher {
                 *column = column.flat()?.into();
             }
         }
-        let keys =
-            KeyIndex::new(&Joint::flat(&keys.columns, keys.rows)?.values, keys.rows, self.nulls_equal)?;
+        let keys = KeyIndex::new(&keys.columns, keys.rows, self.nulls_equal)?;
         let terms = terms.into_iter().collect::<Option<_>>().filter(|_| !keys.is_unique());
         let sorted = self
             .band
