@@ -1,8 +1,8 @@
-//! Visits a plan from its leaves up.
+//! Small helpers to read a logical plan.
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion, TreeNodeVisitor};
 use datafusion::error::Result;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use dorsal_exec::pace;
 
 /// Makes a value for each node, from the node, its ancestors (the parent last) and the values of its inputs.
@@ -35,5 +35,13 @@ impl<'a, F: FnMut(&LogicalPlan, &[&LogicalPlan]) -> Result<()>> TreeNodeVisitor<
     fn f_up(&mut self, node: &LogicalPlan) -> Result<TreeNodeRecursion> {
         self.0.pop();
         self.1(node, &self.0).map(|()| TreeNodeRecursion::Continue)
+    }
+}
+
+/// The position in `plan` of the column that `expr` is.
+pub(crate) fn position(expr: &Expr, plan: &LogicalPlan) -> Option<usize> {
+    match expr {
+        Expr::Alias(alias) => position(&alias.expr, plan),
+        other => plan.schema().maybe_index_of_column(other.try_as_col()?),
     }
 }

@@ -34,7 +34,7 @@ async fn pool(workers: usize, exchange_rows: usize) -> (Pool, Client) {
 
 const JOIN: &str = "SELECT count(*), sum(a.id * b.id) FROM facts a JOIN others b ON a.k = b.k";
 
-const QUERIES: [&str; 19] = [
+const QUERIES: [&str; 21] = [
     JOIN,
     "SELECT a.id, b.id FROM facts a FULL JOIN others b ON a.k = b.k AND a.x > b.x ORDER BY 1, 2",
     "SELECT count(*), count(b.id), sum(b.id) FROM facts a LEFT JOIN others b ON a.hot = b.hot",
@@ -46,6 +46,8 @@ const QUERIES: [&str; 19] = [
     "SELECT hot, array_agg(id ORDER BY x DESC, id), string_agg(word, ',' ORDER BY x DESC, id) FROM facts GROUP BY 1 ORDER BY 1",
     "SELECT id, sum(x) OVER (PARTITION BY hot ORDER BY id), rank() OVER (PARTITION BY word ORDER BY x) FROM facts ORDER BY id",
     "SELECT hot, id FROM facts QUALIFY row_number() OVER (PARTITION BY hot ORDER BY x DESC, id) <= 2 ORDER BY 1, 2",
+    "SELECT k, count(*), max(n) FROM (SELECT hot % 3, k, sum(x) AS n FROM facts GROUP BY 1, 2) GROUP BY 1 ORDER BY 1",
+    "FROM (SELECT word, hot % 3 AS side, x FROM facts) PIVOT (sum(x) FOR side IN (0, 1)) ORDER BY 1",
     "SELECT DISTINCT word, hot FROM facts ORDER BY 1 DESC NULLS LAST, 2",
     "SELECT k FROM facts EXCEPT ALL SELECT k FROM others ORDER BY 1",
     "SELECT word FROM facts INTERSECT SELECT word FROM others ORDER BY 1",
@@ -97,6 +99,16 @@ async fn rows_are_exchanged_only_where_they_are_not_together_yet() {
         (
             "SELECT rank() OVER (PARTITION BY k ORDER BY sum(x)) FROM facts GROUP BY k",
             format!("{later} < Window < Sort < Merge < {scan} < Partial aggregate < Scan"),
+        ),
+        (
+            "SELECT k, avg(n) FROM (SELECT k, hot % 3, sum(x) AS n FROM facts GROUP BY 1, 2) GROUP BY 1",
+            format!("{later} < Aggregate < Merge < {scan} < Partial aggregate < Scan"),
+        ),
+        (
+            "SELECT k, avg(n) FROM (SELECT k, word, sum(x) AS n FROM facts GROUP BY 1, 2) GROUP BY 1",
+            format!(
+                "{later} < Merge < Exchange < {later} < Partial aggregate < Merge < {scan} < Partial aggregate < Scan"
+            ),
         ),
         ("SELECT id FROM facts ORDER BY x", format!("{later} < Sort < {scan} < Scan")),
         ("SELECT id FROM facts WHERE id < 50 ORDER BY x", "Sort < Subtasks: 6 < Filter < Scan".into()),

@@ -16,9 +16,13 @@ use itertools::Itertools;
 
 use super::fragment::Fragment;
 use super::local::{has_subquery, is_band};
+use super::reader::Reader;
 use super::subtasks::MOST_ROWS;
 use super::{Cut, Place, Placed, bind, holistic, together};
-use crate::estimate::Rows;
+use crate::estimate::{Estimate, Rows};
+
+/// An exchange by some of the keys cannot divide the groups that agree in those, so such groups must be few.
+const MOST_UNDIVIDED_GROUPS: f64 = 4096.0;
 
 impl Cut {
     pub(super) fn aggregate(
@@ -75,7 +79,8 @@ impl Cut {
         }
         if takes_any_order
             && (fragment.is_some() || !is_own && !has_subquery(plan)?)
-            && let Some(merge) = self.in_two_stages(aggregate, input, &functions, is_own, groups)?
+            && let reader = Reader::of(plan, ancestors)
+            && let Some(merge) = self.in_two_stages(aggregate, input, &functions, is_own, groups, reader)?
         {
             return Ok(merge);
         }
@@ -188,6 +193,7 @@ impl Cut {
         functions: &[Function],
         is_own: bool,
         groups: Rows,
+        reader: Option<Reader<'_>>,
     ) -> Result<Option<Place>> {
         if input.fragment().is_none() && !is_band(input) {
             return Ok(None);
@@ -228,8 +234,11 @@ impl Cut {
             let keys = (0..keys.len()).map(|at| Term::column(states.field(at).name(), at)).collect_vec();
             let rows = aggregate.input.schema().inner().clone();
             let merge = Operation::Merge { keys: keys.clone(), calls: partials, rows };
+            let shared = reader.and_then(|reader| keys_shared_with(&reader, aggregate, &input.estimate));
+            let dealt_by =
+                shared.map_or(keys.clone(), |shared| shared.iter().map(|&at| keys[at].clone()).collect());
             if self.is_large(most_states)
-                && let Some(hashed) = partial.hashed(keys, most_states)
+                && let Some(hashed) = partial.hashed(dealt_by, most_states)
                 && let Some(merged) = hashed.then(merge.clone(), &aggregate.schema)
             {
                 return Ok(Some(merged.into()));
@@ -262,6 +271,16 @@ impl Cut {
         (merge.group_expr, merge.input) = (group_expr, Arc::new(partial));
         Ok(Some(LogicalPlan::Aggregate(merge).into()))
     }
+}
+
+/// The positions of the keys that the next aggregate groups by too, as that of a pivot does. After an exchange by only
+/// those, it needs no exchange of its own. `None` if there are none, or if they may not divide the groups well.
+fn keys_shared_with(reader: &Reader<'_>, aggregate: &Aggregate, input: &Estimate) -> Option<Vec<usize>> {
+    let (LogicalPlan::Aggregate(next), keys) = (reader.plan, &aggregate.group_expr) else { return None };
+    let (shared, others): (Vec<_>, Vec<_>) =
+        (0..keys.len()).partition(|&at| next.group_expr.iter().any(|key| reader.source(key) == Some(at)));
+    let undivided = input.distinct(others.iter().map(|&at| &keys[at]), aggregate.input.schema());
+    (!shared.is_empty() && undivided.most <= MOST_UNDIVIDED_GROUPS).then_some(shared)
 }
 
 fn is_small_limit(plan: &LogicalPlan) -> bool {

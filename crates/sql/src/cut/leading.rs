@@ -10,8 +10,9 @@ use dorsal_exec::{Leading, Term};
 use dorsal_vector::has_ordinals;
 use itertools::Itertools;
 
+use super::reader::Reader;
 use crate::preimage::ordinal;
-use crate::rules::may_fail;
+use crate::rules::is_harmless;
 
 /// The operator keeps this many values for each key, and scans them for each new leader.
 const MOST_COUNT: usize = 128;
@@ -35,7 +36,7 @@ pub(super) fn rows_that_matter(node: &LogicalPlan, ancestors: &[&LogicalPlan]) -
     let input: &DFSchema = node.inputs()[0].schema();
     if !(1..=MOST_COUNT).contains(&count)
         || !has_ordinals(&value.get_type(input)?)
-        || !keys.iter().chain([&value]).chain(&counted).all(|expr| is_safe(expr, input))
+        || !keys.iter().chain([&value]).chain(&counted).all(|expr| is_harmless(expr, input))
     {
         return Ok(None);
     }
@@ -44,54 +45,17 @@ pub(super) fn rows_that_matter(node: &LogicalPlan, ancestors: &[&LogicalPlan]) -
     Ok(Some(Leading { keys, value: bind(&value)?, is_greatest, count, counted, only_at_ends }))
 }
 
-fn is_safe(expr: &Expr, input: &DFSchema) -> bool {
-    !expr.is_volatile() && !may_fail(expr, input)
-}
-
 fn wanted(node: &LogicalPlan, ancestors: &[&LogicalPlan]) -> Option<Wanted> {
+    // The groups and ranks that the reader drops come from only some of their rows, and their values, such as a sum of
+    // zero, must do no harm.
+    let reader = || Reader::of(node, ancestors).filter(|reader| reader.is_harmless);
     match node {
-        LogicalPlan::Window(window) => first_ranks(window, &Reader::of(node, ancestors)?),
+        LogicalPlan::Window(window) => first_ranks(window, &reader()?),
         LogicalPlan::Aggregate(aggregate) if !matches!(aggregate.group_expr[..], [Expr::GroupingSet(_)]) => {
-            let groups = Reader::of(node, ancestors).and_then(|reader| first_groups(aggregate, &reader));
+            let groups = reader().and_then(|reader| first_groups(aggregate, &reader));
             groups.or_else(|| first_rows(aggregate))
         }
         _ => None,
-    }
-}
-
-/// A node's nearest ancestor that is not a projection or an alias.
-struct Reader<'a> {
-    plan: &'a LogicalPlan,
-    /// For each column of its input, the node's column that it copies.
-    sources: Vec<Option<usize>>,
-}
-
-impl<'a> Reader<'a> {
-    /// `None` if an expression on the way could fail. The groups and ranks that the reader drops come from only some
-    /// of their rows, and their values, such as a sum of zero, must do no harm.
-    fn of(node: &LogicalPlan, ancestors: &[&'a LogicalPlan]) -> Option<Self> {
-        let mut sources: Vec<_> = (0..node.schema().fields().len()).map(Some).collect();
-        for &plan in ancestors.iter().rev() {
-            let [input] = plan.inputs()[..] else { return None };
-            if !plan.expressions().iter().all(|expr| is_safe(expr, input.schema())) {
-                return None;
-            }
-            let reader = Self { plan, sources };
-            sources = match plan {
-                LogicalPlan::Projection(projection) => {
-                    projection.expr.iter().map(|expr| reader.source(expr)).collect()
-                }
-                LogicalPlan::SubqueryAlias(_) => reader.sources,
-                _ => return Some(reader),
-            };
-        }
-        None
-    }
-
-    /// The node's column that this expression of the reader copies.
-    fn source(&self, expr: &Expr) -> Option<usize> {
-        self.sources
-            [self.plan.inputs()[0].schema().maybe_index_of_column(expr.clone().unalias().try_as_col()?)?]
     }
 }
 

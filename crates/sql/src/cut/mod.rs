@@ -17,6 +17,7 @@ mod keys;
 mod leading;
 mod local;
 mod pairing;
+mod reader;
 mod sorts;
 mod subtasks;
 mod time_groups;

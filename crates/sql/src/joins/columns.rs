@@ -3,13 +3,7 @@
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use dorsal_exec::shown;
 
-/// The position in `plan` of the column that `expr` is.
-pub(super) fn position(expr: &Expr, plan: &LogicalPlan) -> Option<usize> {
-    match expr {
-        Expr::Alias(alias) => position(&alias.expr, plan),
-        other => plan.schema().maybe_index_of_column(other.try_as_col()?),
-    }
-}
+use crate::walk::position;
 
 pub(super) fn column(plan: &LogicalPlan, at: usize) -> Expr {
     plan.schema().qualified_field(at).into()

@@ -14,7 +14,7 @@ use itertools::Itertools;
 
 use super::search::{Graph, Leaves, MOST_LEAVES, Tree};
 use crate::estimate::Estimator;
-use crate::rules::may_fail;
+use crate::rules::is_harmless;
 
 pub(super) fn reorder(plan: LogicalPlan, estimator: &Estimator) -> Result<Transformed<LogicalPlan>> {
     plan.transform_down(|node| {
@@ -32,7 +32,7 @@ fn movable(plan: &LogicalPlan) -> Option<&Join> {
     let LogicalPlan::Join(join @ Join { join_type: JoinType::Inner, .. }) = plan else { return None };
     let is_safe = |expr: &Expr| {
         let has_subquery = expr.exists(|part| Ok(matches!(part, Expr::ScalarSubquery(_)))).unwrap_or(true);
-        !expr.is_volatile() && !may_fail(expr, &join.schema) && !has_subquery
+        is_harmless(expr, &join.schema) && !has_subquery
     };
     let mut conditions = join.on.iter().flat_map(|(left, right)| [left, right]).chain(&join.filter);
     (join.null_equality == NullEquality::NullEqualsNothing && conditions.all(is_safe)).then_some(join)

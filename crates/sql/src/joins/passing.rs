@@ -12,9 +12,10 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, Join, LogicalPlan, LogicalPlanBuilder, ident};
 use dorsal_exec::{is_preserved, needs_match, shown};
 
-use super::columns::{column, origin, position};
+use super::columns::{column, origin};
 use crate::estimate::{Estimator, Rows};
 use crate::rules::{is_volatile, may_fail};
+use crate::walk::position;
 
 /// The most of the large table's keys that may be left.
 const MOST_SHARE: f64 = 0.2;

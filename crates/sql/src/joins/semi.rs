@@ -8,8 +8,9 @@ use datafusion::common::{JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Join, LogicalPlan};
 
-use super::columns::{column, origin, position};
+use super::columns::{column, origin};
 use crate::estimate::Estimator;
+use crate::walk::position;
 
 /// It moves one step, and the caller's walk meets it again below.
 pub(super) fn push_down(node: LogicalPlan, estimator: &Estimator) -> Result<Transformed<LogicalPlan>> {

@@ -18,6 +18,11 @@ use datafusion::optimizer::OptimizerConfig;
 
 use super::wrapped::Stock;
 
+/// Whether `expr` may be evaluated again, or on rows that the query would not have given it, with no change to the answer.
+pub(crate) fn is_harmless(expr: &Expr, input: &DFSchema) -> bool {
+    !expr.is_volatile() && !may_fail(expr, input)
+}
+
 /// Whether ordinary values, such as a zero or non-numeric text, can make `expr` fail. Overflow does not count, or no
 /// condition with arithmetic could be pushed below a join.
 pub(crate) fn may_fail(expr: &Expr, input: &DFSchema) -> bool {

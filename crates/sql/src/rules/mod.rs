@@ -50,7 +50,7 @@ use dorsal_exec::pace;
 
 pub(crate) use self::coercion::coerce;
 pub(crate) use self::dates::DatePlusTime;
-pub(crate) use self::guards::may_fail;
+pub(crate) use self::guards::{is_harmless, may_fail};
 pub(crate) use self::intervals::IntervalOperators;
 pub(crate) use self::known_types::note_types;
 pub(crate) use self::size::check_size;

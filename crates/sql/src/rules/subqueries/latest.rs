@@ -14,7 +14,8 @@ use datafusion::logical_expr::{
 use super::has_subquery;
 use super::nearest::{Nearest, sides};
 use super::outer::outer_columns;
-use crate::rules::may_fail;
+use crate::rules::is_harmless;
+use crate::walk::position;
 
 pub(super) struct Latest {
     /// Each outer row, followed by columns that are NULL if the subquery has no row for it.
@@ -34,14 +35,7 @@ fn search_in(plan: &LogicalPlan, is_limited: bool) -> Option<(Nearest<'_>, Vec<u
         },
         LogicalPlan::Projection(projection) => {
             let (nearest, below) = search_in(&projection.input, is_limited)?;
-            let copied = |expr: &Expr| {
-                Some(
-                    below[projection
-                        .input
-                        .schema()
-                        .maybe_index_of_column(expr.clone().unalias().try_as_col()?)?],
-                )
-            };
+            let copied = |expr: &Expr| Some(below[position(expr, &projection.input)?]);
             Some((nearest, projection.expr.iter().map(copied).collect::<Option<_>>()?))
         }
         _ => Some((Nearest::of(plan).filter(|_| is_limited)?, (0..plan.schema().fields().len()).collect())),
@@ -57,8 +51,7 @@ pub(super) fn join(
     let Some((nearest, positions)) = search_in(subquery, false) else { return Ok(None) };
     let selected = nearest.selected.expressions();
     // These are evaluated before the join, and so also for rows that no outer row wants.
-    let is_safe =
-        |expr: &Expr| !expr.contains_outer() && !expr.is_volatile() && !may_fail(expr, nearest.rows.schema());
+    let is_safe = |expr: &Expr| !expr.contains_outer() && is_harmless(expr, nearest.rows.schema());
     let reads_own_rows = outer_columns(outer).is_empty()
         && outer_columns(subquery).iter().all(|column| outer.schema().has_column(column));
     if !reads_own_rows || has_subquery(nearest.selected) || !selected.iter().all(is_safe) {
