@@ -21,6 +21,7 @@ pub(super) struct Piece {
     pub rows: Range<usize>,
 }
 
+#[derive(Default)]
 pub struct Partitioned {
     blocks: Spooled,
     /// By partition, and then in the order in which the rows came.

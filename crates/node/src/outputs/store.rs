@@ -162,3 +162,56 @@ impl OutputStore {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::record_batch;
+    use arrow::datatypes::Schema;
+    use dorsal_exec::spill::SpillSpace;
+    use dorsal_model::{JobId, Owner, Share, WorkerId};
+    use dorsal_runtime::{Executor, ExecutorOptions, MemoryBudget};
+    use dorsal_scheduler::Kind;
+
+    use super::*;
+    use crate::outputs::OutputWriter;
+
+    #[tokio::test]
+    async fn an_exchanges_rows_are_kept_after_takeovers_have_used_up_the_room_for_sent_rows() {
+        let limits = MemoryLimits { total_bytes: 64 * 1000 };
+        let options = ExecutorOptions {
+            interpreters: None,
+            threads: 1,
+            lend_idle_threads: false,
+            share_by_user: false,
+            quantum: Duration::from_millis(5),
+            limits,
+            guards_process: false,
+            has_threads: false,
+        };
+        let spill = SpillSpace::new(Default::default(), None, || Ok(0));
+        let executor = Executor::start(options, MemoryBudget::new(1 << 20), spill).unwrap();
+        let threads =
+            executor.join(&JobId("job".into()), Share::DEFAULT, Kind::Background, &Owner::default());
+        let claim = |number| Claim {
+            run: RunId { process: 0, number },
+            coordinator: WorkerId("coordinator".into()),
+            lineage: Some(0),
+            start: Start { sequence: 0, now: Default::default() },
+        };
+        let (store, last, key) =
+            (OutputStore::new(limits), claim(2), |subtask| OutputKey { stage: 0, subtask });
+        // Each of three attempts sends 800 bytes, of the 1,000 that one may keep.
+        for attempt in 0..3 {
+            let rows = record_batch!(("n", Int64, vec![0; 100])).unwrap();
+            let output = OutputWriter::new(&threads.resources).with(rows).await.unwrap().finish();
+            store.keep(&claim(attempt), &threads, key(attempt.into()), Kept { output, partitions: None });
+        }
+        for earlier in 0..2 {
+            store.hand_over(claim(earlier).run, &last).unwrap();
+        }
+        for (subtask, partitions) in [(3, None), (4, Some((Arc::default(), Arc::new(Schema::empty()))))] {
+            store.keep(&last, &threads, key(subtask), Kept { output: Output::default(), partitions });
+        }
+        assert_eq!(store.keys(last.run), [0, 1, 2, 4].map(key));
+    }
+}
