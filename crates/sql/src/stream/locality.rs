@@ -12,6 +12,7 @@ use datafusion::logical_expr::{
 };
 
 use super::origins::{Origin, Origins};
+use crate::preimage::ordinal;
 
 const READ_LATER_ROWS: [&str; 4] = ["lead", "ntile", "percent_rank", "cume_dist"];
 const COUNT_FROM_FIRST_ROW: [&str; 5] = ["row_number", "rank", "dense_rank", "first_value", "nth_value"];
@@ -57,7 +58,9 @@ impl Reach {
         let goes_forward =
             params.order_by.first().is_some_and(|key| key.asc && input.of(&key.expr).position().is_some());
         let frame = &params.window_frame;
+        let counts_back = |offset: &Expr| offset.as_literal().and_then(ordinal).is_some_and(|rows| rows >= 0);
         if !goes_forward
+            || (name == "lag" && !params.args.get(1).is_none_or(counts_back))
             || READ_LATER_ROWS.contains(&name)
             || matches!(frame.end_bound, WindowFrameBound::Following(_))
         {

@@ -3,9 +3,9 @@
 //! A stream that looks back never computes a window again for a change in a later one. So `lag` and `ASOF JOIN` must go by
 //! such a time. `ts` is one, but `ts + n * INTERVAL '1 second'` and the hour of the day are not.
 
-use arrow::datatypes::{DataType, IntervalUnit};
+use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, Operator};
 use dorsal_model::WindowGrid;
 
 use crate::estimate::nanoseconds;
@@ -26,7 +26,7 @@ pub(super) struct Position {
 
 impl Position {
     pub fn within(grid: &WindowGrid) -> Self {
-        let clock = if grid.zone_name().is_some() { ZONE_STEP } else { DAY };
+        let clock = if grid.zone_name().is_some() { ZONE_STEP } else { 0 };
         Self { shift: 0, multiples: [grid.size, grid.slide, grid.offset, clock] }
     }
 
@@ -63,20 +63,38 @@ enum Step {
 }
 
 impl Step {
+    /// For buckets that are counted from some midnight, and not from the epoch.
+    fn from_midnight(length: i64) -> Option<Self> {
+        (DAY.checked_rem(length)? == 0).then_some(Self::Bucket(length))
+    }
+
     /// The outermost operation of `expr`, and the time that it takes.
     fn of(expr: &Expr) -> Option<(Self, &Expr)> {
         Some(match expr {
             Expr::Alias(alias) => (Self::Shift(0), &alias.expr),
-            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Plus, right }) => {
-                (Self::Shift(length(right)?), left)
-            }
+            Expr::Cast(Cast { expr: time, field }) => match field.data_type() {
+                DataType::Date32 => (Self::Bucket(DAY), time),
+                DataType::Timestamp(TimeUnit::Nanosecond, zone)
+                    if zone.as_deref().is_none_or(|zone| zone == "UTC") =>
+                {
+                    (Self::Shift(0), time)
+                }
+                _ => return None,
+            },
+            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Plus, right }) => match length(left) {
+                Some(by) => (Self::Shift(by), right),
+                None => (Self::Shift(length(right)?), left),
+            },
             Expr::BinaryExpr(BinaryExpr { left, op: Operator::Minus, right }) => {
                 (Self::Shift(length(right)?.checked_neg()?), left)
             }
             Expr::ScalarFunction(call) => match (call.name(), &call.args[..]) {
                 (SPELLED, [time]) => (Self::Shift(0), time),
-                ("date_bin" | "time_bucket", [unit, time]) => (Self::Bucket(length(unit)?), time),
-                ("date_trunc", [unit, time]) => (Self::Bucket(nanoseconds(unit.as_literal()?)? as i64), time),
+                ("date_bin", [unit, time]) => (Self::Bucket(length(unit)?), time),
+                ("time_bucket", [unit, time]) => (Self::from_midnight(length(unit)?)?, time),
+                ("date_trunc", [unit, time]) => {
+                    (Self::from_midnight(nanoseconds(unit.as_literal()?)? as i64)?, time)
+                }
                 _ => return None,
             },
             // The aggregate is of one window's rows.

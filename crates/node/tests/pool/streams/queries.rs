@@ -85,6 +85,22 @@ async fn queries_that_look_back() {
 }
 
 #[tokio::test]
+async fn days_and_weeks_look_back_by_their_own_buckets() {
+    let before = |key: &str, size: &str| {
+        let sql = format!(
+            "SELECT min(ts) AS ts, 'all' AS device, lag(sum(n)) OVER (ORDER BY {key}) AS n FROM a GROUP BY {key}"
+        );
+        (windowed(&sql, json!({"size": size, "lookback": "7d"})), "SELECT * FROM a")
+    };
+    let cases = vec![
+        before("CAST(ts AS DATE)", "1d"),
+        before("time_bucket('1 day', ts)", "1d"),
+        before("INTERVAL '1 hour' + date_bin('7 days', ts)", "7d"),
+    ];
+    check(cases, 0, 20_000).await;
+}
+
+#[tokio::test]
 async fn sliding_windows_and_local_days_across_a_change_of_the_clocks() {
     let sliding = "SELECT a.*, date_bin('1 hour', ts) - back * INTERVAL '1 hour' AS window_start FROM a, (VALUES (0), (1), (2)) AS v (back)";
     // New York's clocks went forward at 07:00 UTC on 10 March 2024.
@@ -168,6 +184,8 @@ async fn a_query_that_depends_on_how_windows_are_batched_is_refused() {
             back("SELECT y.n FROM a x ASOF JOIN a y ON x.ts >= date_trunc('hour', y.ts)"),
             "match earlier times",
         ),
+        (back("SELECT lag(n, -1) OVER (ORDER BY ts) AS n FROM a"), "later windows"),
+        (back("SELECT lag(n) OVER (ORDER BY CAST(ts AS DATE)) AS n FROM a"), "later windows"),
         (back("SELECT lag(n) OVER (ORDER BY extract(second FROM ts)) AS n FROM a"), "later windows"),
         (back("SELECT lag(n) OVER (ORDER BY date_trunc('hour', ts), n) AS n FROM a"), "later windows"),
         (
