@@ -122,10 +122,12 @@ def test_the_result(server, sql, rows):
         ("SELECT count(*) FROM {} WHERE share(n) BETWEEN 7 AND 12 AND n <> 0", 1),
         ("SELECT sum(coalesce(CASE WHEN n = 0 THEN 1 END, share(n))) FROM {}", 19),
         ("SELECT n FROM {} ORDER BY CASE WHEN n > 0 THEN share(n) + share(n) END LIMIT 1", 2),
+        ("SELECT count(n) FROM range(2) l(m) LEFT JOIN {} ON n > 0 AND share(n) > m + 5", 3),
         (
             "CREATE OR REPLACE TABLE shares AS SELECT n, 0 AS part FROM range(4) r(n);"
             " MERGE INTO shares USING {} s ON shares.n = s.n WHEN MATCHED AND s.n = 0 THEN DELETE"
-            " WHEN MATCHED THEN UPDATE SET part = share(s.n) WHEN NOT MATCHED BY SOURCE THEN DELETE;"
+            " WHEN MATCHED AND share(s.n) > 0 THEN UPDATE SET part = share(s.n)"
+            " WHEN NOT MATCHED BY SOURCE THEN DELETE;"
             " SELECT sum(part) FROM shares",
             18,
         ),

@@ -92,7 +92,7 @@ pub(super) fn in_distinct_on(Select { distinct, projection, .. }: &mut Select) -
         };
         // In `a AS b, b AS a`, the key `a` would mean the second column.
         *key = match &projection[at - 1] {
-            SelectItem::ExprWithAlias { alias, .. } if is_name(value) => Expr::Identifier(alias.clone()),
+            SelectItem::ExprWithAlias { alias, .. } => Expr::Identifier(alias.clone()),
             _ => value.clone(),
         };
     }

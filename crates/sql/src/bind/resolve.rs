@@ -81,8 +81,10 @@ impl<'a> Resolver<'a> {
                 names = self.body(other, side)?;
                 positions::spell_out(terms, names.as_ref().map(Vec::len))?;
                 names.as_ref().map(|names| positions::check_given(other, names, terms)).transpose()?;
+                self.subqueries(terms)?;
             }
         }
+        self.subqueries(&mut query.limit_clause)?;
         if !query.pipe_operators.is_empty() {
             names = None;
             self.scopes.push(Scope::of(Relation { name: String::new(), columns: None }));
@@ -339,6 +341,14 @@ impl<'a> Resolver<'a> {
     fn new_name(&mut self) -> String {
         self.unnamed += 1;
         format!("subquery {}", self.unnamed)
+    }
+
+    /// For clauses that read no column of a `FROM` themselves.
+    fn subqueries(&mut self, syntax: &mut impl VisitMut) -> Result<()> {
+        walk(syntax, |part| match part {
+            Part::Query(query) => self.query(query, Side::Only).map(drop),
+            _ => Ok(()),
+        })
     }
 
     /// Replaces the name of each `USING` or `NATURAL` column with its value, and resolves the subqueries.

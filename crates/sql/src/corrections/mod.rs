@@ -19,6 +19,7 @@ use datafusion::sql::sqlparser::ast::{self, SelectItem, SetExpr, Statement as Sq
 pub(crate) use self::outline::NUMBERED;
 use self::outline::{Action, Outline};
 use crate::bind::assigned;
+use crate::rules::is_random;
 use crate::syntax::{normalise, query_of, quoted, template};
 
 /// The table that the statement changes, if it is a correction.
@@ -97,7 +98,7 @@ impl Correction {
     pub fn changes(&self, query: LogicalPlan, columns: &Schema) -> Result<LogicalPlan> {
         let output = |at: usize| Expr::from(query.schema().qualified_field(at));
         if let (Some(at), LogicalPlan::Projection(projection)) = (self.choice, &query)
-            && projection.expr[at].is_volatile()
+            && is_random(&projection.expr[at])
         {
             return plan_err!(
                 "a WHEN of a MERGE cannot use a function such as random(); compute it in the source"

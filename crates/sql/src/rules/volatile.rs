@@ -10,7 +10,7 @@
 use datafusion::common::plan_err;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
+use datafusion::logical_expr::{Distinct, DistinctOn, Expr, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use dorsal_exec::python;
 
@@ -23,6 +23,18 @@ pub(crate) fn is_volatile(plan: &LogicalPlan) -> bool {
         false => Ok(TreeNodeRecursion::Continue),
     });
     matches!(search, Ok(TreeNodeRecursion::Stop))
+}
+
+/// Whether `expr` calls a function such as `random()`. A function in Python promises the same result for the same row.
+pub(crate) fn is_random(expr: &Expr) -> bool {
+    expr.exists(|part| Ok(part.is_volatile_node() && !python::is_call(part))).unwrap_or(true)
+}
+
+/// Whether a random key is also a selected column. The plan has a copy of the call for each, which would give two values.
+fn selects_random_key(distinct: &DistinctOn) -> bool {
+    let bare = |expr: &Expr| expr.clone().unalias();
+    let mut keys = distinct.on_expr.iter().filter(|key| is_random(key)).map(bare);
+    keys.any(|key| distinct.select_expr.iter().any(|column| bare(column) == key))
 }
 
 /// Whether the node evaluates some volatile call on only some rows.
@@ -55,12 +67,17 @@ impl OptimizerRule for EvaluateOnce {
         };
         let is_needed = match &lifted.data {
             LogicalPlan::Projection(projection) => projection.expr.iter().any(is_within),
+            LogicalPlan::Distinct(Distinct::On(distinct)) if selects_random_key(distinct) => {
+                return plan_err!(
+                    "a selected key of DISTINCT ON cannot call random() or uuid(); compute it in a subquery"
+                );
+            }
             LogicalPlan::Filter(_)
             | LogicalPlan::Aggregate(_)
             | LogicalPlan::Window(_)
             | LogicalPlan::Sort(_)
             | LogicalPlan::Distinct(Distinct::On(_)) => true,
-            LogicalPlan::Join(join) if join.filter.as_ref().is_some_and(Expr::is_volatile) => {
+            LogicalPlan::Join(join) if join.filter.as_ref().is_some_and(is_random) => {
                 return plan_err!(
                     "the ON of an outer join cannot call random() or uuid(); make it a column of one side"
                 );

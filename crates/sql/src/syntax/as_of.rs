@@ -3,7 +3,7 @@
 //! Such a join gets a `MATCH_CONDITION` that only names its kind. The [binder](crate::bind) then finds the real
 //! condition in the `ON`.
 
-use datafusion::sql::sqlparser::ast::Query;
+use datafusion::sql::sqlparser::ast::{Query, Value};
 use datafusion::sql::sqlparser::keywords::Keyword::{
     self, ASOF, INNER, JOIN, LEFT, MATCH_CONDITION, ON, OUTER, USING,
 };
@@ -57,7 +57,13 @@ pub(crate) fn as_written(query: &Query) -> String {
     let has_kinds = sql.contains(INNER_AS_OF) || sql.contains(LEFT_AS_OF);
     let mut tokenizer = Tokenizer::new(&Dorsal { has_time_travel: false }, &sql).with_unescape(false);
     let Some(Ok(tokens)) = has_kinds.then(|| tokenizer.tokenize_with_location()) else { return sql };
-    let mut parts: Vec<_> = tokens.iter().map(|token| token.token.to_string()).collect();
+    let text = |token: &TokenWithSpan| match token.token.clone() {
+        // The tokenizer always reads the escapes of these two.
+        Token::EscapedStringLiteral(text) => Value::EscapedStringLiteral(text).to_string(),
+        Token::UnicodeStringLiteral(text) => Value::UnicodeStringLiteral(text).to_string(),
+        other => other.to_string(),
+    };
+    let mut parts: Vec<_> = tokens.iter().map(text).collect();
     // The printer puts one space between words. `joins` has each `ASOF` whose condition is still to come.
     let mut joins = Vec::new();
     for (at, next) in tokens.windows(5).enumerate() {
