@@ -18,6 +18,10 @@ from judge.trial import STATEMENTS_PER_SEED, Trial, parse_range
 from judge.verdicts import Result, decide
 from support import WORKERS, flight
 
+SEEDS = [0, 1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 10))]
+if chosen := os.environ.get("DORSAL_SEEDS"):
+    SEEDS = parse_range(chosen)
+
 
 def check(seed, tables, dorsal):
     trial = Trial(seed, tables, dorsal)
@@ -28,7 +32,7 @@ def check(seed, tables, dorsal):
     assert sum(case.verdict.result == Result.AGREED for case in cases) >= 0.9 * len(cases)
 
 
-@pytest.mark.parametrize("seed", parse_range(os.environ.get("DORSAL_SEEDS", "0..4")))
+@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("exchanges", [False, True], ids=["as_planned", "with_exchanges"])
 def test_embedded_agrees_with_duckdb(seed, exchanges):
     tables = generate_tables(seed)
