@@ -13,12 +13,12 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{self, LogicalPlan};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{Statement as Sql, *};
-use dorsal_exec::python;
 use futures::TryStreamExt;
 use itertools::Itertools;
 
 use crate::bind::{MOST_PIVOT_COLUMNS, sql_of};
 use crate::bound_values::{constant, number};
+use crate::rules::is_random_call;
 use crate::syntax::{NodeMut, binary, edit, query_of, quoted, select_of};
 
 /// Calls `meet` on the innermost open pivot that comes first, with the `WITH` clauses that it can read.
@@ -102,10 +102,10 @@ fn values_of(pivot: &TableFactor) -> Option<Query> {
 }
 
 /// Refuses a plan of [`next_query`] that calls a function such as `random()`, since the pivot would then meet other
-/// values. A function in Python promises the same result for the same row.
+/// values.
 pub(crate) fn check_repeatable(values: &LogicalPlan) -> Result<()> {
     let refuse = |part: &logical_expr::Expr| match part {
-        logical_expr::Expr::ScalarFunction(call) if part.is_volatile_node() && !python::is_call(part) => {
+        logical_expr::Expr::ScalarFunction(call) if is_random_call(part) => {
             plan_err!(
                 "this PIVOT reads its values first, and {}() would give others the next time; store the rows in a temporary table",
                 call.name()

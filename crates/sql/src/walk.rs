@@ -1,5 +1,6 @@
 //! Small helpers to read a logical plan.
 
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion, TreeNodeVisitor};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -38,10 +39,10 @@ impl<'a, F: FnMut(&LogicalPlan, &[&LogicalPlan]) -> Result<()>> TreeNodeVisitor<
     }
 }
 
-/// The position in `plan` of the column that `expr` is.
-pub(crate) fn position(expr: &Expr, plan: &LogicalPlan) -> Option<usize> {
+/// The position in `schema` of the column that `expr` copies, if it is no more than that.
+pub(crate) fn position(expr: &Expr, schema: &DFSchema) -> Option<usize> {
     match expr {
-        Expr::Alias(alias) => position(&alias.expr, plan),
-        other => plan.schema().maybe_index_of_column(other.try_as_col()?),
+        Expr::Alias(alias) => position(&alias.expr, schema),
+        other => schema.maybe_index_of_column(other.try_as_col()?),
     }
 }

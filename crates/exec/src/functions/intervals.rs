@@ -84,7 +84,7 @@ pub fn length(interval: IntervalMonthDayNano) -> i128 {
 }
 
 /// The interval's length in nanoseconds, with days of 24 hours. `None` if it has months, or is too long.
-pub(crate) fn fixed_length(interval: IntervalMonthDayNano) -> Option<i64> {
+pub fn fixed_length(interval: IntervalMonthDayNano) -> Option<i64> {
     i64::try_from(length(interval)).ok().filter(|_| interval.months == 0)
 }
 

@@ -48,7 +48,7 @@ pub(super) fn rows_that_matter(node: &LogicalPlan, ancestors: &[&LogicalPlan]) -
 fn wanted(node: &LogicalPlan, ancestors: &[&LogicalPlan]) -> Option<Wanted> {
     // The groups and ranks that the reader drops come from only some of their rows, and their values, such as a sum of
     // zero, must do no harm.
-    let reader = || Reader::of(node, ancestors).filter(|reader| reader.is_harmless);
+    let reader = || Reader::of(node, ancestors).filter(Reader::is_harmless);
     match node {
         LogicalPlan::Window(window) => first_ranks(window, &reader()?),
         LogicalPlan::Aggregate(aggregate) if !matches!(aggregate.group_expr[..], [Expr::GroupingSet(_)]) => {

@@ -14,15 +14,19 @@ pub(super) fn column(plan: &LogicalPlan, at: usize) -> Expr {
 pub(super) fn origin(node: &LogicalPlan, at: usize) -> Option<(usize, usize)> {
     match node {
         LogicalPlan::Filter(_) | LogicalPlan::SubqueryAlias(_) => Some((0, at)),
-        LogicalPlan::Projection(projection) => Some((0, position(&projection.expr[at], &projection.input)?)),
+        LogicalPlan::Projection(projection) => {
+            Some((0, position(&projection.expr[at], projection.input.schema())?))
+        }
         LogicalPlan::Aggregate(aggregate) if !matches!(aggregate.group_expr[..], [Expr::GroupingSet(_)]) => {
-            Some((0, position(aggregate.group_expr.get(at)?, &aggregate.input)?))
+            Some((0, position(aggregate.group_expr.get(at)?, aggregate.input.schema())?))
         }
         LogicalPlan::Window(window) if at < window.input.schema().fields().len() => {
             let divides = |call: &Expr| match call.clone().unalias_nested().data {
-                Expr::WindowFunction(call) => {
-                    call.params.partition_by.iter().any(|key| position(key, &window.input) == Some(at))
-                }
+                Expr::WindowFunction(call) => call
+                    .params
+                    .partition_by
+                    .iter()
+                    .any(|key| position(key, window.input.schema()) == Some(at)),
                 _ => false,
             };
             window.window_expr.iter().all(divides).then_some((0, at))

@@ -52,7 +52,7 @@ pub(super) fn pass_keys(
         let [own, other] = if target == 0 { [left, right] } else { [right, left] };
         let (from, to) = (node.inputs()[1 - target], node.inputs()[target]);
         if needs_match(join.join_type)[target]
-            && let Some((at, other)) = position(own, to).zip(position(other, from))
+            && let Some((at, other)) = position(own, to.schema()).zip(position(other, from.schema()))
             && let (path, leads_below_groups) = path_to_table(to, at)
             && leads_below_groups == matches!(saving, Saving::Groups)
             && let Some(most_rows) = most_source_rows(from, saving, estimator)?
@@ -131,10 +131,9 @@ fn smallest_source<'a>(
     if let LogicalPlan::Join(join) = plan
         && matches!(join.join_type, JoinType::Inner | JoinType::LeftSemi | JoinType::RightSemi)
     {
-        let pairs = join
-            .on
-            .iter()
-            .filter_map(|(left, right)| Some([position(left, inputs[0])?, position(right, inputs[1])?]));
+        let pairs = join.on.iter().filter_map(|(left, right)| {
+            Some([position(left, inputs[0].schema())?, position(right, inputs[1].schema())?])
+        });
         candidates
             .extend(pairs.filter(|pair| pair[input] == at).map(|pair| (1 - input, pair[1 - input])).take(1));
     }

@@ -32,8 +32,11 @@ fn moved(node: &LogicalPlan, estimator: &Estimator) -> Result<Option<LogicalPlan
     if !may_pass || semi.null_equality == NullEquality::NullEqualsNull {
         return Ok(None);
     }
-    let origins =
-        semi.on.iter().map(|(key, _)| origin(below, position(key, below)?)).collect::<Option<Vec<_>>>();
+    let origins = semi
+        .on
+        .iter()
+        .map(|(key, _)| origin(below, position(key, below.schema())?))
+        .collect::<Option<Vec<_>>>();
     let Some(origins @ [(side, _), ..]) = origins.as_deref() else { return Ok(None) };
     let input = below.inputs()[*side];
     // Below a join that drops most rows, the semi join would have more to do.

@@ -56,7 +56,7 @@ pub(crate) use self::known_types::note_types;
 pub(crate) use self::size::check_size;
 pub(crate) use self::sorts::KeepSorts;
 pub(crate) use self::subqueries::check_none_left;
-pub(crate) use self::volatile::{is_random, is_volatile};
+pub(crate) use self::volatile::{is_random, is_random_call, is_volatile};
 use self::wrapped::{Stock, wrap};
 use crate::markers::unmarked;
 

@@ -25,9 +25,14 @@ pub(crate) fn is_volatile(plan: &LogicalPlan) -> bool {
     matches!(search, Ok(TreeNodeRecursion::Stop))
 }
 
-/// Whether `expr` calls a function such as `random()`. A function in Python promises the same result for the same row.
+/// Whether `expr` is a call such as `random()`. A function in Python promises the same result for the same row.
+pub(crate) fn is_random_call(expr: &Expr) -> bool {
+    expr.is_volatile_node() && !python::is_call(expr)
+}
+
+/// Whether any part of `expr` is such a call.
 pub(crate) fn is_random(expr: &Expr) -> bool {
-    expr.exists(|part| Ok(part.is_volatile_node() && !python::is_call(part))).unwrap_or(true)
+    expr.exists(|part| Ok(is_random_call(part))).unwrap_or(true)
 }
 
 /// Whether a random key is also a selected column. The plan has a copy of the call for each, which would give two values.
@@ -86,9 +91,7 @@ impl OptimizerRule for EvaluateOnce {
         };
         match is_needed {
             true => lifted.transform_data(|node| {
-                let keeps_python = guards_volatile(&node);
-                let is_moved =
-                    |part: &Expr| part.is_volatile_node() && !(keeps_python && python::is_call(part));
+                let is_moved = if guards_volatile(&node) { is_random_call } else { Expr::is_volatile_node };
                 hoist(node, config.alias_generator(), |part| is_moved(part).then_some(0))
             }),
             false => Ok(lifted),

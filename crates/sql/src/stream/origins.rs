@@ -4,6 +4,7 @@ use datafusion::common::{Column, DFSchemaRef};
 use datafusion::logical_expr::Expr;
 
 use super::position::Position;
+use crate::walk::position;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Origin {
@@ -61,11 +62,7 @@ pub(super) struct Origins {
 impl Origins {
     /// The column that `expr` copies, if it is no more than that.
     pub fn copied(&self, expr: &Expr) -> Option<usize> {
-        match expr {
-            Expr::Alias(alias) => self.copied(&alias.expr),
-            Expr::Column(column) => self.schema.maybe_index_of_column(column),
-            _ => None,
-        }
+        position(expr, &self.schema)
     }
 
     pub fn of(&self, expr: &Expr) -> Origin {

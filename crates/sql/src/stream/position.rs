@@ -6,12 +6,13 @@
 use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{BinaryExpr, Cast, Expr, Operator};
+use dorsal_exec::functions::intervals::{DAY_NANOS, fixed_length, is_utc};
 use dorsal_model::WindowGrid;
 
 use crate::estimate::nanoseconds;
 use crate::markers::SPELLED;
 
-const DAY: i64 = 86_400_000_000_000;
+const DAY: i64 = DAY_NANOS as i64;
 /// Every time zone differs from UTC by a multiple of a quarter of an hour.
 const ZONE_STEP: i64 = DAY / 96;
 
@@ -74,9 +75,7 @@ impl Step {
             Expr::Alias(alias) => (Self::Shift(0), &alias.expr),
             Expr::Cast(Cast { expr: time, field }) => match field.data_type() {
                 DataType::Date32 => (Self::Bucket(DAY), time),
-                DataType::Timestamp(TimeUnit::Nanosecond, zone)
-                    if zone.as_deref().is_none_or(|zone| zone == "UTC") =>
-                {
+                DataType::Timestamp(TimeUnit::Nanosecond, zone) if is_utc(zone.as_deref()) => {
                     (Self::Shift(0), time)
                 }
                 _ => return None,
@@ -113,9 +112,7 @@ impl Step {
 fn length(interval: &Expr) -> Option<i64> {
     let constant = interval.as_literal().filter(|value| !value.data_type().is_numeric())?;
     match constant.cast_to(&DataType::Interval(IntervalUnit::MonthDayNano)).ok()? {
-        ScalarValue::IntervalMonthDayNano(Some(parts)) if parts.months == 0 => {
-            i64::from(parts.days).checked_mul(DAY)?.checked_add(parts.nanoseconds)
-        }
+        ScalarValue::IntervalMonthDayNano(Some(parts)) => fixed_length(parts),
         _ => None,
     }
 }

@@ -35,7 +35,7 @@ fn search_in(plan: &LogicalPlan, is_limited: bool) -> Option<(Nearest<'_>, Vec<u
         },
         LogicalPlan::Projection(projection) => {
             let (nearest, below) = search_in(&projection.input, is_limited)?;
-            let copied = |expr: &Expr| Some(below[position(expr, &projection.input)?]);
+            let copied = |expr: &Expr| Some(below[position(expr, projection.input.schema())?]);
             Some((nearest, projection.expr.iter().map(copied).collect::<Option<_>>()?))
         }
         _ => Some((Nearest::of(plan).filter(|_| is_limited)?, (0..plan.schema().fields().len()).collect())),
